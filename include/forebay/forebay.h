@@ -1,0 +1,165 @@
+/* The C API of Forebay. The C++ headers beside this one describe the same behaviour at more length.
+ *
+ * Every function is thread-safe, and none lets an exception out. A call that fails has changed nothing, and
+ * forebay_last_error() says why. A null stream is the device's default stream, a null device name is the
+ * default device, and null options are none. The destroy functions ignore null. */
+#ifndef FOREBAY_FOREBAY_H
+#define FOREBAY_FOREBAY_H
+
+/* NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): this is C */
+#include <forebay/export.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum forebay_status {
+  FOREBAY_OK = 0,
+  FOREBAY_ERROR_OUT_OF_MEMORY = 1,
+  FOREBAY_ERROR_INVALID_ARGUMENT = 2, /* a bad size, option, device name or pointer; a double free */
+  FOREBAY_ERROR_INVALID_STATE = 3,    /* not allowed in a stream callback, a capture or a forked child */
+  FOREBAY_ERROR_UNSUPPORTED = 4,      /* this device cannot do it */
+  FOREBAY_ERROR_UNAVAILABLE = 5,      /* the back end was left out, or has no driver or no device */
+  FOREBAY_ERROR_DRIVER = 6,
+  FOREBAY_ERROR_CALLBACK = 7, /* a function that the user supplied threw */
+  FOREBAY_ERROR_INTERNAL = 8
+} forebay_status;
+
+typedef struct forebay_pool forebay_pool;
+typedef struct forebay_stream forebay_stream;
+typedef struct forebay_event forebay_event;
+typedef struct forebay_graph_memory forebay_graph_memory;
+
+/** The message of this thread's last failed call, valid until its next one; "" if none has failed. */
+FOREBAY_API const char* forebay_last_error(void);
+/** The library's version, as "major.minor.patch". */
+FOREBAY_API const char* forebay_version(void);
+
+/* Devices are named "host", "sim:N", "cuda:N" and "opencl:N". */
+
+/** Either result may be null. Memory that a pool caches does not count as free. */
+FOREBAY_API forebay_status forebay_device_memory(const char* device, size_t* total_bytes, size_t* free_bytes);
+/** Waits for every stream that Forebay owns or wraps on the device. */
+FOREBAY_API forebay_status forebay_device_synchronize(const char* device);
+
+/* Pools */
+
+/** Options are pairs such as "limit=2GiB,strategy=exact". */
+FOREBAY_API forebay_status forebay_pool_create(const char* device, const char* options, forebay_pool** out);
+/** The device's shared pool. It lasts as long as the process; destroying the handle is allowed, not needed.
+ */
+FOREBAY_API forebay_status forebay_pool_default(const char* device, forebay_pool** out);
+/** The pool's memory goes too, live blocks included, once queued work has finished with it. */
+FOREBAY_API void forebay_pool_destroy(forebay_pool* pool);
+/** Waits for pending frees, empties every thread's cache, and returns all that it can to the driver. */
+FOREBAY_API forebay_status forebay_pool_collect(forebay_pool* pool);
+/** A counter by name, such as "in_use_bytes", or "step". An unknown name's error lists the known ones. */
+FOREBAY_API forebay_status forebay_pool_stat(forebay_pool* pool, const char* name, uint64_t* out);
+/** Starts both peaks again from the present figures. */
+FOREBAY_API forebay_status forebay_pool_reset_peaks(forebay_pool* pool);
+/** Later requests are rounded up to a multiple of `bytes`. */
+FOREBAY_API forebay_status forebay_pool_set_step(forebay_pool* pool, size_t bytes);
+/** `handler` runs when all other recovery has failed, and returns non-zero for another try. Null removes it.
+ */
+FOREBAY_API forebay_status forebay_pool_set_out_of_memory_handler(forebay_pool* pool,
+                                                                  int (*handler)(size_t bytes, void* arg),
+                                                                  void* arg);
+
+/* Blocks */
+
+/** A block that work queued on `stream` from now on may use. Zero bytes, and any failure, give null. */
+FOREBAY_API forebay_status forebay_allocate(forebay_pool* pool, size_t bytes, forebay_stream* stream,
+                                            void** out);
+/** `alignment` is a power of two, up to 1 GiB. */
+FOREBAY_API forebay_status forebay_allocate_aligned(forebay_pool* pool, size_t bytes, size_t alignment,
+                                                    forebay_stream* stream, void** out);
+/** Gives a block back, after the work queued on `stream` so far. Never waits; ignores null. */
+FOREBAY_API forebay_status forebay_free(forebay_pool* pool, void* ptr, forebay_stream* stream);
+/** Declares that `stream` also uses the block that holds `ptr`, so that its reuse waits for that stream too.
+ */
+FOREBAY_API forebay_status forebay_record_use(const void* ptr, forebay_stream* stream);
+/** Keeps the block that holds `ptr` through a free, which then takes effect at the unlock. */
+FOREBAY_API forebay_status forebay_lock(const void* ptr);
+FOREBAY_API forebay_status forebay_unlock(const void* ptr);
+/** The block that holds `ptr`, and its size as requested. Either result may be null. A miss is
+ * FOREBAY_ERROR_INVALID_ARGUMENT. */
+FOREBAY_API forebay_status forebay_find(const void* ptr, void** base, size_t* bytes);
+/** The label of the block that holds `ptr`, valid for the life of the process. */
+FOREBAY_API forebay_status forebay_find_label(const void* ptr, const char** out);
+/** Labels the blocks that this thread allocates from now on. Null clears it. */
+FOREBAY_API forebay_status forebay_set_label(const char* label);
+
+/* Streams */
+
+FOREBAY_API forebay_status forebay_stream_create(const char* device, forebay_stream** out);
+/** The device's default stream. It lasts as long as the process; destroying the handle is allowed. */
+FOREBAY_API forebay_status forebay_stream_default(const char* device, forebay_stream** out);
+/** Uses the caller's own stream (cudaStream_t, cl_command_queue), which must outlive the result. */
+FOREBAY_API forebay_status forebay_stream_wrap(const char* device, void* native_handle, forebay_stream** out);
+/** Uses a stream that may be destroyed between calls. Destroy the result after the calls at hand. */
+FOREBAY_API forebay_status forebay_stream_borrow(const char* device, void* native_handle,
+                                                 forebay_stream** out);
+/** Returns at once; queued work still runs. */
+FOREBAY_API void forebay_stream_destroy(forebay_stream* stream);
+/** The driver's own stream, for the caller's kernels. */
+FOREBAY_API forebay_status forebay_stream_native_handle(forebay_stream* stream, void** out);
+/** Queues a host function. Inside it a free only queues, and an allocation comes from the cache or fails. */
+FOREBAY_API forebay_status forebay_stream_call(forebay_stream* stream, void (*fn)(void*), void* arg);
+
+typedef struct forebay_range {
+  const void* data;
+  size_t bytes;
+} forebay_range;
+
+/** The kernel of "host" and "sim": a host function that may touch the ranges that it declares. */
+FOREBAY_API forebay_status forebay_stream_launch(forebay_stream* stream, void (*fn)(void*), void* arg,
+                                                 const forebay_range* reads, size_t read_count,
+                                                 const forebay_range* writes, size_t write_count);
+/** Makes later work on `stream` wait for an event of any device. */
+FOREBAY_API forebay_status forebay_stream_wait(forebay_stream* stream, forebay_event* event);
+/** Blocks until the work queued so far has finished. Null waits for the default stream of every device in
+ * use. */
+FOREBAY_API forebay_status forebay_stream_synchronize(forebay_stream* stream);
+
+/** Queues a copy between any two places. Null is the default stream of the device that holds `to`, else
+ * `from`. */
+FOREBAY_API forebay_status forebay_copy(void* to, const void* from, size_t bytes, forebay_stream* stream);
+/** Queues setting each byte of a range. */
+FOREBAY_API forebay_status forebay_fill(void* to, uint8_t value, size_t bytes, forebay_stream* stream);
+
+/* Events */
+
+/** Makes an event that marks everything queued on `stream` so far. */
+FOREBAY_API forebay_status forebay_event_record(forebay_stream* stream, forebay_event** out);
+FOREBAY_API void forebay_event_destroy(forebay_event* event);
+/** Sets `out` to 1 if the marked work has finished, else 0. Never blocks. */
+FOREBAY_API forebay_status forebay_event_done(forebay_event* event, int* out);
+FOREBAY_API forebay_status forebay_event_synchronize(forebay_event* event);
+/** The driver's own event (CUevent, cl_event). */
+FOREBAY_API forebay_status forebay_event_native_handle(forebay_event* event, void** out);
+
+/* Graphs: blocks allocated or freed during a capture are not reused outside it until its memory is destroyed.
+ */
+
+FOREBAY_API forebay_status forebay_graph_memory_create(forebay_graph_memory** out);
+/** The memory of the capture that a borrowed stream is in now. */
+FOREBAY_API forebay_status forebay_graph_memory_of(forebay_stream* capturing, forebay_graph_memory** out);
+/** Releases the graph's blocks. Call it once no launch of the graph is running or to come. */
+FOREBAY_API void forebay_graph_memory_destroy(forebay_graph_memory* memory);
+/** Call these before an owned or wrapped stream's capture begins, and after it ends. */
+FOREBAY_API forebay_status forebay_capture_begin(forebay_stream* stream, forebay_graph_memory* memory);
+FOREBAY_API forebay_status forebay_capture_end(forebay_stream* stream);
+
+/* Tests */
+
+/** Makes the n-th driver call from now on a "sim" device fail, once; 1 is the next, and 0 cancels. */
+FOREBAY_API forebay_status forebay_sim_fail_call(const char* device, uint64_t n);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*, readability-identifier-naming, performance-enum-size) */
+
+#endif

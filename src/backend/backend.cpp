@@ -1,0 +1,47 @@
+#include "backend/backend.hpp"
+
+#include "base/fail.hpp"
+
+namespace forebay::detail {
+namespace {
+
+[[noreturn]] void no_virtual_memory() {
+  fail(ErrorCode::unsupported, "this kind of memory cannot be mapped by pages");
+}
+
+}  // namespace
+
+void* MemorySource::reserve(std::size_t /*bytes*/) {
+  no_virtual_memory();
+}
+
+void MemorySource::unreserve(void* /*base*/, std::size_t /*bytes*/) {
+  no_virtual_memory();
+}
+
+bool MemorySource::map(void* /*at*/, std::span<PageHandle> /*pages*/) {
+  no_virtual_memory();
+}
+
+void MemorySource::move(void* /*from*/, void* /*to*/, std::span<const PageHandle> /*pages*/) {
+  no_virtual_memory();
+}
+
+void MemorySource::unmap(void* /*at*/, std::span<const PageHandle> /*pages*/) {
+  no_virtual_memory();
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): overrides keep both
+void Backend::launch(NativeStream /*stream*/, std::function<void()> /*function*/,
+                     std::vector<Range> /*ranges*/) {
+  fail(ErrorCode::unsupported,
+       "launch runs host functions on host and sim only; on {}, queue a kernel on the stream's native handle",
+       family());
+}
+
+bool Backend::reaches(const Operand& operand) const noexcept {
+  return operand.owner == nullptr || operand.owner == this ||
+         operand.owner->memory(operand.memory).abilities().host_accessible;
+}
+
+}  // namespace forebay::detail

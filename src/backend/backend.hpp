@@ -1,0 +1,170 @@
+#pragma once
+
+#include <forebay/device.hpp>
+#include <forebay/stream.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+// The one interface to a driver. Everything here is thread-safe. A failure throws `Error`, with the call's
+// name and the driver's own code and text, and leaves things as they were; a full device is a result, not a
+// failure. Nothing here is called from inside a stream callback of its own driver, or on a GPU driver after a
+// fork.
+namespace forebay::detail {
+
+/// The unit in which pools take, move and release memory.
+inline constexpr std::size_t page_bytes = std::size_t{2} << 20;
+
+/// Names a page's memory apart from its address. Only its back end reads it.
+using PageHandle = std::uint64_t;
+
+struct MemoryAbilities {
+  /// `reserve`, `map`, `move` and `unmap` work.
+  bool virtual_memory{};
+  /// The CPU can dereference it.
+  bool host_accessible{};
+  /// The CPU writes it directly, outside any stream's order, so reuse must wait for the freeing stream.
+  bool cpu_written{};
+  /// The driver orders access by whole allocation, so two streams must not share one.
+  bool ordered_by_allocation{};
+  /// A power of two, from 64 to 4,096.
+  std::size_t alignment{};
+  std::size_t largest_allocation{};
+};
+
+/// One kind of memory on one device.
+class MemorySource {
+ public:
+  virtual ~MemorySource() = default;
+
+  [[nodiscard]] virtual MemoryAbilities abilities() const noexcept = 0;
+  [[nodiscard]] virtual MemoryInfo info() = 0;
+
+  /// One driver allocation at a multiple of `alignment`, a power of two; null when the device is full.
+  [[nodiscard]] virtual void* allocate(std::size_t bytes, std::size_t alignment) = 0;
+  /// Takes the address and size of one `allocate`. No queued work uses it any more.
+  virtual void release(void* base, std::size_t bytes) = 0;
+
+  // With `virtual_memory`. Addresses and sizes are multiples of `page_bytes`. A run of pages may start and
+  // end anywhere in what earlier calls mapped. The defaults throw.
+
+  /// Addresses with no memory behind them; null when the system refuses.
+  [[nodiscard]] virtual void* reserve(std::size_t bytes);
+  /// Takes the address and size of one `reserve`, with nothing mapped in it.
+  virtual void unreserve(void* base, std::size_t bytes);
+  /// Makes `pages.size()` new pages usable from `at` on and stores their handles. All or none: false when the
+  /// device cannot supply them all.
+  [[nodiscard]] virtual bool map(void* at, std::span<PageHandle> pages);
+  /// Moves a run of idle pages to unmapped addresses, maybe of another reservation. Their data may be lost.
+  virtual void move(void* from, void* to, std::span<const PageHandle> pages);
+  /// Gives a run of idle pages back to the device.
+  virtual void unmap(void* at, std::span<const PageHandle> pages);
+};
+
+/// The driver's own handle, as users see it: a `CUstream`, a `cl_command_queue`. It may be null.
+using NativeStream = void*;
+
+/// A point in one stream's work. Destroying it never blocks and never throws, even while it is pending.
+class BackendEvent {
+ public:
+  virtual ~BackendEvent() = default;
+
+  [[nodiscard]] virtual bool done() = 0;
+  virtual void synchronize() = 0;
+  [[nodiscard]] virtual void* native_handle() noexcept = 0;
+};
+
+class Backend;
+
+/// One side of a copy or fill.
+struct Operand {
+  void* address{};
+  /// The back end whose pool holds it; null for memory that Forebay does not track.
+  Backend* owner{};
+  MemoryKind memory{};
+};
+
+struct CaptureStatus {
+  enum class State : std::uint8_t {
+    none,
+    capturing,
+    blocked,  ///< Using this stream now would invalidate another stream's capture.
+  };
+  State state{};
+  std::uint64_t id{};  ///< While capturing: the same for all streams of one capture, and never reused.
+};
+
+struct StreamAbilities {
+  bool launch{};
+  bool graphs{};
+  /// Work on the default stream runs at once, on the calling thread.
+  bool default_is_calling_thread{};
+  /// Other code can queue work on the default stream without asking Forebay for it.
+  bool default_is_shared{};
+};
+
+/// One device of one driver. It is never destroyed. Making one is cheap: contexts wait for the first use.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// "host", "sim", "cuda" or "opencl".
+  [[nodiscard]] virtual std::string_view family() const noexcept = 0;
+  [[nodiscard]] virtual std::string description() const = 0;
+  /// Whether it may be the default device.
+  [[nodiscard]] virtual bool is_gpu() const noexcept { return false; }
+  [[nodiscard]] virtual bool survives_fork() const noexcept { return false; }
+  [[nodiscard]] virtual StreamAbilities stream_abilities() const noexcept = 0;
+  [[nodiscard]] virtual MemorySource& memory(MemoryKind kind) noexcept = 0;
+
+  [[nodiscard]] virtual NativeStream default_stream() = 0;
+  [[nodiscard]] virtual NativeStream create_stream() = 0;
+  /// Returns at once; queued work still runs, and its events still complete.
+  virtual void destroy_stream(NativeStream stream) noexcept = 0;
+  /// Checks that a user's stream is this device's and can be used, and returns the handle to use for it.
+  [[nodiscard]] virtual NativeStream accept_stream(NativeStream stream) = 0;
+  /// Whether the handle means another stream on each thread, so that it can only be borrowed.
+  [[nodiscard]] virtual bool is_per_thread(NativeStream /*stream*/) const noexcept { return false; }
+  /// Unlike a handle, never given to a later stream. 0 where the driver cannot tell.
+  [[nodiscard]] virtual std::uint64_t stream_id(NativeStream stream) = 0;
+  /// Never harms a capture.
+  [[nodiscard]] virtual CaptureStatus capture_status(NativeStream /*stream*/) { return {}; }
+
+  /// The event completes without any further call.
+  [[nodiscard]] virtual std::shared_ptr<BackendEvent> record(NativeStream stream) = 0;
+  /// Makes the stream, not the host, wait. False, with nothing queued, for an event that this driver cannot
+  /// wait for: the caller then queues a function that blocks on it.
+  [[nodiscard]] virtual bool wait(NativeStream stream, const std::shared_ptr<BackendEvent>& event) = 0;
+  virtual void synchronize(NativeStream stream) = 0;
+
+  /// Queues a function that does not throw. Later work waits for it. It may block for long, and then must not
+  /// stop other streams if the driver can help it.
+  virtual void call(NativeStream stream, std::function<void()> function) = 0;
+  /// The same, with access to `ranges` while it runs. The default throws.
+  virtual void launch(NativeStream stream, std::function<void()> function, std::vector<Range> ranges);
+
+  /// Whether `copy` and `fill` on this device's streams can take the operand. Every back end reaches its own
+  /// memory and all that the CPU can; the caller stages the rest through the host.
+  [[nodiscard]] virtual bool reaches(const Operand& operand) const noexcept;
+  /// Both sides are reached, in bounds, not empty and apart. Host memory is read and written in stream order.
+  virtual void copy(NativeStream stream, const Operand& to, const Operand& from, std::size_t bytes) = 0;
+  virtual void fill(NativeStream stream, const Operand& to, std::uint8_t value, std::size_t bytes) = 0;
+};
+
+/// What opening one family's driver found: devices, or the reason for none.
+struct Discovery {
+  BackendStatus::State state{};
+  std::string reason;
+  std::vector<Backend*> devices;
+};
+
+// Each is called at most once, and only when its family is first needed. A missing driver is a result.
+[[nodiscard]] Discovery discover_host();
+[[nodiscard]] Discovery discover_sim();
+
+}  // namespace forebay::detail

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "backend/backend.hpp"
+
+// What the layers above may ask of a simulated device beyond `Backend`.
+namespace forebay::detail {
+
+struct SimSettings {
+  std::size_t memory{};
+  bool strict{};
+  bool virtual_memory{};
+};
+
+[[nodiscard]] Backend& make_sim_backend(const SimSettings& settings);
+
+// These take a back end of the family "sim"; <forebay/sim.hpp> describes them.
+void sim_fail_call(Backend& backend, std::uint64_t n);
+[[nodiscard]] std::uint64_t sim_driver_calls(Backend& backend);
+
+}  // namespace forebay::detail

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+
+namespace forebay::detail {
+
+/// Participants stop in this order and resume in the reverse, which is also the order in which locks nest.
+enum class ForkStage : std::uint8_t { devices, pools, streams, addresses, backends, threads, labels };
+
+/// Process-wide state that a forked child goes on using, and so must not be copied half changed.
+class ForkParticipant {
+ public:
+  /// Takes its locks.
+  virtual void before_fork() noexcept = 0;
+  /// Releases them. In the child, first forgets the parent's other threads.
+  virtual void after_fork(bool in_child) noexcept = 0;
+
+ protected:
+  /// The object must never be destroyed.
+  void join_forks(ForkStage stage) noexcept;
+  ~ForkParticipant() = default;
+
+ private:
+  friend struct ForkHandlers;
+  ForkParticipant* next_{};
+};
+
+/// How many forks lie between this process and the one that loaded the library.
+[[nodiscard]] std::uint32_t fork_depth() noexcept;
+
+}  // namespace forebay::detail

@@ -1,0 +1,145 @@
+#include "base/options.hpp"
+
+#include <forebay/size.hpp>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <charconv>
+#include <cstdlib>
+#include <initializer_list>
+#include <memory>
+
+#include "base/fail.hpp"
+#include "base/words.hpp"
+
+namespace forebay {
+namespace detail {
+namespace {
+
+constexpr std::size_t most_sim_devices = 64;
+
+template <class Value>
+Value choose(std::string_view word, std::initializer_list<std::pair<std::string_view, Value>> choices) {
+  const std::string lower = lower_case(word);
+  std::string known;
+  for (const auto& [name, value] : choices) {
+    if (name == lower) return value;
+    append_to_list(known, name);
+  }
+  fail(ErrorCode::invalid_argument, "'{}' is not one of {}", word, known);
+}
+
+bool parse_switch(std::string_view word) {
+  return choose<bool>(
+      word, {{"on", true}, {"off", false}, {"true", true}, {"false", false}, {"1", true}, {"0", false}});
+}
+
+std::size_t parse_count(std::string_view word, std::size_t most) {
+  std::size_t count = 0;
+  const auto [end, error] = std::from_chars(word.begin(), word.end(), count);
+  if (error != std::errc{} || end != word.end() || count > most) {
+    fail(ErrorCode::invalid_argument, "'{}' is not a whole number from 0 to {}", word, most);
+  }
+  return count;
+}
+
+struct Option {
+  std::string_view key;
+  OptionScope scope;
+  void (*set)(Options& to, std::string_view value);
+};
+
+using enum OptionScope;
+using Word = std::string_view;
+
+constexpr std::array table{
+    Option{"limit", pool, [](Options& to, Word value) { to.pool.limit = parse_size(value); }},
+    Option{"strategy", pool,
+           [](Options& to, Word value) {
+             to.pool.strategy =
+                 choose<Strategy>(value, {{"heap", Strategy::heap}, {"exact", Strategy::exact}});
+           }},
+    Option{"step", pool, [](Options& to, Word value) { to.pool.step = parse_size(value); }},
+    Option{"memory", pool,
+           [](Options& to, Word value) {
+             to.pool.memory =
+                 choose<MemoryKind>(value, {{"device", MemoryKind::device}, {"pinned", MemoryKind::pinned}});
+           }},
+    Option{"initial", pool, [](Options& to, Word value) { to.pool.initial = parse_size(value); }},
+    Option{"release_threshold", pool,
+           [](Options& to, Word value) { to.pool.release_threshold = parse_size(value); }},
+    Option{"pending_limit", pool, [](Options& to, Word value) { to.pool.pending_limit = parse_size(value); }},
+    Option{"device", process, [](Options& to, Word value) { to.device = value; }},
+    Option{"sim.devices", process,
+           [](Options& to, Word value) { to.sim_devices = parse_count(value, most_sim_devices); }},
+    Option{"sim.memory", process, [](Options& to, Word value) { to.sim_memory = parse_size(value); }},
+    Option{"sim.strict", process, [](Options& to, Word value) { to.sim_strict = parse_switch(value); }},
+    Option{"sim.virtual_memory", process,
+           [](Options& to, Word value) { to.sim_virtual_memory = parse_switch(value); }},
+    Option{"system.membarrier", process,
+           [](Options& to, Word value) { to.system_membarrier = parse_switch(value); }},
+    Option{"system.mremap", process, [](Options& to, Word value) { to.system_mremap = parse_switch(value); }},
+};
+
+const Option& find_option(std::string_view key, OptionScope scope) {
+  std::string known;
+  bool belongs_to_process = false;
+  for (const Option& option : table) {
+    if (option.scope == pool || scope == process) {
+      if (option.key == key) return option;
+      append_to_list(known, option.key);
+    } else if (option.key == key) {
+      belongs_to_process = true;
+    }
+  }
+  fail(ErrorCode::invalid_argument, "unknown option '{}'{}; the known ones are {}", key,
+       belongs_to_process ? " for a pool (set it in FOREBAY_OPTIONS)" : "", known);
+}
+
+void apply(Options& options, std::string_view pair, OptionScope scope) {
+  const std::size_t equals = pair.find('=');
+  const Option& option = find_option(trimmed(pair.substr(0, equals)), scope);
+  const Word value = equals == Word::npos ? Word{} : trimmed(pair.substr(equals + 1));
+  if (value.empty())
+    fail(ErrorCode::invalid_argument, "option '{0}' needs a value: write {0}=VALUE", option.key);
+  try {
+    option.set(options, value);
+  } catch (const Error& error) {
+    fail(error.code(), "option '{}': {}", option.key, error.what());
+  }
+}
+
+}  // namespace
+
+Options parse_options(std::string_view pairs, OptionScope scope) {
+  Options options;
+  while (!pairs.empty()) {
+    const std::size_t length = std::min(pairs.find(','), pairs.size());
+    if (const Word pair = trimmed(pairs.substr(0, length)); !pair.empty()) apply(options, pair, scope);
+    pairs.remove_prefix(std::min(length + 1, pairs.size()));
+  }
+  return options;
+}
+
+const Options& process_options() {
+  // Not a guarded static: a fork during its initialisation would leave the guard locked in the child.
+  static std::atomic<const Options*> published;
+  const Options* options = published.load(std::memory_order_acquire);
+  if (options != nullptr) return *options;
+  const char* variable = std::getenv("FOREBAY_OPTIONS");  // NOLINT(concurrency-mt-unsafe)
+  try {
+    auto parsed = std::make_unique<Options>(parse_options(variable != nullptr ? variable : "", process));
+    return published.compare_exchange_strong(options, parsed.get()) ? *parsed.release() : *options;
+  } catch (const Error& error) {
+    fail(error.code(), "FOREBAY_OPTIONS: {}", error.what());
+  }
+}
+
+}  // namespace detail
+
+PoolOptions PoolOptions::parse(std::string_view text) {
+  return detail::parse_options(text, detail::OptionScope::pool).pool;
+}
+
+}  // namespace forebay

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <forebay/pool.hpp>
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "base/bytes.hpp"
+
+namespace forebay::detail {
+
+/// Every option. The table in options.cpp names them, and docs/options.md describes them.
+struct Options {
+  PoolOptions pool;
+  std::string device;
+  std::size_t sim_devices = 2;
+  std::size_t sim_memory = 16 * gib;
+  bool sim_strict = false;
+  bool sim_virtual_memory = true;
+  bool system_membarrier = true;
+  bool system_mremap = true;
+};
+
+enum class OptionScope : std::uint8_t { pool, process };
+
+/// Throws `Error` for a key that is unknown in `scope`, or a bad value.
+[[nodiscard]] Options parse_options(std::string_view pairs, OptionScope scope);
+
+/// `FOREBAY_OPTIONS`, read at the first call that succeeds. Throws `Error` while it is malformed.
+[[nodiscard]] const Options& process_options();
+
+}  // namespace forebay::detail

@@ -1,0 +1,55 @@
+#include "base/virtual_memory.hpp"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+
+#include "base/bytes.hpp"
+#include "base/sanitizers.hpp"
+
+namespace forebay::detail {
+namespace {
+
+void* map_anonymous(std::size_t bytes, int protection) noexcept {
+  void* base = mmap(nullptr, bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  return base == MAP_FAILED ? nullptr : base;
+}
+
+}  // namespace
+
+void* reserve_addresses(std::size_t bytes, std::size_t alignment) noexcept {
+  const std::size_t slack = alignment > system_page_bytes ? alignment : 0;
+  const std::size_t kept = align_up(bytes, system_page_bytes);
+  if (kept < bytes || kept + slack < kept) return nullptr;
+  void* mapped = map_anonymous(kept + slack, PROT_NONE);
+  if (mapped == nullptr || slack == 0) return mapped;
+  const Address start = align_up(address_of(mapped), alignment);
+  const std::size_t before = start - address_of(mapped);
+  if (before != 0) munmap(mapped, before);
+  munmap(pointer_to(start + kept), slack - before);
+  return pointer_to(start);
+}
+
+void* reserve_zeroed(std::size_t bytes) noexcept {
+  void* base = map_anonymous(bytes, PROT_READ | PROT_WRITE);
+  // Tables are touched sparsely, and a huge page would commit 2 MiB for one entry.
+  if (base != nullptr) madvise(base, bytes, MADV_NOHUGEPAGE);
+  return base;
+}
+
+void release_addresses(void* base, std::size_t bytes) noexcept {
+  munmap(base, bytes);
+}
+
+std::size_t address_budget() noexcept {
+  // ThreadSanitizer leaves room for a thousand reservations of 1 GiB.
+  std::size_t budget = under_thread_sanitizer() ? gib : 1024 * gib;
+  rlimit limit{};
+  if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
+    budget = std::min<std::size_t>(budget, limit.rlim_cur / 16);
+  }
+  return budget;
+}
+
+}  // namespace forebay::detail

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+
+// The system calls on anonymous memory.
+namespace forebay::detail {
+
+inline constexpr std::size_t system_page_bytes = 4096;
+
+/// Inaccessible addresses at a multiple of `alignment`, which commit nothing; null when the system refuses.
+[[nodiscard]] void* reserve_addresses(std::size_t bytes, std::size_t alignment) noexcept;
+/// Zeroed memory that is committed as it is touched; null when the system refuses.
+[[nodiscard]] void* reserve_zeroed(std::size_t bytes) noexcept;
+/// Undoes either.
+void release_addresses(void* base, std::size_t bytes) noexcept;
+
+/// The most addresses that one speculative reservation should take: less under `ulimit -v` and under tools
+/// that leave a program little address space.
+[[nodiscard]] std::size_t address_budget() noexcept;
+
+}  // namespace forebay::detail
