@@ -17,3 +17,14 @@ if(FOREBAY_SANITIZE)
     "$<$<COMPILE_LANGUAGE:C,CXX>:-fsanitize=${FOREBAY_SANITIZE};-fno-sanitize-recover=all;-fno-omit-frame-pointer>")
   add_link_options(-fsanitize=${FOREBAY_SANITIZE})
 endif()
+
+if(FOREBAY_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  find_program(FOREBAY_CCACHE_PROGRAM ccache)
+  if(FOREBAY_CCACHE_PROGRAM)
+    # With paths hashed relative to the checkout, one checkout's results serve every other.
+    foreach(language C CXX CUDA)
+      set(CMAKE_${language}_COMPILER_LAUNCHER
+          env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${FOREBAY_CCACHE_PROGRAM})
+    endforeach()
+  endif()
+endif()

@@ -9,8 +9,8 @@ set_target_properties(forebay_objects PROPERTIES
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 target_include_directories(forebay_objects PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 # Only fmt's headers: base/text.cpp compiles its implementation.
-target_include_directories(forebay_objects SYSTEM PUBLIC
-  $<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>)
+get_target_property(fmt_headers fmt::fmt-header-only INTERFACE_INCLUDE_DIRECTORIES)
+target_include_directories(forebay_objects SYSTEM PUBLIC ${fmt_headers})
 target_compile_definitions(forebay_objects PRIVATE FOREBAY_VERSION="${PROJECT_VERSION}")
 target_compile_options(forebay_objects PRIVATE -fno-semantic-interposition)
 target_link_libraries(forebay_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
