@@ -31,13 +31,14 @@ void MemorySource::unmap(void* /*at*/, std::span<const PageHandle> /*pages*/) {
   no_virtual_memory();
 }
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): overrides keep both
+// NOLINTBEGIN(performance-unnecessary-value-param): overrides keep both
 void Backend::launch(NativeStream /*stream*/, std::function<void()> /*function*/,
                      std::vector<Range> /*ranges*/) {
   fail(ErrorCode::unsupported,
        "launch runs host functions on host and sim only; on {}, queue a kernel on the stream's native handle",
        family());
 }
+// NOLINTEND(performance-unnecessary-value-param)
 
 bool Backend::reaches(const Operand& operand) const noexcept {
   return operand.owner == nullptr || operand.owner == this ||
