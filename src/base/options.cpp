@@ -71,6 +71,7 @@ constexpr std::array table{
            [](Options& to, Word value) { to.pool.release_threshold = parse_size(value); }},
     Option{"pending_limit", pool, [](Options& to, Word value) { to.pool.pending_limit = parse_size(value); }},
     Option{"device", process, [](Options& to, Word value) { to.device = value; }},
+    Option{"opencl.library", process, [](Options& to, Word value) { to.opencl_library = value; }},
     Option{"sim.devices", process,
            [](Options& to, Word value) { to.sim_devices = parse_count(value, most_sim_devices); }},
     Option{"sim.memory", process, [](Options& to, Word value) { to.sim_memory = parse_size(value); }},

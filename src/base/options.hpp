@@ -14,6 +14,7 @@ namespace forebay::detail {
 struct Options {
   PoolOptions pool;
   std::string device;
+  std::string opencl_library = "libOpenCL.so.1";
   std::size_t sim_devices = 2;
   std::size_t sim_memory = 16 * gib;
   bool sim_strict = false;

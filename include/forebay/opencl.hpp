@@ -1,0 +1,56 @@
+#pragma once
+
+#include <forebay/opencl.h>
+
+#include <forebay/device.hpp>
+#include <forebay/event.hpp>
+#include <forebay/stream.hpp>
+
+#include <cstddef>
+#include <cstdint>
+
+// Forebay and a program's own OpenCL code. `_cl_mem*` is `cl_mem`, and so on: this header includes none of
+// OpenCL's, so the program chooses their version. Handles that are given out are borrowed: do not release
+// them.
+//
+// Every function is thread-safe, and throws `Error`: `invalid_argument` for a null handle or for something of
+// another back end, `driver` if the driver fails, `invalid_state` in a stream callback or a forked child.
+namespace forebay::opencl {
+
+/// The context in which to build kernels for this device. Both handles last as long as the process.
+[[nodiscard]] FOREBAY_API _cl_context* context(const Device& device);
+[[nodiscard]] FOREBAY_API _cl_device_id* device_id(const Device& device);
+/// The stream's in-order queue, valid while the stream is.
+[[nodiscard]] FOREBAY_API _cl_command_queue* queue(const Stream& stream);
+/// The driver's event, for wait lists; valid while `event` is.
+[[nodiscard]] FOREBAY_API _cl_event* event(const Event& event);
+
+/// A device whose memory and streams are in the caller's context. It is named with the next free number, the
+/// same pair always gives the same device, and the context is kept for the life of the process.
+[[nodiscard]] FOREBAY_API Device adopt(_cl_context* context, _cl_device_id* device_id);
+/// `Stream::wrap` on the device that the queue's context adopts to. The queue must outlive the stream's last
+/// handle. An out-of-order queue is `unsupported`.
+[[nodiscard]] FOREBAY_API Stream adopt(_cl_command_queue* queue);
+/// An event that any stream can wait for: a command's, of any queue, or a user event. It keeps a reference of
+/// its own, and flushes the command's queue.
+[[nodiscard]] FOREBAY_API Event adopt(_cl_event* event);
+
+struct Location {
+  _cl_mem* buffer{};
+  std::size_t offset{};
+};
+
+// `pointer` is any byte of a live block of device memory; the results are valid until that block is freed.
+
+/// The buffer also holds other blocks, so use it only while no other queue uses any block that was allocated
+/// on the same stream. `sub_buffer` has no such rule.
+[[nodiscard]] FOREBAY_API Location locate(const void* pointer);
+/// A memory object over `bytes` from `pointer`; 0 means to the block's end. `pointer` must be a multiple of
+/// the device's alignment, as a block's start is. Queues may use parts that do not overlap at the same time.
+[[nodiscard]] FOREBAY_API _cl_mem* sub_buffer(const void* pointer, std::size_t bytes = 0);
+/// Passes `sub_buffer(pointer, bytes)` as a kernel's `global` or `constant` pointer; null passes a null
+/// pointer. As with `clSetKernelArg`, one thread at a time may use a kernel.
+FOREBAY_API void set_argument(_cl_kernel* kernel, std::uint32_t index, const void* pointer,
+                              std::size_t bytes = 0);
+
+}  // namespace forebay::opencl

@@ -1,0 +1,37 @@
+#include <forebay/error.hpp>
+
+#include "backend/opencl/interop.hpp"
+
+// The whole back end, in a build with FOREBAY_OPENCL=OFF.
+namespace forebay::detail {
+namespace {
+
+constexpr const char* reason = "this build of Forebay leaves OpenCL out; rebuild it with -DFOREBAY_OPENCL=ON";
+
+[[noreturn]] void left_out() {
+  throw Error{ErrorCode::unavailable, reason};
+}
+
+}  // namespace
+
+Discovery discover_opencl() {
+  return {BackendStatus::State::left_out, reason, {}};
+}
+
+Backend& opencl::backend_of(_cl_context* /*context*/, _cl_device_id* /*device*/) {
+  left_out();
+}
+
+Backend& opencl::backend_of(_cl_command_queue* /*queue*/) {
+  left_out();
+}
+
+std::shared_ptr<BackendEvent> opencl::share_event(_cl_event* /*event*/) {
+  left_out();
+}
+
+void opencl::set_buffer_argument(_cl_kernel* /*kernel*/, std::uint32_t /*index*/, _cl_mem* /*buffer*/) {
+  left_out();
+}
+
+}  // namespace forebay::detail

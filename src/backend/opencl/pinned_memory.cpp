@@ -1,0 +1,78 @@
+#include "backend/opencl/pinned_memory.hpp"
+
+#include <unistd.h>
+
+#include "backend/opencl/buffer.hpp"
+#include "backend/opencl/event.hpp"
+#include "base/fail.hpp"
+
+namespace forebay::detail::opencl {
+
+MemoryAbilities PinnedMemory::abilities() const noexcept {
+  const std::size_t largest = align_down(context_.facts().largest_buffer, page_bytes);
+  return {.host_accessible = true,
+          .cpu_written = true,
+          .alignment = context_.facts().base_alignment,
+          .largest_allocation = largest - std::min(largest, page_bytes)};
+}
+
+MemoryInfo PinnedMemory::info() {
+  const auto bytes_of = [](int pages) {
+    return static_cast<std::size_t>(sysconf(pages) * sysconf(_SC_PAGESIZE));
+  };
+  return {.total_bytes = bytes_of(_SC_PHYS_PAGES), .free_bytes = bytes_of(_SC_AVPHYS_PAGES)};
+}
+
+void* PinnedMemory::allocate(std::size_t bytes, std::size_t alignment) {
+  if (bytes > context_.facts().largest_buffer) return nullptr;
+  const std::size_t slack = needs_slack_ ? alignment : 0;
+  std::optional<Mapping> mapping = map_new(bytes + slack);
+  if (!mapping) return nullptr;
+  const Address base = align_up(address_of(mapping->start), alignment);
+  if (base - address_of(mapping->start) > slack) {
+    needs_slack_ = true;
+    unmap_buffer(*mapping);
+    mapping.reset();
+    return allocate(bytes, alignment);
+  }
+  const std::lock_guard lock{mutex_};
+  mappings_.try_emplace(base, std::move(*mapping));
+  return pointer_to(base);
+}
+
+void PinnedMemory::release(void* base, std::size_t /*bytes*/) {
+  if (!may_release()) return;
+  std::unique_lock lock{mutex_};
+  const auto mapping = mappings_.extract(address_of(base));
+  lock.unlock();
+  if (mapping) unmap_buffer(mapping.mapped());
+}
+
+std::optional<PinnedMemory::Mapping> PinnedMemory::map_new(std::size_t bytes) {
+  cl_context context = context_.get();
+  try {
+    Mapping mapping{Owned<cl_mem>{cl().create_buffer(
+        context, cl_mem_flags{CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR}, bytes, nullptr)}};
+    context_.on_idle_queue([&](cl_command_queue queue) {
+      mapping.start =
+          cl().enqueue_map(queue, mapping.buffer.get(), cl_bool{CL_TRUE},
+                           cl_map_flags{CL_MAP_READ | CL_MAP_WRITE}, 0U, bytes, 0U, nullptr, nullptr);
+    });
+    return mapping;
+  } catch (const DriverError& error) {
+    if (means_no_room(error)) return std::nullopt;
+    throw;
+  }
+}
+
+// The buffer is released whether or not this works, so a failure would leave the caller nothing to retry.
+void PinnedMemory::unmap_buffer(const Mapping& mapping) {
+  succeeds([&] {
+    context_.on_idle_queue([&](cl_command_queue queue) {
+      cl().enqueue_unmap(queue, mapping.buffer.get(), mapping.start, 0U, nullptr, nullptr);
+      wait_for(mark(queue).get());
+    });
+  });
+}
+
+}  // namespace forebay::detail::opencl
