@@ -1,0 +1,82 @@
+#include "backend/sim/aliased_region.hpp"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/virtual_memory.hpp"
+
+namespace forebay::detail {
+namespace {
+
+constexpr int read_write = PROT_READ | PROT_WRITE;
+
+// The file is needed only until it is mapped, so regions use up no descriptors.
+bool share_memory(void* first, void* second, std::size_t bytes) noexcept {
+  // Growing a file past `ulimit -f` raises a signal that kills the process.
+  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur) return false;
+  const int file = memfd_create("forebay-sim", MFD_CLOEXEC);
+  if (file < 0) return false;
+  const auto map_at = [&](void* at) {
+    return mmap(at, bytes, PROT_NONE, MAP_SHARED | MAP_FIXED, file, 0) == at;
+  };
+  const bool shared = ftruncate(file, static_cast<off_t>(bytes)) == 0 && map_at(first) && map_at(second);
+  close(file);
+  return shared;
+}
+
+}  // namespace
+
+std::optional<AliasedRegion> AliasedRegion::create(std::size_t bytes, std::size_t alignment) noexcept {
+  void* device = reserve_addresses(bytes, alignment);
+  if (device == nullptr) return {};
+  const std::size_t whole = align_up(bytes, system_page_bytes);
+  if (void* alias = reserve_addresses(whole, system_page_bytes)) {
+    if (share_memory(device, alias, whole)) {
+      // A core dump would commit every page of a shared mapping in order to read it.
+      for (void* each : {device, alias}) madvise(each, whole, MADV_DONTDUMP);
+      return AliasedRegion{{address_of(device), address_of(device) + whole}, address_of(alias)};
+    }
+    release_addresses(alias, whole);
+  }
+  release_addresses(device, whole);
+  return {};
+}
+
+void AliasedRegion::destroy() const noexcept {
+  for (const Address start : {extent_.start, alias_}) release_addresses(pointer_to(start), extent_.bytes());
+}
+
+bool AliasedRegion::commit(Extent part) const noexcept {
+  return mprotect(alias_of(part.start), part.bytes(), read_write) == 0;
+}
+
+void AliasedRegion::decommit(Extent part) const noexcept {
+  discard(part);
+  mprotect(alias_of(part.start), part.bytes(), PROT_NONE);
+}
+
+void AliasedRegion::discard(Extent part) const noexcept {
+  madvise(alias_of(part.start), part.bytes(), MADV_REMOVE);
+}
+
+void AliasedRegion::open(Extent part) const noexcept {
+  // Opening a part splits a kernel mapping, which fails at the limit on them; opening the whole does not.
+  if (mprotect(pointer_to(part.start), part.bytes(), read_write) != 0) {
+    mprotect(pointer_to(extent_.start), extent_.bytes(), read_write);
+  }
+}
+
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static): the counterpart of `open`
+void AliasedRegion::close(Extent part) const noexcept {
+  mprotect(pointer_to(part.start), part.bytes(), PROT_NONE);
+}
+
+void AliasedRegion::disown() const noexcept {
+  for (const Address start : {extent_.start, alias_}) {
+    static_cast<void>(mmap(pointer_to(start), extent_.bytes(), PROT_NONE,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0));
+  }
+}
+
+}  // namespace forebay::detail

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <mutex>
+#include <span>
+#include <unordered_map>
+
+#include "backend/capacity.hpp"
+#include "backend/handle_memory.hpp"
+#include "backend/sim/backing.hpp"
+#include "backend/sim/controls.hpp"
+#include "backend/sim/driver_calls.hpp"
+#include "base/bytes.hpp"
+
+namespace forebay::detail {
+
+/// Of both device and pinned memory, as on a GPU.
+inline constexpr std::size_t sim_alignment = 256;
+
+/// A simulated device's own memory. It refuses what a GPU's driver would, such as mapping over a page or
+/// releasing what it never gave. A page's data does not follow it to another address.
+class SimDeviceMemory final : public HandleMemory {
+ public:
+  SimDeviceMemory(const SimSettings& settings, Backing& backing, DriverCalls& calls);
+
+  [[nodiscard]] MemoryAbilities abilities() const noexcept override;
+  [[nodiscard]] MemoryInfo info() override;
+
+  [[nodiscard]] void* allocate(std::size_t bytes, std::size_t alignment) override;
+  void release(void* base, std::size_t bytes) override;
+  [[nodiscard]] void* reserve(std::size_t bytes) override;
+
+ private:
+  /// Its memory is free once it is both released and unmapped.
+  struct Page {
+    std::uint32_t mappings{};
+    bool released{};
+  };
+
+  [[nodiscard]] std::size_t create_pages(std::span<PageHandle> pages) override;
+  [[nodiscard]] std::size_t map_pages(void* at, std::span<const PageHandle> pages) override;
+  void grant_access(void* at, std::size_t bytes) override;
+  [[nodiscard]] std::size_t unmap_pages(void* at, std::span<const PageHandle> pages) override;
+  [[nodiscard]] std::size_t release_pages(std::span<const PageHandle> pages) override;
+  void free_addresses(void* base, std::size_t bytes) override;
+
+  [[nodiscard]] std::size_t largest_allocation() const noexcept {
+    return align_down(settings_.memory, sim_alignment);
+  }
+  [[nodiscard]] bool are_held(std::span<const PageHandle> pages) const;
+  [[nodiscard]] bool is_reserved(Address start, std::size_t bytes) const;
+  [[nodiscard]] bool is_unmapped(Address start, std::size_t bytes) const;
+  [[nodiscard]] bool are_mapped_at(Address start, std::span<const PageHandle> pages) const;
+  void free_if_unused(PageHandle handle);
+
+  SimSettings settings_;
+  Backing& backing_;
+  DriverCalls& calls_;
+  Capacity capacity_;
+
+  // Not taken for a fork: a child is refused before it gets this far.
+  std::mutex mutex_;
+  std::unordered_map<void*, std::size_t> allocations_;
+  std::map<Address, std::size_t> reservations_;
+  std::unordered_map<PageHandle, Page> pages_;
+  std::map<Address, PageHandle> mappings_;
+  PageHandle last_handle_{};
+};
+
+}  // namespace forebay::detail

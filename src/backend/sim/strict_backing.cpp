@@ -1,0 +1,203 @@
+#include "backend/sim/strict_backing.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "backend/backend.hpp"
+#include "base/sanitizers.hpp"
+#include "base/virtual_memory.hpp"
+
+namespace forebay::detail {
+namespace {
+
+// A region costs two kernel mappings, so small allocations share one, a chunk.
+constexpr std::size_t chunk_bytes = 64 * mib;
+constexpr std::size_t largest_in_chunk = 16 * mib;
+// So does each open extent. A launch that declares more also gets the smallest gaps between them.
+constexpr std::size_t most_open_extents = 1024;
+
+Extent extent_of(const void* start, std::size_t bytes) noexcept {
+  return {address_of(start), address_of(start) + bytes};
+}
+
+Extent pages_around(Extent extent) noexcept {
+  return {align_down(extent.start, system_page_bytes), align_up(extent.end, system_page_bytes)};
+}
+
+Extent pages_inside(Extent extent) noexcept {
+  return {align_up(extent.start, system_page_bytes), align_down(extent.end, system_page_bytes)};
+}
+
+Extent overlap(Extent first, Extent second) noexcept {
+  return {std::max(first.start, second.start), std::min(first.end, second.end)};
+}
+
+std::vector<Extent> with_smallest_gaps_filled(std::vector<Extent> extents) {
+  if (extents.size() <= most_open_extents) return extents;
+  std::vector<Extent> gaps = without({{extents.front().start, extents.back().end}}, extents);
+  std::ranges::stable_sort(gaps, {}, &Extent::bytes);
+  gaps.resize(extents.size() - most_open_extents);
+  extents.insert(extents.end(), gaps.begin(), gaps.end());
+  return merged(std::move(extents));
+}
+
+}  // namespace
+
+template <class Action>
+void StrictBacking::for_each_part(Extent extent, Action action) const {
+  for (auto each = regions_.upper_bound(extent.start);
+       each != regions_.end() && each->second.extent().start < extent.end; ++each) {
+    action(each->second, overlap(extent, each->second.extent()));
+  }
+}
+
+void* StrictBacking::allocate(std::size_t bytes, std::size_t alignment) {
+  const std::scoped_lock lock{mutex_};
+  if (bytes > largest_in_chunk) {
+    const AliasedRegion* own = add_committed_region(bytes, alignment);
+    return own != nullptr ? pointer_to(own->extent().start) : nullptr;
+  }
+  if (const auto start = chunk_space_.take(bytes, alignment)) return pointer_to(*start);
+  const AliasedRegion* chunk = add_committed_region(chunk_bytes, alignment);
+  if (chunk == nullptr) return nullptr;
+  ++chunks_;
+  const Extent whole = chunk->extent();
+  chunk_space_.add({whole.start + bytes, whole.end}, whole);
+  return pointer_to(whole.start);
+}
+
+void StrictBacking::release(void* base, std::size_t bytes) {
+  unpoison(address_of(base), bytes);
+  const std::scoped_lock lock{mutex_};
+  const AliasedRegion region = *region_at(address_of(base));
+  if (bytes > largest_in_chunk) {
+    remove_region(region);
+    return;
+  }
+  const Extent unused = chunk_space_.add(extent_of(base, bytes), region.extent());
+  // The last chunk stays, so that a loop over one allocation does not make a chunk each time.
+  if (unused == region.extent() && chunks_ > 1) {
+    --chunks_;
+    chunk_space_.remove(unused);
+    remove_region(region);
+  } else if (const Extent pages = overlap(pages_inside(unused), pages_around(extent_of(base, bytes)));
+             pages.start < pages.end) {
+    region.discard(pages);
+  }
+}
+
+void* StrictBacking::reserve(std::size_t bytes) {
+  const std::scoped_lock lock{mutex_};
+  const AliasedRegion* region = add_region(bytes, page_bytes);
+  return region != nullptr ? pointer_to(region->extent().start) : nullptr;
+}
+
+void StrictBacking::unreserve(void* base, std::size_t /*bytes*/) {
+  const std::scoped_lock lock{mutex_};
+  remove_region(*region_at(address_of(base)));
+}
+
+bool StrictBacking::commit(void* at, std::size_t bytes) {
+  const std::scoped_lock lock{mutex_};
+  return region_at(address_of(at))->commit(extent_of(at, bytes));
+}
+
+void StrictBacking::decommit(void* at, std::size_t bytes) {
+  unpoison(address_of(at), bytes);
+  const std::scoped_lock lock{mutex_};
+  for_each_part(extent_of(at, bytes),
+                [](const AliasedRegion& region, Extent part) { region.decommit(part); });
+}
+
+void* StrictBacking::data_at(void* address) {
+  if (!ever_used_) return address;
+  const std::scoped_lock lock{mutex_};
+  const AliasedRegion* region = region_at(address_of(address));
+  return region != nullptr ? region->alias_of(address_of(address)) : address;
+}
+
+std::function<void()> StrictBacking::with_access(std::function<void()> function,
+                                                 const std::vector<Range>& ranges) {
+  if (!ever_used_) return function;
+  Window window = window_for(ranges);
+  if (window.empty()) return function;
+  return [this, window = std::move(window), function = std::move(function)] {
+    open(window);
+    function();
+    close(window);
+  };
+}
+
+const AliasedRegion* StrictBacking::add_region(std::size_t bytes, std::size_t alignment) {
+  const auto region = AliasedRegion::create(bytes, alignment);
+  if (!region) return nullptr;
+  ever_used_ = true;
+  try {
+    return &regions_.emplace(region->extent().end, *region).first->second;
+  } catch (...) {
+    region->destroy();
+    throw;
+  }
+}
+
+const AliasedRegion* StrictBacking::add_committed_region(std::size_t bytes, std::size_t alignment) {
+  const AliasedRegion* region = add_region(bytes, alignment);
+  if (region == nullptr || region->commit(region->extent())) return region;
+  remove_region(*region);
+  return nullptr;
+}
+
+void StrictBacking::remove_region(AliasedRegion region) noexcept {
+  regions_.erase(region.extent().end);
+  region.destroy();
+}
+
+const AliasedRegion* StrictBacking::region_at(Address address) const noexcept {
+  const auto found = regions_.upper_bound(address);
+  return found != regions_.end() && found->second.extent().start <= address ? &found->second : nullptr;
+}
+
+StrictBacking::Window StrictBacking::window_for(const std::vector<Range>& ranges) {
+  Window pages;
+  {
+    const std::scoped_lock lock{mutex_};
+    for (const Range& range : ranges) {
+      if (range.bytes == 0) continue;
+      for_each_part(extent_of(range.data, range.bytes), [&](const AliasedRegion& /*region*/, Extent part) {
+        pages.push_back(pages_around(part));
+      });
+    }
+  }
+  return with_smallest_gaps_filled(merged(std::move(pages)));
+}
+
+void StrictBacking::open(const Window& window) {
+  const std::scoped_lock lock{mutex_};
+  open_windows_.push_back(&window);
+  for (const Extent extent : window) {
+    for_each_part(extent, [](const AliasedRegion& region, Extent part) { region.open(part); });
+  }
+}
+
+void StrictBacking::close(const Window& window) {
+  const std::scoped_lock lock{mutex_};
+  std::erase(open_windows_, &window);
+  Window unneeded = window;
+  for (const Window* other : open_windows_) unneeded = without(unneeded, *other);
+  for (const Extent extent : unneeded) {
+    for_each_part(extent, [](const AliasedRegion& region, Extent part) { region.close(part); });
+  }
+}
+
+void StrictBacking::after_fork(bool in_child) noexcept {
+  if (in_child) {
+    for (const auto& [end, region] : regions_) region.disown();
+    regions_.clear();
+    chunk_space_ = {};
+    chunks_ = 0;
+    open_windows_.clear();
+  }
+  mutex_.unlock();
+}
+
+}  // namespace forebay::detail
