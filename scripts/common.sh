@@ -1,0 +1,30 @@
+# shellcheck shell=bash disable=SC2034  # the variables are for the scripts that source this
+# What the scripts beside this file share. They work from any directory, and leave it as it is.
+
+root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
+
+has() { command -v "$1" >/dev/null; }
+say() { echo "${0##*/}: $*" >&2; }
+
+die() {
+  say "$@"
+  exit 2
+}
+
+# Prints the comment at the top of the running script, and exits.
+show_help() {
+  sed -n '2,/^[^#]/s/^# \?//p' "$0"
+  exit 0
+}
+
+# Takes --help or --preset NAME from the front of its arguments, and sets `preset` and the array `rest`.
+read_preset() {
+  preset=release
+  case "${1:-}" in
+    -h | --help) show_help ;;
+    --preset=*) preset=${1#*=} && shift ;;
+    --preset) preset=${2:-} && shift "$(($# > 1 ? 2 : 1))" ;;
+  esac
+  [[ $preset =~ ^[[:alnum:]_-]+$ ]] || die "--preset needs a name: release, asan or tsan"
+  rest=("$@")
+}

@@ -1,0 +1,140 @@
+#!/usr/bin/env python3
+"""Runs clang-tidy in parallel on those of the given files that it has not passed before. For scripts/lint.
+
+A pass is remembered by a digest of all that could change it: the tool, its configuration, the compiler's
+arguments, and the contents of every file included. Paths count from the checkout, so checkouts share results.
+"""
+
+import argparse
+import functools
+import hashlib
+import json
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "forebay" / "tidy"
+JOBS = int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or len(os.sched_getaffinity(0)))
+TIDY = ["clang-tidy-19", "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
+SOURCE_SUFFIXES = {".c", ".cpp"}
+
+
+@dataclass
+class Unit:
+    """A source file, as the build compiles it."""
+
+    source: Path
+    directory: str
+    arguments: list[str]
+    inputs: set[Path] = field(default_factory=set)  # Empty if an include is missing.
+
+
+def read_units(build: Path) -> dict[Path, Unit]:
+    """One unit a source, although the build may compile it for several targets."""
+    units: dict[Path, Unit] = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        source = Path(entry["file"]).resolve()
+        if source.suffix in SOURCE_SUFFIXES:
+            units.setdefault(source, Unit(source, entry["directory"], shlex.split(entry["command"])))
+    return units
+
+
+def write_database(units: dict[Path, Unit], path: Path) -> None:
+    entries = [
+        {"file": str(u.source), "directory": u.directory, "arguments": u.arguments} for u in units.values()
+    ]
+    path.write_text(json.dumps(entries))
+
+
+def find_inputs(units: dict[Path, Unit], database: Path) -> None:
+    """A unit that cannot be scanned is left without inputs, and clang-tidy then says why."""
+    command = ["clang-scan-deps-19", f"-compilation-database={database}", "-format=experimental-full"]
+    scan = subprocess.run([*command, "-j", str(JOBS)], capture_output=True, text=True, check=False)
+    if not scan.stdout:
+        sys.exit(f"tidy: {command[0]} failed\n{scan.stderr}")
+    resolve = functools.cache(lambda name: Path(name).resolve())
+    for scanned in json.loads(scan.stdout)["translation-units"]:
+        for job in scanned["commands"]:
+            units[resolve(job["input-file"])].inputs = {resolve(name) for name in job["file-deps"]}
+
+
+def choose_units(files: list[Path], units: dict[Path, Unit]) -> list[Unit]:
+    """A header is checked through a source that includes it: one already chosen, else the nearest."""
+    chosen = [units[file] for file in files if file in units]
+    for file in files:
+        if file in units or any(file in unit.inputs for unit in chosen):
+            continue
+        users = [unit for unit in units.values() if file in unit.inputs]
+        if users:
+            chosen.append(min(users, key=functools.partial(distance, file)))
+        else:
+            print(f"tidy: skipped {file.relative_to(ROOT)}, which this build compiles into no C or C++ file")
+    return chosen
+
+
+def distance(header: Path, unit: Unit) -> tuple[bool, bool, int]:
+    return unit.source.parent != header.parent, unit.source.stem != header.stem, len(unit.inputs)
+
+
+@functools.cache
+def file_digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+@functools.cache
+def tool_version() -> str:
+    return subprocess.run([TIDY[0], "--version"], capture_output=True, text=True, check=True).stdout
+
+
+def stamp_of(unit: Unit) -> Path:
+    folders = {folder for path in unit.inputs if path.is_relative_to(ROOT) for folder in path.parents}
+    configurations = {path for folder in folders if (path := folder / ".clang-tidy").exists()}
+    files = (f"{path} {file_digest(path)}".replace(str(ROOT), "") for path in unit.inputs | configurations)
+    arguments = (argument.replace(str(ROOT), "") for argument in unit.arguments)
+    facts = "\n".join([tool_version(), *TIDY, *arguments, *sorted(files)])
+    return CACHE / hashlib.sha256(facts.encode()).hexdigest()
+
+
+def tidy(database: Path, unit: Unit) -> bool:
+    command = [*TIDY, f"-p={database.parent}", str(unit.source)]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if result.returncode != 0:
+        print(f"tidy: {unit.source.relative_to(ROOT)} failed\n{result.stdout or result.stderr}", flush=True)
+        return False
+    # A file saved during the run may not be the one that the stamp describes.
+    started = database.stat().st_mtime_ns
+    if unit.inputs and all(path.stat().st_mtime_ns < started for path in unit.inputs):
+        stamp_of(unit).touch()
+    return True
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path, help="the folder that holds compile_commands.json")
+    parser.add_argument("files", type=Path, nargs="+")
+    options = parser.parse_args()
+
+    units = read_units(options.build)
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as folder:
+        database = Path(folder) / "compile_commands.json"
+        write_database(units, database)
+        find_inputs(units, database)
+        chosen = choose_units([file.resolve() for file in options.files], units)
+        work = [unit for unit in chosen if not stamp_of(unit).exists()]
+        # The largest go first, so that no core idles at the end.
+        work.sort(key=lambda unit: -unit.source.stat().st_size)
+        with ThreadPoolExecutor(JOBS) as workers:
+            failures = list(workers.map(functools.partial(tidy, database), work)).count(False)
+    print(f"tidy: {len(work)} sources checked, {failures} failed, {len(chosen) - len(work)} passed before")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
