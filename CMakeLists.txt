@@ -4,18 +4,22 @@ project(forebay VERSION 0.1.0 LANGUAGES C CXX
 
 option(FOREBAY_BUILD_CLI "Build the forebay command" ${PROJECT_IS_TOP_LEVEL})
 option(FOREBAY_BUILD_TESTS "Build the tests and the examples" OFF)
-option(FOREBAY_WERROR "Treat warnings as errors" OFF)
 option(FOREBAY_CCACHE "Compile through ccache where it is installed" OFF)
+set(FOREBAY_WERROR OFF CACHE STRING "Treat warnings as errors: ON, OFF, or AUTO for only with the compiler of CI")
 set(FOREBAY_SANITIZE "" CACHE STRING "The value of -fsanitize=, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 
+if(PROJECT_IS_TOP_LEVEL AND NOT DEFINED CMAKE_INSTALL_LIBDIR)
+  set(CMAKE_INSTALL_LIBDIR lib CACHE PATH "Where libraries go; the same on every distribution unless set")
+endif()
 include(GNUInstallDirs)
 include(cmake/CompileOptions.cmake)
 
 add_subdirectory(src)
+include(cmake/Install.cmake)
 
 if(FOREBAY_BUILD_TESTS)
   enable_testing()

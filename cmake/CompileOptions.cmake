@@ -9,9 +9,16 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 
 # Directory options reach this project's targets alone, never a consumer's.
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wpedantic;-Wshadow;-Wconversion;-Wno-sign-conversion>")
-if(FOREBAY_WERROR)
-  add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:-Werror>)
+
+# Users build with the presets too, through scripts/run, and a newer compiler's new warning must not stop them.
+if(FOREBAY_WERROR STREQUAL "AUTO" AND NOT "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}" MATCHES "^GNU 12")
+  message(STATUS "Warnings are errors only with GCC 12, unless FOREBAY_WERROR is ON")
+  set(FOREBAY_WERROR OFF)
 endif()
+# An enclosing project's own -Werror is undone as well.
+set(CMAKE_COMPILE_WARNING_AS_ERROR OFF)
+add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:$<IF:$<BOOL:${FOREBAY_WERROR}>,-Werror,-Wno-error>>)
+
 if(FOREBAY_SANITIZE)
   add_compile_options(
     "$<$<COMPILE_LANGUAGE:C,CXX>:-fsanitize=${FOREBAY_SANITIZE};-fno-sanitize-recover=all;-fno-omit-frame-pointer>")
