@@ -1,0 +1,11 @@
+# forebay_add_example(<name> <source> [LIBRARIES <target>...] [ENVIRONMENT <name=value>...])
+#
+# Builds bin/example_<name>, and runs it as a test. An example checks its own result: it exits with 0 if that is
+# right, and with 77 if this machine lacks its device.
+function(forebay_add_example name source)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "LIBRARIES;ENVIRONMENT")
+  add_executable(example_${name} ${source})
+  target_link_libraries(example_${name} PRIVATE forebay::forebay ${arg_LIBRARIES})
+  add_test(NAME example.${name} COMMAND example_${name})
+  set_tests_properties(example.${name} PROPERTIES TIMEOUT 120 SKIP_RETURN_CODE 77 ENVIRONMENT "${arg_ENVIRONMENT}")
+endfunction()
