@@ -58,7 +58,8 @@ std::string format_size(std::size_t bytes) {
   constexpr std::array units{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   auto value = static_cast<double>(bytes);
   std::size_t unit = 0;
-  for (; value >= 1024; ++unit) value /= 1024;
+  // Anything more would round to 1024 of the unit.
+  for (; value >= 1023.995; ++unit) value /= 1024;
   std::string number = detail::text("{:.2f}", value);
   number.erase(number.find_last_not_of('0') + 1);
   if (number.back() == '.') number.pop_back();
