@@ -79,6 +79,7 @@ std::uint64_t sim_driver_calls(Backend& backend) {
 Discovery discover_sim() {
   const Options& options = process_options();
   Discovery found{.state = BackendStatus::State::present, .reason = {}, .devices = {}};
+  if (options.sim_devices == 0) found.reason = "the option sim.devices is 0";
   while (found.devices.size() < options.sim_devices) {
     found.devices.push_back(&make_sim_backend({.memory = options.sim_memory,
                                                .strict = options.sim_strict,
