@@ -1,0 +1,43 @@
+find_package(CLI11 2 REQUIRED CONFIG)
+find_package(fmt 9 REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED CONFIG)
+find_package(Threads REQUIRED)
+# Static where the system has them so, in order that the command can be carried to another machine.
+find_library(FOREBAY_ZLIB_LIBRARY NAMES libz.a z REQUIRED)
+find_library(FOREBAY_CSV_LIBRARY NAMES libcsv.a csv REQUIRED)
+find_path(FOREBAY_ZLIB_HEADERS zlib.h REQUIRED)
+find_path(FOREBAY_CSV_HEADERS csv.h REQUIRED)
+get_target_property(fmt_headers fmt::fmt-header-only INTERFACE_INCLUDE_DIRECTORIES)
+
+# All but main() is a library of its own, so that tests can reach it.
+file(GLOB sources CONFIGURE_DEPENDS bench/*.cpp output/*.cpp replay/*.cpp trace/*.cpp)
+add_library(forebay_cli_parts STATIC ${sources} arguments.cpp info.cpp install_paths.cpp)
+target_include_directories(forebay_cli_parts PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(forebay_cli_parts SYSTEM PRIVATE
+  ${fmt_headers} ${FOREBAY_ZLIB_HEADERS} ${FOREBAY_CSV_HEADERS})
+target_link_libraries(forebay_cli_parts
+  PUBLIC forebay::forebay
+  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ${FOREBAY_ZLIB_LIBRARY} ${FOREBAY_CSV_LIBRARY}
+          Threads::Threads ${CMAKE_DL_LIBS})
+# The pool is then called as its peers are, through one pointer.
+target_compile_options(forebay_cli_parts PRIVATE -fno-plt)
+# These run once, and take several times as long to compile when optimised.
+set_source_files_properties(arguments.cpp output/json.cpp output/text.cpp bench/targets.cpp
+  PROPERTIES COMPILE_OPTIONS -O0)
+
+add_executable(forebay_cli main.cpp)
+target_link_libraries(forebay_cli PRIVATE forebay_cli_parts)
+file(RELATIVE_PATH library_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(forebay_cli PROPERTIES OUTPUT_NAME forebay INSTALL_RPATH $ORIGIN/${library_from_bin})
+install(TARGETS forebay_cli)
+
+# The command finds the recorded traces at the same place beside it, in the build tree and in an install.
+file(GLOB traces CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/benchmarks/traces/*.csv.gz)
+file(RELATIVE_PATH traces_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_DATADIR}/forebay/traces)
+set_source_files_properties(install_paths.cpp
+  PROPERTIES COMPILE_DEFINITIONS FOREBAY_TRACES_FROM_BIN="${traces_from_bin}")
+foreach(trace IN LISTS traces)
+  cmake_path(GET trace FILENAME name)
+  configure_file(${trace} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${traces_from_bin}/${name} COPYONLY)
+endforeach()
+install(FILES ${traces} DESTINATION ${CMAKE_INSTALL_DATADIR}/forebay/traces)

@@ -1,0 +1,143 @@
+// All argument parsing is here, since CLI11 is slow to compile.
+#include "arguments.hpp"
+
+#include <forebay/forebay.h>
+#include <CLI/CLI.hpp>
+
+#include <cmath>
+#include <sstream>
+
+#include "failure.hpp"
+#include "output/format.hpp"
+#include "replay/peer_process.hpp"
+
+namespace forebay::cli {
+namespace {
+
+constexpr const char* main_footer = R"(Examples:
+  forebay info
+  forebay replay trace.csv.gz --device sim:0 --compare
+  forebay bench
+
+'forebay SUBCOMMAND --help' says more. The exit status is 0 for success, 1 where the work failed
+(out of memory, a wrong byte) and 2 for bad input.)";
+
+constexpr const char* info_footer = R"(Examples:
+  forebay info --json
+  FOREBAY_OPTIONS=sim.devices=4,sim.memory=80GiB forebay info)";
+
+constexpr const char* replay_footer = R"(A trace is CSV, plain or gzipped:
+  op,id,size,stream
+  alloc,1,4096,0
+  free,1,4096,0
+
+Examples:
+  forebay replay trace.csv.gz --compare                 time and memory beside other allocators'
+  forebay replay trace.csv.gz --options limit=2GiB      does it run in 2 GiB?
+  forebay replay a.csv b.csv --fit --json               the least memory that each runs in
+  forebay replay trace.csv --device sim:0 --streams 16 --verify)";
+
+constexpr const char* bench_footer = R"(Examples:
+  forebay bench                                  every row, in about a minute
+  forebay bench --rows 'traces,memory*' my.csv   some rows, on a trace of your own
+  perf record forebay bench --rows churn --alone --seconds 10)";
+
+/// The options that `replay` and `bench` share.
+template <class Request>
+void add_pool_options(CLI::App& command, Request& request, const std::string& default_device) {
+  command
+      .add_option("-d,--device", request.device,
+                  "host, sim:N, cuda:N or opencl:N; by default " + default_device)
+      ->type_name("DEVICE");
+  command.add_option("--options", request.options, "The pool's options, such as limit=2GiB,strategy=exact")
+      ->type_name("PAIRS");
+  command
+      .add_option("--peers", request.peer_folder,
+                  "Load tcmalloc, jemalloc and mimalloc from this folder alone")
+      ->type_name("FOLDER")
+      ->check(CLI::Validator{CLI::ExistingDirectory}.description(""));
+}
+
+CLI::App* add_replay(CLI::App& app, ReplayRequest& request) {
+  CLI::App* command =
+      app.add_subcommand("replay", "Run recorded allocations through a pool; show time and memory");
+  command->footer(replay_footer);
+  command->add_option("FILE", request.files, "Traces; - is standard input")->type_name("")->required();
+  add_pool_options(*command, request, "the first GPU, else host");
+  command->add_flag("--verify", request.verify, "Stamp every block, and check the stamps at its free");
+  command->add_flag("--fit", request.fit, "Find the smallest limit under which the trace runs");
+  command->add_flag("--compare", request.compare,
+                    "Also run the system allocator, tcmalloc, jemalloc and mimalloc");
+  command
+      ->add_option("--streams", request.streams,
+                   "Deal the allocations out to N streams, in place of the trace's")
+      ->type_name("N")
+      ->check(CLI::Range(1, static_cast<int>(most_streams)).description(""));
+  command->add_flag("--native-streams", request.native_streams,
+                    "Take each stream's native handle, as a program with kernels does");
+  return command;
+}
+
+CLI::App* add_bench(CLI::App& app, BenchRequest& request) {
+  CLI::App* command =
+      app.add_subcommand("bench", "Measure the pool against tcmalloc and against its targets");
+  command->footer(bench_footer);
+  command->add_option("FILE", request.files, "Traces to use in place of the recorded ones")->type_name("");
+  add_pool_options(*command, request, request.device);
+  command->add_option("--rows", request.rows, "Run these rows alone; commas separate, and * matches anything")
+      ->type_name("NAMES")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  command->add_option("--seconds", request.seconds, "The time to spend on each timed figure; by default 1")
+      ->type_name("S")
+      ->check(CLI::Range(0.001, 3600.0).description(""));
+  command->add_flag("--alone", request.alone, "Leave tcmalloc out, for a clean profile");
+  return command;
+}
+
+}  // namespace
+
+Arguments parse_arguments(int count, const char* const* words) {
+  CLI::App app{"Forebay: a memory runtime for CPUs and accelerators.", "forebay"};
+  app.footer(main_footer);
+  app.set_version_flag("--version", text_of("forebay {}", forebay_version()), "Print the version and exit");
+  app.require_subcommand(0, 1);
+
+  ReplayRequest replay;
+  BenchRequest bench;
+  PeerRequest peer;
+  bool list = false;
+  bool json = false;
+  CLI::App* info_command =
+      app.add_subcommand("info", "List the devices and the back ends")->footer(info_footer);
+  CLI::App* replay_command = add_replay(app, replay);
+  CLI::App* bench_command = add_bench(app, bench);
+  bench_command->add_flag("--list", list, "Name the rows without running them");
+  for (CLI::App* command : {info_command, replay_command, bench_command}) {
+    command->add_flag("--json", json, "Print one JSON object in place of the tables");
+  }
+  CLI::App* peer_command = app.add_subcommand(peer_subcommand)->group("");
+  peer_command->add_option("NAME", peer.name);
+  peer_command->add_option("--peers", peer.folder);
+
+  try {
+    app.parse(count, words);
+  } catch (const CLI::Success& request) {
+    std::ostringstream text;
+    app.exit(request, text);
+    return {TextRequest{text.str()}};
+  } catch (const CLI::ParseError& error) {
+    const auto chosen = app.get_subcommands();
+    throw BadInput{text_of("{}\nSee 'forebay {}--help'.", error.what(),
+                           chosen.empty() ? "" : chosen.front()->get_name() + " ")};
+  }
+  if (std::isnan(bench.seconds)) throw BadInput{"--seconds: nan is not a time"};
+  if (*info_command) return {InfoRequest{}, json};
+  if (*replay_command) return {replay, json};
+  if (*bench_command && list) return {ListRequest{bench.rows}, json};
+  if (*bench_command) return {bench, json};
+  if (*peer_command) return {peer};
+  throw BadInput{"name a subcommand.\n\n" + app.help()};
+}
+
+}  // namespace forebay::cli

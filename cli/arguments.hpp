@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <variant>
+
+#include "bench/bench.hpp"
+#include "replay/replay.hpp"
+
+namespace forebay::cli {
+
+/// Help or the version, to print as it is.
+struct TextRequest {
+  std::string text;
+};
+
+struct InfoRequest {};
+
+struct ListRequest {
+  std::vector<std::string> rows;
+};
+
+struct PeerRequest {
+  std::string name;
+  std::string folder;
+};
+
+struct Arguments {
+  std::variant<TextRequest, InfoRequest, ReplayRequest, BenchRequest, ListRequest, PeerRequest> request;
+  bool json = false;
+};
+
+/// Throws `BadInput`.
+[[nodiscard]] Arguments parse_arguments(int count, const char* const* words);
+
+}  // namespace forebay::cli

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bench/bench.hpp"
+#include "bench/workloads.hpp"
+#include "replay/rig.hpp"
+
+namespace forebay::cli {
+
+/// What every measure works with.
+struct Bench {
+  Device device;
+  PoolOptions options;
+  std::optional<PeerAllocator> tcmalloc;
+  std::vector<Trace> traces;
+  double seconds;  ///< For each timed figure.
+  Progress& progress;
+
+  [[nodiscard]] Setting setting(StreamKind streams) const { return {device, options, streams}; }
+};
+
+// Time over tcmalloc's.
+[[nodiscard]] Figure time_traces(const Bench& bench, StreamKind streams);
+[[nodiscard]] Figure time_pairs(const Bench& bench, StreamKind streams, std::size_t bytes);
+[[nodiscard]] Figure time_churn(const Bench& bench, const Population& population);
+[[nodiscard]] Figure time_traces_on_two_threads(const Bench& bench);
+[[nodiscard]] Figure time_churn_on_two_threads(const Bench& bench, const Population& each);
+[[nodiscard]] Figure time_hand_over(const Bench& bench, Sizes sizes);
+/// The time of churn in `large` over that in `small`. Tcmalloc's own growth is the figure's `allowance`.
+[[nodiscard]] Figure time_growth(const Bench& bench, StreamKind streams, const Population& small,
+                                 const Population& large);
+
+/// The time of `forebay_find` over that of a `std::map`.
+[[nodiscard]] Figure time_lookup(const Bench& bench, const Population& population);
+
+// Memory over peak live bytes.
+[[nodiscard]] Figure reserved_on_traces(const Bench& bench);
+[[nodiscard]] Figure reserved_on_spread_traces(const Bench& bench, StreamKind kind, std::size_t streams);
+[[nodiscard]] Figure fitted_on_traces(const Bench& bench);
+
+// Metadata over its budget of 16 bytes a block and 1% of reserved bytes.
+[[nodiscard]] Figure metadata_of(const Bench& bench, const Population& population);
+[[nodiscard]] Figure metadata_on_traces(const Bench& bench);
+
+/// The geometric means of a measure of each trace, with those as its parts.
+[[nodiscard]] Figure over_traces(const Bench& bench, const std::function<Figure(const Trace&)>& measure);
+
+}  // namespace forebay::cli

@@ -1,0 +1,32 @@
+#include "install_paths.hpp"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "failure.hpp"
+#include "output/format.hpp"
+
+namespace forebay::cli {
+
+namespace fs = std::filesystem;
+
+std::string own_executable() {
+  return fs::read_symlink("/proc/self/exe");
+}
+
+std::vector<std::string> recorded_traces() {
+  const fs::path folder =
+      (fs::path{own_executable()}.parent_path() / FOREBAY_TRACES_FROM_BIN).lexically_normal();
+  std::vector<std::string> paths;
+  std::error_code missing;
+  for (const auto& entry : fs::directory_iterator{folder, missing}) {
+    if (entry.path().extension() == ".gz") paths.push_back(entry.path());
+  }
+  if (paths.empty()) {
+    throw BadInput{text_of("the recorded traces are not in {}; name trace files instead", folder.string())};
+  }
+  std::sort(paths.begin(), paths.end());
+  return paths;
+}
+
+}  // namespace forebay::cli

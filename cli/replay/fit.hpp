@@ -1,0 +1,13 @@
+#pragma once
+
+#include "output/progress.hpp"
+#include "replay/rig.hpp"
+
+namespace forebay::cli {
+
+/// The lowest `limit` under which a fresh pool runs the script, by bisection: the result has been seen to
+/// work, and one byte less to fail. `roomy` is from a run that worked. Throws `Exhausted` if no limit does.
+[[nodiscard]] std::size_t smallest_limit(const Script& script, const Setting& setting, const PoolStats& roomy,
+                                         Progress& progress);
+
+}  // namespace forebay::cli

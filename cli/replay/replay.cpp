@@ -1,0 +1,181 @@
+#include "replay/replay.hpp"
+
+#include <memory>
+
+#include "failure.hpp"
+#include "output/format.hpp"
+#include "replay/fit.hpp"
+#include "replay/peer.hpp"
+#include "replay/peer_process.hpp"
+#include "replay/timing.hpp"
+#include "replay/verify.hpp"
+
+namespace forebay::cli {
+namespace {
+
+// Long enough for a steady median, and in proportion to the trace so that a tiny one answers at once.
+double timing_seconds(const Script& script, std::size_t contenders) {
+  return std::min(0.25, 1e-5 * static_cast<double>(script.allocations())) * static_cast<double>(contenders);
+}
+
+/// One peer's part in a comparison. Once it is missing or has failed it sits the remaining rounds out.
+class PeerEntrant {
+ public:
+  PeerEntrant(std::string_view name, const std::string& folder, const Script& script, std::size_t alignment)
+      : result_{std::string{name}} {
+    attempt([&] {
+      process_ = std::make_unique<PeerProcess>(name, folder);
+      result_.peak_reserved_bytes = process_->first_run(script, alignment);
+    });
+  }
+
+  double run() {
+    double time = 0;
+    if (process_) attempt([&] { time = process_->run(); });
+    return time;
+  }
+
+  [[nodiscard]] PeerResult result(const Samples& own, const Samples& pool,
+                                  std::size_t peak_live_bytes) const {
+    PeerResult result = result_;
+    if (process_) {
+      result.score = {median(own), median_ratio(own, pool),
+                      ratio_of(result.peak_reserved_bytes, peak_live_bytes)};
+    }
+    return result;
+  }
+
+ private:
+  template <class Step>
+  void attempt(const Step& step) {
+    try {
+      step();
+    } catch (const PeerMissing& error) {
+      withdraw("missing", error.what());
+    } catch (const WorkFailed& error) {
+      withdraw("failed", error.what());
+    }
+  }
+
+  void withdraw(const char* status, const char* reason) {
+    result_.status = status;
+    result_.reason = reason;
+    process_.reset();
+  }
+
+  PeerResult result_;
+  std::unique_ptr<PeerProcess> process_;
+};
+
+class Replayer {
+ public:
+  Replayer(const ReplayRequest& request, const Setting& setting)
+      : request_{request},
+        setting_{setting},
+        progress_{request.files.size() * (1 + (request.verify ? 1 : 0) + (request.fit ? 1 : 0))} {}
+
+  TraceResult replay(const Trace& trace) {
+    const Script script = make_script(trace);
+    TraceResult result{trace.path, trace.name(), script.allocations(), trace.streams, trace.peak_live_bytes};
+    if (request_.verify) {
+      progress_.begin_stage(text_of("verifying {}", result.name));
+      verify(script, setting_, progress_);
+    }
+    progress_.begin_stage(text_of("timing {}", result.name));
+    const PoolStats stats = measure(script, result);
+    if (request_.fit) {
+      progress_.begin_stage(text_of("fitting {}", result.name));
+      result.smallest_limit_bytes = smallest_limit(script, setting_, stats, progress_);
+      result.score.smallest_limit_over_live = ratio_of(*result.smallest_limit_bytes, trace.peak_live_bytes);
+    }
+    return result;
+  }
+
+ private:
+  /// Memory is that of the first run, as the program would see it; time is that of the warm runs after it.
+  PoolStats measure(const Script& script, TraceResult& result) {
+    const Rig rig{setting_, script.streams};
+    result.first_run_ns_per_allocation = rig.run(script);
+    const PoolStats stats = rig.pool().stats();
+    result.peak_reserved_bytes = stats.peak_reserved_bytes;
+    result.driver_calls = stats.driver_calls;
+
+    std::vector<PeerEntrant> peers = enter_peers(script);
+    std::vector<Round> rounds{[&] { return run_again(rig, script); }};
+    for (PeerEntrant& peer : peers) rounds.emplace_back([&peer] { return peer.run(); });
+    const auto samples = interleave(rounds, timing_seconds(script, rounds.size()), progress_);
+
+    result.score = {median(samples[0]), 1, ratio_of(result.peak_reserved_bytes, result.peak_live_bytes)};
+    for (std::size_t i = 0; i < peers.size(); ++i) {
+      result.peers.push_back(peers[i].result(samples[i + 1], samples[0], result.peak_live_bytes));
+    }
+    return stats;
+  }
+
+  // Under a tight limit a used pool may place blocks less luckily than a fresh one. The trace did run, so
+  // that must not fail the command.
+  double run_again(const Rig& rig, const Script& script) {
+    try {
+      if (!needs_fresh_pools_) return rig.run(script);
+    } catch (const Exhausted&) {
+      needs_fresh_pools_ = true;
+    }
+    return Rig{setting_, script.streams}.run(script);
+  }
+
+  [[nodiscard]] std::vector<PeerEntrant> enter_peers(const Script& script) const {
+    std::vector<PeerEntrant> peers;
+    if (!request_.compare) return peers;
+    for (const std::string_view name : peer_names) {
+      peers.emplace_back(name, request_.peer_folder, script, setting_.device.abilities().alignment);
+    }
+    return peers;
+  }
+
+  const ReplayRequest& request_;
+  Setting setting_;
+  Progress progress_;
+  bool needs_fresh_pools_ = false;
+};
+
+template <class Pick>
+Score mean_score(const std::vector<TraceResult>& traces, const Pick& pick) {
+  Score mean;
+  for (const auto figure : {&Score::ns_per_allocation, &Score::time_over_forebay, &Score::reserved_over_live,
+                            &Score::smallest_limit_over_live}) {
+    mean.*figure = geometric_mean(traces, [&](const TraceResult& trace) { return pick(trace).*figure; });
+  }
+  return mean;
+}
+
+}  // namespace
+
+ReplayReport replay(const ReplayRequest& request) {
+  const Setting setting{request.device.empty() ? Device{} : Device{request.device},
+                        PoolOptions::parse(request.options),
+                        request.native_streams ? StreamKind::native : StreamKind::default_first};
+  // All are read first, so that a bad file is refused before any long work.
+  std::vector<Trace> traces;
+  for (const std::string& file : request.files) {
+    traces.push_back(request.streams == 0 ? read_trace(file)
+                                          : spread_over_streams(read_trace(file), request.streams));
+  }
+
+  ReplayReport report{setting.device.name(), request.verify};
+  Replayer replayer{request, setting};
+  for (const Trace& trace : traces) {
+    try {
+      report.traces.push_back(replayer.replay(trace));
+    } catch (const WorkFailed& error) {
+      throw WorkFailed{text_of("{}: {}", trace.path, error.what())};
+    }
+  }
+  report.mean = mean_score(report.traces, [](const TraceResult& trace) { return trace.score; });
+  for (std::size_t i = 0; i < report.traces.front().peers.size(); ++i) {
+    report.peer_means.push_back(
+        mean_score(report.traces, [i](const TraceResult& trace) { return trace.peers[i].score; }));
+  }
+  return report;
+}
+
+}  // namespace forebay::cli

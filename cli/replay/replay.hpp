@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace forebay::cli {
+
+struct ReplayRequest {
+  std::vector<std::string> files;
+  std::string device;  ///< Empty for the default device.
+  std::string options;
+  std::string peer_folder;
+  std::size_t streams = 0;  ///< 0 keeps the trace's own.
+  bool native_streams = false;
+  bool verify = false;
+  bool fit = false;
+  bool compare = false;
+};
+
+/// How an allocator did on a trace, or over several. A figure is empty if it was not or cannot be measured.
+struct Score {
+  std::optional<double> ns_per_allocation{};
+  std::optional<double> time_over_forebay{};
+  std::optional<double> reserved_over_live{};
+  std::optional<double> smallest_limit_over_live{};
+};
+
+struct PeerResult {
+  std::string name;
+  std::string status = "ok";  ///< Or "missing" or "failed", with a reason.
+  std::string reason{};
+  std::size_t peak_reserved_bytes{};
+  Score score{};
+};
+
+struct TraceResult {
+  std::string file;
+  std::string name;
+  std::size_t allocations{};
+  std::size_t streams{};
+  std::size_t peak_live_bytes{};
+  std::size_t peak_reserved_bytes{};
+  std::size_t driver_calls{};
+  double first_run_ns_per_allocation{};
+  std::optional<std::size_t> smallest_limit_bytes{};
+  Score score{};
+  std::vector<PeerResult> peers{};
+};
+
+struct ReplayReport {
+  std::string device;
+  bool verified{};
+  std::vector<TraceResult> traces{};
+  Score mean{};                     ///< Geometric, over the traces.
+  std::vector<Score> peer_means{};  ///< In the order of each trace's peers.
+};
+
+/// Throws `BadInput`, `WorkFailed` or the library's `Error`.
+[[nodiscard]] ReplayReport replay(const ReplayRequest& request);
+
+}  // namespace forebay::cli
