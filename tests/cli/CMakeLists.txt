@@ -1,0 +1,15 @@
+if(NOT TARGET forebay_cli)
+  return()
+endif()
+find_package(nlohmann_json 3.10 REQUIRED CONFIG)
+
+add_library(forebay_cli_faulty_pool MODULE faulty_pool.c)
+target_link_libraries(forebay_cli_faulty_pool PRIVATE forebay::forebay ${CMAKE_DL_LIBS})
+set_target_properties(forebay_cli_faulty_pool PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+forebay_add_gtest(forebay_cli_tests SOURCES command_test.cpp reader_test.cpp replay_test.cpp
+                  LIBRARIES forebay_cli_parts nlohmann_json::nlohmann_json)
+add_dependencies(forebay_cli_tests forebay_cli forebay_cli_faulty_pool)
+target_compile_definitions(forebay_cli_tests PRIVATE
+  FOREBAY_TRACES="${PROJECT_SOURCE_DIR}/benchmarks/traces"
+  FOREBAY_COMMAND="$<TARGET_FILE:forebay_cli>" FOREBAY_FAULTY_POOL="$<TARGET_FILE:forebay_cli_faulty_pool>")

@@ -1,0 +1,250 @@
+#include <forebay/forebay.h>
+#include <gmock/gmock.h>
+#include <nlohmann/json.hpp>
+
+#include <cmath>
+#include <random>
+
+#include "cli/scratch.hpp"
+
+namespace forebay::cli {
+namespace {
+
+using nlohmann::json;
+using testing::AllOf;
+using testing::HasSubstr;
+
+constexpr std::size_t mib = 1 << 20;
+
+/// Blocks of 0 B to 2 MiB, allocated and freed on any of four streams; some are never freed.
+std::string tangled_trace() {
+  std::mt19937 random{1};
+  std::vector<bool> live(40);
+  std::string text = "op,id,size,stream\n";
+  for (int i = 0; i < 1000; ++i) {
+    const std::size_t id = random() % live.size();
+    const std::size_t bound = std::size_t{1} << (random() % 22);
+    text += live[id] ? "free," + std::to_string(id) + ","
+                     : "alloc," + std::to_string(id) + "," + std::to_string(random() % bound);
+    text += "," + std::to_string(random() % 4) + "\n";
+    live[id] = !live[id];
+  }
+  return text;
+}
+
+json named(const json& items, const std::string& name) {
+  for (const json& item : items) {
+    if (item.at("name") == name) return item;
+  }
+  throw std::runtime_error{"nothing is named " + name + " in " + items.dump()};
+}
+
+class Command : public testing::Test, public Scratch {
+ public:
+  Command() {
+    // The peak is 9 MiB, and the last block fits only if the first one's pages are moved or released.
+    write("gap.csv", "op,id,size\nalloc,a,4194304\nalloc,b,1048576\nfree,a,4194304\nalloc,c,8388608\n");
+    write("tangled.csv", tangled_trace());
+  }
+
+  [[nodiscard]] std::string output(const std::string& line) const {
+    const Outcome outcome = run(line);
+    EXPECT_EQ(outcome.status, 0) << line;
+    EXPECT_EQ(outcome.err, "") << line;
+    return outcome.out;
+  }
+
+  [[nodiscard]] json report(const std::string& line) const { return json::parse(output(line + " --json")); }
+
+  void expect_failure(const std::string& line, int status, const std::string& message) const {
+    const Outcome outcome = run(line);
+    EXPECT_EQ(outcome.status, status) << line;
+    EXPECT_THAT(outcome.err, HasSubstr(message)) << line;
+    EXPECT_EQ(outcome.out, "") << line;
+  }
+
+  void expect_fit_is_tight(const std::string& line, const std::string& options) const {
+    const std::size_t limit = report(line + " --fit --options " + options).at("smallest_limit_bytes");
+    const std::string limited = line + " --options " + options + ",limit=";
+    EXPECT_LE(report(limited + std::to_string(limit)).at("peak_reserved_bytes"), limit);
+    EXPECT_EQ(run(limited + std::to_string(limit - 1)).status, 1);
+  }
+};
+
+TEST_F(Command, HelpHasExamplesAndVersionIsTheLibrarys) {
+  for (const std::string subcommand : {"", "info", "replay", "bench"}) {
+    EXPECT_THAT(output("forebay " + subcommand + " --help"),
+                AllOf(HasSubstr("Examples:"), HasSubstr("Usage: forebay " + subcommand)));
+  }
+  EXPECT_EQ(output("forebay --version"), std::string{"forebay "} + forebay_version() + "\n");
+}
+
+TEST_F(Command, BadInputExitsWithTwo) {
+  write("bad.csv", "op,id,size\nfree,1,8\n");
+  expect_failure("forebay", 2, "name a subcommand");
+  expect_failure("forebay reply", 2, "reply");
+  expect_failure("forebay replay", 2, "forebay replay --help");
+  expect_failure("forebay replay gap.csv --fast", 2, "--fast");
+  expect_failure("forebay replay gap.csv --streams 0", 2, "--streams");
+  expect_failure("forebay replay gap.csv --streams -1", 2, "--streams");
+  expect_failure("forebay replay gap.csv --device tpu:0", 2, "tpu");
+  expect_failure("forebay replay gap.csv --options colour=red", 2, "limit");
+  expect_failure("forebay replay gap.csv bad.csv --json", 2, "bad.csv:2: id '1' is freed before");
+  expect_failure("forebay bench --rows nothing", 2, "--list");
+  expect_failure("forebay bench --seconds nan", 2, "--seconds");
+  expect_failure("forebay bench --alone --options limit=1", 2, "2 MiB");
+}
+
+TEST_F(Command, FailedWorkExitsWithOne) {
+  write("huge.csv", "op,id,size\nalloc,1,18446744073709551615\n");
+  expect_failure("forebay replay gap.csv -d sim:0 --options limit=8MiB", 1, "8 MiB");
+  expect_failure("forebay replay huge.csv -d sim:0 --verify --fit", 1, "huge.csv");
+  expect_failure("forebay replay gap.csv -d sim:0 >/dev/full", 1, "cannot write");
+}
+
+TEST_F(Command, InfoListsDevicesAndExplainsAbsentBackEnds) {
+  const json info =
+      report("FOREBAY_OPTIONS=device=sim:2,sim.devices=3,sim.memory=1GiB,sim.strict=on forebay info");
+  EXPECT_EQ(info.at("default_device"), "sim:2");
+  EXPECT_EQ(named(info.at("devices"), "sim:2").at("total_bytes"), 1024 * mib);
+  EXPECT_EQ(named(info.at("devices"), "sim:2").at("host_accessible"), false);
+  EXPECT_EQ(named(info.at("devices"), "host").at("alignment"), 64);
+  EXPECT_EQ(named(info.at("backends"), "sim").at("devices"), 3);
+  for (const json& backend : info.at("backends")) {
+    if (backend.at("state") != "present") {
+      EXPECT_NE(backend.at("reason"), "") << backend;
+    }
+  }
+  EXPECT_THAT(output("forebay info"), AllOf(HasSubstr("(default)"), HasSubstr("sim:1"), HasSubstr("16 GiB")));
+}
+
+TEST_F(Command, ReplayReportsARecordedTrace) {
+  const json result = report("forebay replay -d sim:0 '" + recorded("resnet50_train_fixed") + "'");
+  EXPECT_EQ(result.at("allocations"), 16'919);
+  EXPECT_EQ(result.at("peak_live_bytes"), 1'625'141'520);
+  EXPECT_GE(result.at("peak_reserved_bytes"), result.at("peak_live_bytes"));
+  EXPECT_LE(result.at("reserved_over_live"), 1.06);
+  EXPECT_GT(result.at("ns_per_allocation"), 0);
+  EXPECT_FALSE(result.contains("smallest_limit_bytes"));
+}
+
+TEST_F(Command, ReplayReadsStandardInput) {
+  EXPECT_EQ(report("gzip <gap.csv | forebay replay - -d host").at("peak_live_bytes"), 9 * mib);
+}
+
+TEST_F(Command, SeveralFilesGiveOneReportWithGeometricMeans) {
+  const std::string line = "forebay replay gap.csv tangled.csv -d sim:0";
+  const json result = report(line);
+  const double first = result.at("traces").at(0).at("reserved_over_live");
+  const double second = result.at("traces").at(1).at("reserved_over_live");
+  EXPECT_NEAR(result.at("geometric_mean").at("reserved_over_live"), std::sqrt(first * second), 1e-9);
+  EXPECT_THAT(output(line), AllOf(HasSubstr("tangled"), HasSubstr("9 MiB"), HasSubstr("geometric mean")));
+}
+
+TEST_F(Command, ATraceOfEmptyBlocksHasNoRatio) {
+  write("empty.csv", "op,id,size\nalloc,1,0\n");
+  const json result = report("forebay replay empty.csv -d sim:0 --verify --fit --compare");
+  EXPECT_EQ(result.at("peak_reserved_bytes"), 0);
+  EXPECT_TRUE(result.at("reserved_over_live").is_null());
+}
+
+TEST_F(Command, StreamsAreTheTracesOwnUnlessSpread) {
+  EXPECT_EQ(report("forebay replay tangled.csv -d sim:0").at("streams"), 4);
+  EXPECT_EQ(report("forebay replay tangled.csv -d sim:0 --streams 16 --verify").at("streams"), 16);
+}
+
+TEST_F(Command, FitFindsALimitThatWorksWhileOneByteLessFails) {
+  EXPECT_EQ(report("forebay replay gap.csv -d sim:0 --fit").at("smallest_limit_bytes"), 10 * mib);
+  expect_fit_is_tight("forebay replay gap.csv -d sim:0", "strategy=heap");
+  expect_fit_is_tight("forebay replay tangled.csv -d sim:0 --streams 1", "strategy=heap");
+  expect_fit_is_tight("forebay replay tangled.csv -d sim:0 --streams 1", "strategy=exact");
+}
+
+TEST_F(Command, VerifyPassesOnEveryDevice) {
+  const json devices = report("FOREBAY_OPTIONS=sim.devices=1 forebay info").at("devices");
+  for (const json& device : devices) {
+    const std::string line = "forebay replay tangled.csv --verify -d " + device.at("name").get<std::string>();
+    EXPECT_EQ(report(line).at("verified"), true);
+    EXPECT_EQ(report(line + " --native-streams").at("verified"), true);
+  }
+  EXPECT_THAT(output("FOREBAY_OPTIONS=sim.strict=on forebay replay tangled.csv --verify -d sim:0"),
+              HasSubstr("Verified"));
+}
+
+TEST_F(Command, VerifyCatchesAFaultyPool) {
+  write("victim.csv", "op,id,size\nalloc,a,20000\nalloc,b,1\nfree,b,1\nalloc,c,300\nfree,a,20000\n");
+  const std::string line = " ASAN_OPTIONS=verify_asan_link_order=0 LD_PRELOAD='" FOREBAY_FAULTY_POOL
+                           "' forebay replay victim.csv --verify -d sim:0";
+  EXPECT_EQ(report("FAULT=none" + line).at("verified"), true);
+  expect_failure("FAULT=scribble" + line, 1, "victim.csv: wrong byte at offset 19999 of allocation 1");
+  expect_failure("FAULT=overlap" + line, 1, "allocation 3 overlaps allocation 1");
+  expect_failure("FAULT=misalign" + line, 1, "allocation 3 is not aligned to 256 bytes");
+}
+
+class Peers : public Command, public testing::WithParamInterface<std::string> {};
+
+TEST_P(Peers, CompareMeasuresTimeAndMemory) {
+  const json peer = named(report("forebay replay gap.csv -d sim:0 --compare").at("peers"), GetParam());
+  if (peer.value("reason", "").find("No such file") != std::string::npos) GTEST_SKIP() << peer.at("reason");
+  ASSERT_EQ(peer.at("status"), "ok") << peer;
+  EXPECT_GE(peer.at("peak_reserved_bytes"), 9 * mib);
+  EXPECT_GT(peer.at("ns_per_allocation"), 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(Installed, Peers, testing::Values("system", "tcmalloc", "jemalloc", "mimalloc"),
+                         [](const auto& test) { return test.param; });
+
+TEST_F(Command, AMissingPeerIsSaidToBeMissing) {
+  const std::string line = "forebay replay gap.csv -d sim:0 --compare --peers .";
+  const json peers = report(line).at("peers");
+  EXPECT_EQ(named(peers, "system").at("status"), "ok");
+  EXPECT_EQ(named(peers, "jemalloc").at("status"), "missing");
+  EXPECT_THAT(output(line), HasSubstr("mimalloc missing: ./libmimalloc"));
+}
+
+TEST_F(Command, BenchWithoutTcmallocSaysSoAndShowsTheRest) {
+  const std::string line = "forebay bench --peers . --seconds 0.001 --rows pair-4KiB,memory gap.csv";
+  const json result = report(line);
+  EXPECT_THAT(result.at("tcmalloc"), HasSubstr("missing"));
+  EXPECT_EQ(result.at("rows").size(), 2);
+  EXPECT_EQ(named(result.at("rows"), "pair-4KiB").at("status"), "unmeasured");
+  EXPECT_GT(named(result.at("rows"), "pair-4KiB").at("forebay_ns"), 0);
+  // 9 MiB cannot be held in less than five pages.
+  EXPECT_EQ(named(result.at("rows"), "memory").at("status"), "missed");
+  EXPECT_THAT(output(line), AllOf(HasSubstr("tcmalloc, which is missing"), HasSubstr("0 of 2 targets met")));
+}
+
+TEST_F(Command, BenchRatesTimeAgainstTcmalloc) {
+  const json result =
+      report("forebay bench --seconds 0.001 --rows 'traces*,threads-traces,handover-4KiB' tangled.csv");
+  if (result.at("tcmalloc") != "present") GTEST_SKIP() << result.at("tcmalloc");
+  EXPECT_EQ(result.at("rows").size(), 4);
+  for (const json& row : result.at("rows")) {
+    EXPECT_GT(row.at("rival_ns"), 0);
+    EXPECT_EQ(row.at("status"), row.at("figure") <= row.at("target") ? "met" : "missed");
+  }
+}
+
+TEST_F(Command, BenchFindsTheRecordedTracesAndTheyMeetTheMemoryTarget) {
+  const json row = report("forebay bench --alone --rows memory").at("rows").at(0);
+  EXPECT_EQ(row.at("traces").size(), 4);
+  EXPECT_EQ(row.at("status"), "met") << row;
+}
+
+TEST_F(Command, ABenchRowThatFailsDoesNotStopTheRest) {
+  const Outcome outcome =
+      run("forebay bench gap.csv --alone --json --options limit=16MiB --rows churn,memory-fit");
+  EXPECT_EQ(outcome.status, 1);
+  const json rows = json::parse(outcome.out).at("rows");
+  EXPECT_EQ(named(rows, "churn").at("status"), "failed");
+  EXPECT_DOUBLE_EQ(named(rows, "memory-fit").at("figure"), 10.0 / 9);
+}
+
+TEST_F(Command, BenchListsItsRows) {
+  EXPECT_EQ(named(report("forebay bench --list").at("rows"), "lookup").at("target"), 0.25);
+  EXPECT_THAT(output("forebay bench --list --rows 'pair*'"),
+              AllOf(HasSubstr("pair-4MiB-native"), testing::Not(HasSubstr("churn"))));
+}
+
+}  // namespace
+}  // namespace forebay::cli

@@ -1,0 +1,153 @@
+#include <gmock/gmock.h>
+
+#include "cli/scratch.hpp"
+#include "failure.hpp"
+#include "trace/input.hpp"
+#include "trace/trace.hpp"
+
+namespace forebay::cli {
+namespace {
+
+using testing::HasSubstr;
+
+const std::string header = "op,id,size,stream\n";
+
+/// Each event as "+bytes@stream", "-bytes@stream" or "step".
+std::string spell(const Trace& trace) {
+  std::string text;
+  for (const Trace::Event& event : trace.events) {
+    if (event.kind == Trace::Event::Kind::step) {
+      text += "step ";
+      continue;
+    }
+    text += event.kind == Trace::Event::Kind::allocate ? "+" : "-";
+    text +=
+        std::to_string(trace.allocations[event.allocation].bytes) + "@" + std::to_string(event.stream) + " ";
+  }
+  return text;
+}
+
+class Reader : public testing::Test, public Scratch {
+ public:
+  [[nodiscard]] Trace parse(const std::string& text) const {
+    write("t.csv", text);
+    return read_trace(path("t.csv"));
+  }
+
+  static std::string refusal_of(const std::string& file) {
+    try {
+      return "accepted as " + spell(read_trace(file));
+    } catch (const BadInput& error) {
+      return error.what();
+    }
+  }
+
+  [[nodiscard]] std::string refusal(const std::string& text) const {
+    write("t.csv", text);
+    return refusal_of(path("t.csv"));
+  }
+};
+
+TEST_F(Reader, RecordedTracesHaveTheirKnownFigures) {
+  struct Known {
+    const char* name;
+    std::size_t allocations;
+    std::size_t peak;
+  };
+  for (const auto& [name, allocations, peak] :
+       {Known{"gpt2_train_varlen", 38'869, 3'003'802'104},
+        Known{"resnet50_train_fixed", 16'919, 1'625'141'520}, Known{"gpt2_generate_kv", 107'543, 950'060'100},
+        Known{"sklearn_pandas_pipeline", 115'397, 578'528'439}}) {
+    const Trace trace = read_trace(recorded(name));
+    EXPECT_EQ(trace.name(), name);
+    EXPECT_EQ(trace.allocations.size(), allocations);
+    EXPECT_EQ(trace.peak_live_bytes, peak);
+    EXPECT_EQ(trace.streams, 1);
+  }
+}
+
+TEST_F(Reader, FilesSavedInOtherWaysGiveTheSameEvents) {
+  for (const char* text : {
+           "op,id,size,stream\nalloc,1,10,0\nalloc,2,20,7\nstep,0,0,0\nfree,1,10,7\n",
+           "op,id,size,stream\r\nalloc,1,10,0\r\nalloc,2,20,7\r\nstep,0,0,0\r\nfree,1,10,7",
+           "op,id,size,stream\ralloc,1,10,0\ralloc,2,20,7\rstep\rfree,1,,7\r",
+           "\xEF\xBB\xBFOp;ID;Size;Stream\nALLOC;1;10;0\nAlloc;2;20;7\nStep;;;\nFree;1;10;7\n",
+           "size\tstream\top\tid\n10\t\talloc\t0xa0\n20\ts\talloc\t0xb0\n\t\tstep\t\n10\ts\tfree\t0xa0\n",
+           "My \"run\n\nop, id, size, stream\n\nalloc, 1, 10, 0\n,,,\nalloc,2,20,7,\nstep\nfree,1,10,7\n\n",
+           "\"op\",id,note,size,stream\n\"alloc\",1,\"a,\nb\",\"10\",0\nalloc,2,,20,7\nstep\nfree,1,,10,7\n",
+       }) {
+    const Trace trace = parse(text);
+    EXPECT_EQ(spell(trace), "+10@0 +20@1 step -10@1 ") << text;
+    EXPECT_EQ(trace.peak_live_bytes, 30);
+    EXPECT_EQ(trace.streams, 2);
+  }
+}
+
+TEST_F(Reader, AnIdMayBeUsedAgainOnceFreed) {
+  const Trace trace = parse("op,id,size\nalloc,a,5\nfree,a,5\nalloc,a,0\nalloc,b,3\nfree,a,0\n");
+  EXPECT_EQ(spell(trace), "+5@0 -5@0 +0@0 +3@0 -0@0 ");
+  EXPECT_EQ(trace.peak_live_bytes, 5);
+}
+
+TEST_F(Reader, SpreadingFreesEachBlockOnItsOwnStream) {
+  const Trace trace =
+      spread_over_streams(parse("op,id,size\nalloc,a,1\nalloc,b,2\nalloc,c,3\nfree,b,2\n"), 2);
+  EXPECT_EQ(spell(trace), "+1@0 +2@1 +3@0 -2@1 ");
+  EXPECT_EQ(trace.streams, 2);
+}
+
+TEST_F(Reader, ABadRowIsRefusedWithItsLineAndCause) {
+  for (const auto& [row, cause] : {
+           std::pair{"free,2,8,0", "id '2' is freed before it is allocated"},
+           {"alloc,1,8,0", "id '1' is allocated again"},
+           {"free,1,9,0", "id '1' is freed with size 9 but was allocated with size 8"},
+           {"realloc,1,8,0", "op 'realloc' is not alloc, free or step"},
+           {"\x1b[2J,1,8,0", "op '?[2J'"},
+           {"alloc,,8,0", "the allocation has no id"},
+           {"alloc,2,,0", "size '' is not a number"},
+           {"alloc,2,-8,0", "size '-8' is not a number"},
+           {"alloc,2,1.5E+08,0", "size '1.5E+08' is not a number"},
+           {"alloc,2,1,024,0", "the row has 5 fields but the header 4"},
+           {"alloc,2,18446744073709551616,0", "size '18446744073709551616' is more than 64 bits"},
+           {"alloc,2,18446744073709551615,0", "the live sizes add up to more than 64 bits"},
+           {"alloc,2,8", "the row ends before its 'stream' field"},
+           {"alloc,\"2,8,0\nfree,1,8,0", "a quote is never closed"},
+       }) {
+    EXPECT_THAT(refusal(header + "alloc,1,8,0\r\n" + row), HasSubstr(std::string{"t.csv:3: "} + cause));
+  }
+}
+
+TEST_F(Reader, AFileThatIsNoTraceIsRefused) {
+  EXPECT_THAT(refusal(""), HasSubstr("t.csv:1: the file is empty"));
+  EXPECT_THAT(refusal(header), HasSubstr("t.csv:1: the trace ends without a single allocation"));
+  EXPECT_THAT(refusal("\nalloc,1,8,0\n"),
+              HasSubstr("t.csv:2: expected a header with the columns op,id,size"));
+  EXPECT_THAT(refusal("op,id,size,size\n"), HasSubstr("t.csv:1: two columns are named 'size'"));
+  EXPECT_THAT(refusal({"o\0p\0", 4}), HasSubstr("t.csv:1: the file is binary or UTF-16"));
+  EXPECT_THAT(refusal(header + std::string(Input::longest_line + 1, 'x')),
+              HasSubstr("t.csv:2: the line is longer"));
+  EXPECT_THAT(refusal_of(path("absent")), HasSubstr("absent: cannot open it: No such file"));
+  EXPECT_THAT(refusal_of(path(".")), HasSubstr("cannot read it: Is a directory"));
+}
+
+TEST_F(Reader, TooManyStreamsAreRefused) {
+  std::string text = header;
+  for (std::size_t i = 0; i <= most_streams; ++i)
+    text += "alloc," + std::to_string(i) + ",1," + std::to_string(i) + "\n";
+  EXPECT_THAT(refusal(text), HasSubstr("t.csv:4098: the trace has more than 4096 streams"));
+}
+
+TEST_F(Reader, GzipIsKnownByContentAndMustBeWhole) {
+  write("plain", header + "alloc,1,8,0\nfree,1,8,0\n");
+  ASSERT_EQ(run("gzip <plain >packed").status, 0);
+  std::string packed = read("packed");
+  EXPECT_EQ(spell(parse(packed)), "+8@0 -8@0 ");
+  for (std::size_t length = 2; length < packed.size(); ++length) {
+    EXPECT_THAT(refusal(packed.substr(0, length)), HasSubstr("the gzip data is cut short")) << length;
+  }
+  packed[packed.size() - 6] ^= 1;  // In the checksum.
+  EXPECT_THAT(refusal(packed), HasSubstr("the gzip data is damaged"));
+}
+
+}  // namespace
+}  // namespace forebay::cli
