@@ -74,8 +74,9 @@ void AliasedRegion::close(Extent part) const noexcept {
 
 void AliasedRegion::disown() const noexcept {
   for (const Address start : {extent_.start, alias_}) {
-    static_cast<void>(mmap(pointer_to(start), extent_.bytes(), PROT_NONE,
-                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0));
+    void* at = pointer_to(start);
+    constexpr int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED;
+    if (mmap(at, extent_.bytes(), PROT_NONE, flags, -1, 0) != at) mprotect(at, extent_.bytes(), PROT_NONE);
   }
 }
 
