@@ -14,6 +14,7 @@ target_include_directories(forebay_objects SYSTEM PUBLIC ${fmt_headers})
 target_compile_definitions(forebay_objects PRIVATE FOREBAY_VERSION="${PROJECT_VERSION}")
 target_compile_options(forebay_objects PRIVATE -fno-semantic-interposition)
 target_link_libraries(forebay_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+include(${PROJECT_SOURCE_DIR}/cmake/Cuda.cmake)
 include(${PROJECT_SOURCE_DIR}/cmake/OpenCL.cmake)
 
 add_library(forebay SHARED)

@@ -166,6 +166,7 @@ struct Discovery {
 // Each is called at most once, and only when its family is first needed. A missing driver is a result.
 [[nodiscard]] Discovery discover_host();
 [[nodiscard]] Discovery discover_sim();
+[[nodiscard]] Discovery discover_cuda();
 [[nodiscard]] Discovery discover_opencl();
 
 }  // namespace forebay::detail

@@ -1,0 +1,122 @@
+#include "backend/cuda/cuda_backend.hpp"
+
+#include "base/fail.hpp"
+
+namespace forebay::detail::cuda {
+namespace {
+
+CUstream as_cuda(NativeStream stream) noexcept {
+  return static_cast<CUstream>(stream);
+}
+
+}  // namespace
+
+CudaBackend::CudaBackend(const Driver& driver, DeviceFacts facts, bool callback_threads)
+    : description_{std::move(facts.description)},
+      context_{driver, facts.device, std::move(facts.name)},
+      device_memory_{context_, std::move(facts.memory)},
+      pinned_memory_{context_},
+      events_{context_},
+      host_calls_{callback_threads},
+      copies_{context_, events_, host_calls_, pinned_memory_} {}
+
+StreamAbilities CudaBackend::stream_abilities() const noexcept {
+  return {.graphs = true, .default_is_shared = true};
+}
+
+MemorySource& CudaBackend::memory(MemoryKind kind) noexcept {
+  if (kind == MemoryKind::pinned) return pinned_memory_;
+  return device_memory_;
+}
+
+// Non-blocking, so that it neither waits for the legacy stream nor, while captured, makes that unusable.
+NativeStream CudaBackend::create_stream() {
+  CUstream stream = nullptr;
+  Current{context_}.call(&Driver::stream_create, &stream, unsigned{CU_STREAM_NON_BLOCKING});
+  return stream;
+}
+
+void CudaBackend::destroy_stream(NativeStream stream) noexcept {
+  succeeds([&] {
+    context_.release([&](Current& current) { current.call(&Driver::stream_destroy, as_cuda(stream)); });
+  });
+}
+
+NativeStream CudaBackend::accept_stream(NativeStream stream) {
+  if (stream == nullptr) return CU_STREAM_LEGACY;
+  if (stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD) return stream;
+  context_.unless_gone([&](Current& current) {
+    unsigned long long id = 0;
+    current.call(&Driver::stream_id, as_cuda(stream), &id);
+    std::atomic<std::uint64_t>& accepted = accepted_[id % accepted_.size()];
+    if (accepted.load(std::memory_order_relaxed) == id + 1) return;
+    CUcontext owner = nullptr;
+    current.call(&Driver::stream_context, as_cuda(stream), &owner);
+    if (owner != context_.handle()) {
+      fail(ErrorCode::invalid_argument,
+           "the stream {} is not of {}'s primary context; name the device that it was created on",
+           static_cast<const void*>(stream), context_.name());
+    }
+    accepted.store(id + 1, std::memory_order_relaxed);
+  });
+  return stream;
+}
+
+bool CudaBackend::is_per_thread(NativeStream stream) const noexcept {
+  return stream == CU_STREAM_PER_THREAD;
+}
+
+std::uint64_t CudaBackend::stream_id(NativeStream stream) {
+  std::uint64_t ours = 0;
+  context_.unless_gone([&](Current& current) {
+    unsigned long long id = 0;
+    current.call(&Driver::stream_id, as_cuda(stream), &id);
+    ours = id + 1;  // The driver may count from 0, which here means unknown.
+  });
+  return ours;
+}
+
+CaptureStatus CudaBackend::capture_status(NativeStream stream) {
+  Capture capture;
+  context_.unless_gone([&](Current& current) { capture = current.capture_of(as_cuda(stream)); });
+  return {capture.state, capture.id};
+}
+
+std::shared_ptr<BackendEvent> CudaBackend::record(NativeStream stream) {
+  return events_.record(as_cuda(stream));
+}
+
+bool CudaBackend::wait(NativeStream stream, const std::shared_ptr<BackendEvent>& event) {
+  return events_.wait(as_cuda(stream), *event);
+}
+
+void CudaBackend::synchronize(NativeStream stream) {
+  context_.unless_gone([&](Current& current) {
+    if (current.prepare(as_cuda(stream)).active()) {
+      fail(ErrorCode::invalid_state,
+           "{}: a stream cannot be synchronised while it is captured; end the capture", context_.name());
+    }
+    current.call(&Driver::stream_synchronize, as_cuda(stream));
+  });
+}
+
+void CudaBackend::call(NativeStream stream, std::function<void()> function) {
+  Current current{context_};
+  host_calls_.call(current, as_cuda(stream), current.prepare(as_cuda(stream)), std::move(function));
+}
+
+bool CudaBackend::reaches(const Operand& operand) const noexcept {
+  if (Backend::reaches(operand)) return true;
+  auto* const peer = dynamic_cast<CudaBackend*>(operand.owner);
+  return peer != nullptr && peer->device_memory_.open_to(context_);
+}
+
+void CudaBackend::copy(NativeStream stream, const Operand& to, const Operand& from, std::size_t bytes) {
+  copies_.copy(as_cuda(stream), to, from, bytes);
+}
+
+void CudaBackend::fill(NativeStream stream, const Operand& to, std::uint8_t value, std::size_t bytes) {
+  copies_.fill(as_cuda(stream), to, value, bytes);
+}
+
+}  // namespace forebay::detail::cuda

@@ -1,0 +1,220 @@
+#include "backend/cuda/memory.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "backend/host/machine.hpp"
+#include "base/fail.hpp"
+#include "base/sanitizers.hpp"
+
+namespace forebay::detail::cuda {
+namespace {
+
+constexpr std::size_t driver_alignment = 256;
+
+CUmemAccessDesc access_for(CUdevice device) {
+  CUmemAccessDesc access{};
+  access.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+  access.location.id = device;
+  access.flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+  return access;
+}
+
+}  // namespace
+
+// Padding would double a segment of one page. Drivers are expected, though they do not promise, to start
+// large allocations on a page, so that is tried until it is seen to be wrong.
+void* Allocations::allocate(std::size_t bytes, std::size_t alignment) {
+  if (alignment <= driver_alignment) return take(bytes);
+  if (alignment <= page_bytes && bytes >= page_bytes && large_ones_are_aligned_) {
+    void* const start = take(bytes);
+    if (address_of(start) % alignment == 0) return start;
+    large_ones_are_aligned_ = false;
+    give_back(start);
+  }
+  return allocate_padded(bytes, alignment);
+}
+
+void* Allocations::allocate_padded(std::size_t bytes, std::size_t alignment) {
+  if (bytes > std::numeric_limits<std::size_t>::max() - alignment) return nullptr;
+  void* const start = take(bytes + alignment - driver_alignment);
+  if (start == nullptr) return nullptr;
+  void* const base = pointer_to(align_up(address_of(start), alignment));
+  try {
+    const std::scoped_lock lock{mutex_};
+    padded_starts_.insert_or_assign(base, start);
+  } catch (...) {
+    succeeds([&] { give_back(start); });
+    throw;
+  }
+  return base;
+}
+
+void Allocations::release(void* base) {
+  if (driver_is_gone()) return;
+  // The entry goes first, as another thread may be given this address as soon as the driver has it.
+  std::unique_lock lock{mutex_};
+  auto padded = padded_starts_.extract(base);
+  lock.unlock();
+  try {
+    give_back(padded ? padded.mapped() : base);
+  } catch (...) {
+    lock.lock();
+    padded_starts_.insert(std::move(padded));
+    throw;
+  }
+}
+
+void* Allocations::take(std::size_t bytes) {
+  constexpr CUresult full = CUDA_ERROR_OUT_OF_MEMORY;
+  Current current{context_};
+  if (kind_ == MemoryKind::pinned) {
+    constexpr unsigned for_every_device = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP;
+    void* start = nullptr;
+    return current.call_unless(full, &Driver::host_allocate, &start, bytes, for_every_device) ? start
+                                                                                              : nullptr;
+  }
+  CUdeviceptr start = 0;
+  return current.call_unless(full, &Driver::memory_allocate, &start, bytes) ? pointer_to(start) : nullptr;
+}
+
+void Allocations::give_back(void* start) {
+  context_.release([&](Current& current) {
+    if (kind_ == MemoryKind::pinned) {
+      current.call(&Driver::host_free, start);
+    } else {
+      current.call(&Driver::memory_free, device_pointer(start));
+    }
+  });
+}
+
+DeviceMemory::DeviceMemory(Context& context, MemoryFacts facts)
+    : context_{context},
+      facts_{std::move(facts)},
+      allocations_{context, MemoryKind::device},
+      access_{access_for(context.device())},
+      enabled_peers_(facts_.peers.size()) {
+  for (const CUdevice peer : facts_.peers) access_.push_back(access_for(peer));
+}
+
+MemoryAbilities DeviceMemory::abilities() const noexcept {
+  return {.virtual_memory = facts_.virtual_memory,
+          .alignment = driver_alignment,
+          .largest_allocation = facts_.total_bytes};
+}
+
+MemoryInfo DeviceMemory::info() {
+  MemoryInfo info;
+  Current{context_}.call(&Driver::memory_info, &info.free_bytes, &info.total_bytes);
+  return info;
+}
+
+void* DeviceMemory::allocate(std::size_t bytes, std::size_t alignment) {
+  retry_clean_up();
+  return bytes <= facts_.total_bytes ? allocations_.allocate(bytes, alignment) : nullptr;
+}
+
+void DeviceMemory::release(void* base, std::size_t /*bytes*/) {
+  allocations_.release(base);
+}
+
+void* DeviceMemory::reserve(std::size_t bytes) {
+  const Current current{context_};
+  const auto& [name, reserve_range] = context_.driver().address_reserve;
+  CUdeviceptr base = 0;
+  const CUresult result = reserve_range(&base, bytes, page_bytes, 0, 0);
+  // The arguments are well formed, so an invalid value can only be the size.
+  if (result == CUDA_ERROR_OUT_OF_MEMORY || result == CUDA_ERROR_INVALID_VALUE) return nullptr;
+  context_.check(name, result);
+  return pointer_to(base);
+}
+
+// Pages are granted to peers as they are mapped. Whole allocations need the contexts to be made peers, which
+// waits until here because it creates both.
+bool DeviceMemory::open_to(Context& peer) noexcept {
+  const auto found = std::find(facts_.peers.begin(), facts_.peers.end(), peer.device());
+  if (found == facts_.peers.end() || peers_refused_) return false;
+  std::atomic<bool>& enabled = enabled_peers_[static_cast<std::size_t>(found - facts_.peers.begin())];
+  return enabled || succeeds([&] {
+           static_cast<void>(Current{peer}.call_unless(CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED,
+                                                       &Driver::context_enable_peer, context_.handle(), 0U));
+           enabled = true;
+         });
+}
+
+// A mapping cannot be split, so each page is a handle and a mapping of its own.
+
+std::size_t DeviceMemory::create_pages(std::span<PageHandle> pages) {
+  CUmemGenericAllocationHandle page = 0;
+  if (!Current{context_}.call_unless(CUDA_ERROR_OUT_OF_MEMORY, &Driver::page_create, &page, page_bytes,
+                                     &facts_.page, 0ULL)) {
+    return 0;
+  }
+  pages.front() = page;
+  return 1;
+}
+
+std::size_t DeviceMemory::map_pages(void* at, std::span<const PageHandle> pages) {
+  Current{context_}.call(&Driver::page_map, device_pointer(at), page_bytes, std::size_t{0}, pages.front(),
+                         0ULL);
+  return 1;
+}
+
+void DeviceMemory::grant_access(void* at, std::size_t bytes) {
+  Current current{context_};
+  const auto grant = [&](std::size_t devices) {
+    current.call(&Driver::set_access, device_pointer(at), bytes, access_.data(), devices);
+  };
+  const bool with_peers = access_.size() > 1 && !peers_refused_;
+  try {
+    grant(with_peers ? access_.size() : 1);
+  } catch (const Error& error) {
+    // A system allows only so many peers. The device itself can do without them.
+    if (!with_peers || error.code() != ErrorCode::driver) throw;
+    grant(1);
+    if (!peers_refused_.exchange(true)) {
+      warn(text("{}; other GPUs will reach its memory only by copies through the host", error.what()));
+    }
+  }
+}
+
+std::size_t DeviceMemory::unmap_pages(void* at, std::span<const PageHandle> /*pages*/) {
+  context_.release(
+      [&](Current& current) { current.call(&Driver::page_unmap, device_pointer(at), page_bytes); });
+  return 1;
+}
+
+std::size_t DeviceMemory::release_pages(std::span<const PageHandle> pages) {
+  context_.release([&](Current& current) { current.call(&Driver::page_release, pages.front()); });
+  return 1;
+}
+
+void DeviceMemory::free_addresses(void* base, std::size_t bytes) {
+  context_.release(
+      [&](Current& current) { current.call(&Driver::address_free, device_pointer(base), bytes); });
+}
+
+PinnedMemory::PinnedMemory(Context& context)
+    : allocations_{context, MemoryKind::pinned}, total_bytes_{machine_memory().total_bytes} {}
+
+MemoryAbilities PinnedMemory::abilities() const noexcept {
+  return {.host_accessible = true,
+          .cpu_written = true,
+          .alignment = driver_alignment,
+          .largest_allocation = total_bytes_};
+}
+
+MemoryInfo PinnedMemory::info() {
+  return machine_memory();
+}
+
+void* PinnedMemory::allocate(std::size_t bytes, std::size_t alignment) {
+  return bytes <= total_bytes_ ? allocations_.allocate(bytes, alignment) : nullptr;
+}
+
+void PinnedMemory::release(void* base, std::size_t bytes) {
+  unpoison(address_of(base), bytes);
+  allocations_.release(base);
+}
+
+}  // namespace forebay::detail::cuda

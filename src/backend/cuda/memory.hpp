@@ -1,0 +1,86 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "backend/cuda/context.hpp"
+#include "backend/handle_memory.hpp"
+
+namespace forebay::detail::cuda {
+
+/// Whole driver allocations at any alignment, from a driver that promises only 256 bytes.
+class Allocations {
+ public:
+  Allocations(Context& context, MemoryKind kind) : context_{context}, kind_{kind} {}
+
+  [[nodiscard]] void* allocate(std::size_t bytes, std::size_t alignment);
+  void release(void* base);
+
+ private:
+  [[nodiscard]] void* allocate_padded(std::size_t bytes, std::size_t alignment);
+  [[nodiscard]] void* take(std::size_t bytes);
+  void give_back(void* start);
+
+  Context& context_;
+  MemoryKind kind_;
+  std::atomic<bool> large_ones_are_aligned_{true};
+  std::mutex mutex_;
+  std::unordered_map<void*, void*> padded_starts_;
+};
+
+/// What discovery learns of a device's memory without a context.
+struct MemoryFacts {
+  std::size_t total_bytes{};
+  bool virtual_memory{};
+  CUmemAllocationProp page{};
+  /// The other devices that can address it.
+  std::vector<CUdevice> peers;
+};
+
+class DeviceMemory final : public HandleMemory {
+ public:
+  DeviceMemory(Context& context, MemoryFacts facts);
+
+  [[nodiscard]] MemoryAbilities abilities() const noexcept override;
+  [[nodiscard]] MemoryInfo info() override;
+  [[nodiscard]] void* allocate(std::size_t bytes, std::size_t alignment) override;
+  void release(void* base, std::size_t bytes) override;
+  [[nodiscard]] void* reserve(std::size_t bytes) override;
+
+  /// Makes all of this memory, present and future, accessible from `peer`, if the hardware allows.
+  [[nodiscard]] bool open_to(Context& peer) noexcept;
+
+ private:
+  std::size_t create_pages(std::span<PageHandle> pages) override;
+  std::size_t map_pages(void* at, std::span<const PageHandle> pages) override;
+  void grant_access(void* at, std::size_t bytes) override;
+  std::size_t unmap_pages(void* at, std::span<const PageHandle> pages) override;
+  std::size_t release_pages(std::span<const PageHandle> pages) override;
+  void free_addresses(void* base, std::size_t bytes) override;
+
+  Context& context_;
+  MemoryFacts facts_;
+  Allocations allocations_;
+  std::vector<CUmemAccessDesc> access_;  ///< This device first, then `facts_.peers`.
+  std::vector<std::atomic<bool>> enabled_peers_;
+  std::atomic<bool> peers_refused_{};
+};
+
+class PinnedMemory final : public MemorySource {
+ public:
+  explicit PinnedMemory(Context& context);
+
+  [[nodiscard]] MemoryAbilities abilities() const noexcept override;
+  [[nodiscard]] MemoryInfo info() override;
+  [[nodiscard]] void* allocate(std::size_t bytes, std::size_t alignment) override;
+  void release(void* base, std::size_t bytes) override;
+
+ private:
+  Allocations allocations_;
+  std::size_t total_bytes_;
+};
+
+}  // namespace forebay::detail::cuda
