@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cuda.h>
+
+#include <atomic>
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+// A strict stand-in for libcuda.so.1, with two devices. Where the driver's documentation allows several
+// behaviours it takes the least convenient: device memory cannot be dereferenced, every stream's host
+// functions share one thread, a pageable source is read during the call, and stream handles are reused.
+namespace cuda_stand_in {
+
+/// A broken rule aborts the process, unless `Violations` collects it.
+enum class Rule {
+  no_context,
+  wrong_context,
+  wrong_symbol_version,
+  bad_argument,  ///< A dead handle included.
+  partial_unmap,
+  access_not_granted,
+  memory_in_use,
+  call_from_host_function,
+  forbidden_during_capture,
+  call_after_fork,
+  call_after_exit,
+};
+
+/// Change these before the first driver call.
+struct Settings {
+  int driver_version = CUDA_VERSION;
+  CUresult init_result = CUDA_SUCCESS;
+  std::string missing_symbol;
+  std::size_t memory_bytes = std::size_t{16} << 30;
+  /// Off where the environment has CUDA_STAND_IN_SEGMENTS.
+  bool virtual_memory = true;
+  std::size_t granularity = std::size_t{2} << 20;
+  bool peer_access = true;
+  bool wait_value = true;
+  bool host_register = true;
+  /// Off: no allocation is aligned to more than the promised 256 bytes.
+  bool aligns_large_allocations = true;
+};
+
+[[nodiscard]] Settings& settings();
+
+/// While it lives, a call that breaks a rule fails as the driver's might, and is noted here.
+class Violations {
+ public:
+  Violations();
+  Violations(const Violations&) = delete;
+  Violations& operator=(const Violations&) = delete;
+  ~Violations();
+
+  /// Those since the last call.
+  [[nodiscard]] std::vector<Rule> take();
+};
+
+using Calls = std::map<std::string, std::size_t>;
+/// How often each function was called since the last time that this was.
+Calls take_calls();
+
+/// Makes the n-th call of `function` from now on fail, once. An empty name counts the calls of every function
+/// but those that only restore the thread's state. 0 cancels. Returns whether the previous one has happened.
+bool fail_call(const std::string& function, CUresult result, std::size_t n = 1);
+/// As after a kernel's fault: queued work is dropped, and every call on that device returns `result`.
+void kill_device(int device, CUresult result);
+/// Every call from now on returns CUDA_ERROR_DEINITIALIZED.
+void shut_down();
+
+[[nodiscard]] std::size_t device_bytes_used(int device);
+[[nodiscard]] std::size_t pinned_bytes_used();
+[[nodiscard]] int context_references(int device);
+
+/// A kernel that runs until it is released. A special handle needs a current context.
+class Kernel {
+ public:
+  explicit Kernel(CUstream stream);
+  Kernel(const Kernel&) = delete;
+  Kernel& operator=(const Kernel&) = delete;
+  ~Kernel() { release(); }
+
+  void release() { *released_ = true; }
+
+ private:
+  std::shared_ptr<std::atomic<bool>> released_ = std::make_shared<std::atomic<bool>>();
+};
+
+}  // namespace cuda_stand_in

@@ -1,0 +1,258 @@
+#include "driver.hpp"
+
+#include <pthread.h>
+
+#include <chrono>
+#include <condition_variable>
+#include <cstdio>
+#include <cstdlib>
+#include <mutex>
+#include <utility>
+
+#include "streams.hpp"
+
+namespace cuda_stand_in {
+namespace {
+
+struct Failure {
+  std::string function;
+  CUresult result{};
+  std::size_t countdown{};
+};
+
+struct State {
+  std::mutex mutex;
+  std::condition_variable_any changed;
+  std::array<Device, device_count> devices;
+  bool initialised{};
+  bool shut_down{};
+  bool collecting{};
+  std::vector<Rule> violations;
+  Calls calls;
+  Failure failure;
+};
+
+State& state() {
+  static auto* const instance = new State;
+  return *instance;
+}
+
+// No destructors, since a thread may call the driver as it ends.
+thread_local std::array<int, 16> context_stack;
+thread_local std::size_t context_depth;
+thread_local const char* running_call = "queued work";
+thread_local bool in_host_function;
+thread_local bool exiting;
+bool forked;
+
+bool only_restores(std::string_view name) {
+  return name == "cuCtxPopCurrent" || name == "cuThreadExchangeStreamCaptureMode";
+}
+
+void inject_failure(const char* name) {
+  Failure& failure = state().failure;
+  const bool counts = failure.function.empty() ? !only_restores(name) : failure.function == name;
+  if (counts && failure.countdown != 0 && --failure.countdown == 0) refuse(failure.result);
+}
+
+void check_entry(const char* name, Needs needs) {
+  if (in_host_function) {
+    violate(Rule::call_from_host_function, CUDA_ERROR_NOT_PERMITTED, "was called from a host function");
+  }
+  if (needs == Needs::nothing) return;
+  if (exiting) violate(Rule::call_after_exit, CUDA_ERROR_DEINITIALIZED, "was called after the driver's exit");
+  if (state().shut_down) refuse(CUDA_ERROR_DEINITIALIZED);
+  if (!state().initialised) violate(Rule::no_context, CUDA_ERROR_NOT_INITIALIZED, "was called before cuInit");
+  inject_failure(name);
+  if (needs == Needs::init) return;
+  if (const CUresult fault = device_at(current_device()).fault; fault != CUDA_SUCCESS) refuse(fault);
+  if (needs == Needs::safety) check_capture_mode();
+}
+
+int device_of(CUcontext context) {
+  for (int ordinal = 0; ordinal < device_count; ++ordinal) {
+    if (context == context_of(ordinal) && device_at(ordinal).references > 0) return ordinal;
+  }
+  violate(Rule::bad_argument, CUDA_ERROR_INVALID_CONTEXT, "was given a context that is not retained");
+}
+
+void initialise() {
+  if (settings().init_result != CUDA_SUCCESS) refuse(settings().init_result);
+  if (std::exchange(state().initialised, true)) return;
+  pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  std::atexit([] {
+    exiting = true;
+    if (!forked) shut_down();
+  });
+}
+
+}  // namespace
+
+Device& device_at(int ordinal) {
+  require(ordinal >= 0 && ordinal < device_count, "a device that exists");
+  return state().devices.at(static_cast<std::size_t>(ordinal));
+}
+
+CUcontext context_of(int ordinal) {
+  return reinterpret_cast<CUcontext>(&device_at(ordinal));
+}
+
+int current_device() {
+  if (context_depth == 0) violate(Rule::no_context, CUDA_ERROR_INVALID_CONTEXT, "has no current context");
+  return context_stack.at(context_depth - 1);
+}
+
+CUresult enter(const char* name, Needs needs, const std::function<void()>& body) {
+  running_call = name;
+  try {
+    // The lock may belong to a thread that the fork left behind.
+    if (forked) violate(Rule::call_after_fork, CUDA_ERROR_NOT_INITIALIZED, "was called in a forked child");
+    const std::scoped_lock lock{state().mutex};
+    ++state().calls[name];
+    check_entry(name, needs);
+    body();
+    return CUDA_SUCCESS;
+  } catch (const CUresult result) {
+    return result;
+  }
+}
+
+void locked(const std::function<void()>& body) {
+  const std::scoped_lock lock{state().mutex};
+  body();
+}
+
+void run_host_function(const std::function<void()>& function) {
+  state().mutex.unlock();
+  in_host_function = true;
+  function();
+  in_host_function = false;
+  state().mutex.lock();
+}
+
+void wait_until(const std::function<bool()>& ready) {
+  state().changed.wait(state().mutex, ready);
+}
+
+void pause(int microseconds) {
+  state().changed.wait_for(state().mutex, std::chrono::microseconds{microseconds});
+}
+
+void wake() {
+  state().changed.notify_all();
+}
+
+void refuse(CUresult result) {
+  throw result;
+}
+
+void violate(Rule rule, CUresult result, const std::string& what) {
+  if (!state().collecting) {
+    std::fprintf(stderr, "CUDA stand-in: a rule was broken: %s %s\n", running_call, what.c_str());
+    std::abort();
+  }
+  state().violations.push_back(rule);
+  refuse(result);
+}
+
+void require(bool condition, const char* what) {
+  if (!condition) violate(Rule::bad_argument, CUDA_ERROR_INVALID_VALUE, std::string{"needs "} + what);
+}
+
+Settings& settings() {
+  static auto* const instance =
+      new Settings{.missing_symbol = {}, .virtual_memory = std::getenv("CUDA_STAND_IN_SEGMENTS") == nullptr};
+  return *instance;
+}
+
+Violations::Violations() {
+  locked([] { state().collecting = true; });
+}
+
+Violations::~Violations() {
+  locked([] { state().collecting = false; });
+}
+
+std::vector<Rule> Violations::take() {
+  const std::scoped_lock lock{state().mutex};
+  return std::exchange(state().violations, {});
+}
+
+Calls take_calls() {
+  const std::scoped_lock lock{state().mutex};
+  return std::exchange(state().calls, {});
+}
+
+bool fail_call(const std::string& function, CUresult result, std::size_t n) {
+  const std::scoped_lock lock{state().mutex};
+  return std::exchange(state().failure, {function, result, n}).countdown == 0;
+}
+
+void kill_device(int device, CUresult result) {
+  const std::scoped_lock lock{state().mutex};
+  device_at(device).fault = result;
+  wake();
+}
+
+void shut_down() {
+  locked([] { state().shut_down = true; });
+}
+
+std::size_t device_bytes_used(int device) {
+  const std::scoped_lock lock{state().mutex};
+  return device_at(device).used_bytes;
+}
+
+int context_references(int device) {
+  const std::scoped_lock lock{state().mutex};
+  return device_at(device).references;
+}
+
+}  // namespace cuda_stand_in
+
+using namespace cuda_stand_in;
+
+CUresult cuInit(unsigned flags) {
+  return enter("cuInit", Needs::nothing, [&] {
+    require(flags == 0, "flags of 0");
+    initialise();
+  });
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  return enter("cuDevicePrimaryCtxRetain", Needs::init, [&] {
+    if (device_at(device).references == 0) check_capture_mode();
+    ++device_at(device).references;
+    *context = context_of(device);
+  });
+}
+
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  return enter("cuCtxGetCurrent", Needs::init,
+               [&] { *context = context_depth == 0 ? nullptr : context_of(current_device()); });
+}
+
+CUresult cuCtxPushCurrent(CUcontext context) {
+  return enter("cuCtxPushCurrent", Needs::init, [&] {
+    require(context_depth < context_stack.size(), "earlier pushes to have been popped");
+    context_stack.at(context_depth) = device_of(context);
+    ++context_depth;
+  });
+}
+
+CUresult cuCtxPopCurrent(CUcontext* context) {
+  return enter("cuCtxPopCurrent", Needs::init, [&] {
+    *context = context_of(current_device());
+    --context_depth;
+  });
+}
+
+CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
+  return enter("cuCtxEnablePeerAccess", Needs::safety, [&] {
+    require(flags == 0 && device_of(peer) != current_device(), "flags of 0, and another context");
+    require(settings().peer_access, "devices that can be peers");
+    unsigned& peers = device_at(current_device()).enabled_peers;
+    const unsigned bit = 1U << device_of(peer);
+    if ((std::exchange(peers, peers | bit) & bit) != 0) refuse(CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED);
+  });
+}

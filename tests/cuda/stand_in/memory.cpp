@@ -1,0 +1,303 @@
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <map>
+
+#include "driver.hpp"
+
+namespace cuda_stand_in {
+namespace {
+
+constexpr std::size_t large_bytes = std::size_t{2} << 20;
+constexpr std::size_t promised_alignment = 256;
+
+/// Anonymous memory, committed as it is touched.
+class Region {
+ public:
+  Region(std::size_t bytes, int protection)
+      : bytes_{bytes},
+        base_{mmap(nullptr, bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)} {
+    if (base_ == MAP_FAILED) refuse(CUDA_ERROR_OUT_OF_MEMORY);
+  }
+  Region(const Region&) = delete;
+  Region& operator=(const Region&) = delete;
+  ~Region() { munmap(base_, bytes_); }
+
+  [[nodiscard]] std::byte* data() const { return static_cast<std::byte*>(base_); }
+  [[nodiscard]] std::size_t size() const { return bytes_; }
+  [[nodiscard]] CUdeviceptr aligned(std::size_t alignment) const {
+    return (reinterpret_cast<CUdeviceptr>(base_) + alignment - 1) / alignment * alignment;
+  }
+
+ private:
+  std::size_t bytes_;
+  void* base_;
+};
+
+/// A device's memory, which lives apart from the addresses that it is mapped at.
+struct Physical : Region {
+  Physical(std::size_t bytes, int owner) : Region{bytes, PROT_READ | PROT_WRITE}, device{owner} {
+    if (bytes > settings().memory_bytes - device_at(device).used_bytes) refuse(CUDA_ERROR_OUT_OF_MEMORY);
+    device_at(device).used_bytes += bytes;
+  }
+  ~Physical() { device_at(device).used_bytes -= size(); }
+
+  int device;
+};
+
+struct Range {
+  enum class Kind { reservation, mapping, allocation, pinned, registered };
+
+  Kind kind{};
+  std::size_t bytes{};
+  std::unique_ptr<Region> addresses{};
+  std::shared_ptr<Physical> memory{};
+  unsigned granted{};  ///< For a mapping: a bit for each device.
+};
+
+using Kind = Range::Kind;
+using Ranges = std::map<CUdeviceptr, Range>;
+
+struct Memory {
+  Ranges reservations;
+  Ranges usable;
+  std::map<CUmemGenericAllocationHandle, std::shared_ptr<Physical>> handles;
+  CUmemGenericAllocationHandle last_handle{};
+};
+
+Memory& memory() {
+  static auto* const instance = new Memory;
+  return *instance;
+}
+
+Ranges::value_type* holding(Ranges& ranges, CUdeviceptr address) {
+  auto after = ranges.upper_bound(address);
+  if (after == ranges.begin()) return nullptr;
+  --after;
+  return address - after->first < after->second.bytes ? &*after : nullptr;
+}
+
+bool any_usable(Span span) {
+  const auto next = memory().usable.lower_bound(span.start);
+  return holding(memory().usable, span.start) != nullptr ||
+         (next != memory().usable.end() && next->first - span.start < span.bytes);
+}
+
+CUdeviceptr allocate(Kind kind, std::size_t bytes) {
+  require(bytes != 0, "a size");
+  if (bytes > settings().memory_bytes) refuse(CUDA_ERROR_OUT_OF_MEMORY);
+  const bool pinned = kind == Kind::pinned;
+  const bool aligned = bytes >= large_bytes && settings().aligns_large_allocations;
+  Range range{kind, bytes};
+  range.addresses = std::make_unique<Region>(bytes + (aligned ? large_bytes : promised_alignment),
+                                             pinned ? PROT_READ | PROT_WRITE : PROT_NONE);
+  if (!pinned) range.memory = std::make_shared<Physical>(bytes, current_device());
+  const CUdeviceptr start =
+      aligned ? range.addresses->aligned(large_bytes) : range.addresses->aligned(1) + promised_alignment;
+  memory().usable.emplace(start, std::move(range));
+  return start;
+}
+
+void remove(Ranges::iterator range) {
+  if (queued_work_uses({range->first, range->second.bytes})) {
+    violate(Rule::memory_in_use, CUDA_ERROR_INVALID_VALUE, "takes away memory that queued work uses");
+  }
+  memory().usable.erase(range);
+}
+
+void free_whole(Kind kind, CUdeviceptr start) {
+  const auto found = memory().usable.find(start);
+  require(found != memory().usable.end() && found->second.kind == kind, "the start of a live allocation");
+  remove(found);
+}
+
+void require_pages(Span span) {
+  require(settings().virtual_memory, "a device with virtual memory");
+  require(span.bytes != 0 && (span.start | span.bytes) % settings().granularity == 0, "whole pages");
+}
+
+bool may_use(const Range& range, int device) {
+  if (range.kind == Kind::mapping) return (range.granted >> device & 1U) != 0;
+  return !range.memory || range.memory->device == device ||
+         (device_at(device).enabled_peers >> range.memory->device & 1U) != 0;
+}
+
+}  // namespace
+
+Place place_of(CUdeviceptr address) {
+  if (const auto* found = holding(memory().usable, address)) {
+    return found->second.memory ? Place::device : Place::pinned;
+  }
+  return holding(memory().reservations, address) != nullptr ? Place::device : Place::pageable;
+}
+
+void check_access(Span span, int device) {
+  for (CUdeviceptr at = span.start; at < span.start + span.bytes;) {
+    const auto* found = holding(memory().usable, at);
+    // Only mappings join up: two allocations that happen to be neighbours do not.
+    if (found == nullptr || !may_use(found->second, device) ||
+        (at != span.start && found->second.kind != Kind::mapping)) {
+      violate(Rule::access_not_granted, CUDA_ERROR_INVALID_VALUE, "uses memory that its device may not");
+    }
+    at = found->first + found->second.bytes;
+  }
+}
+
+std::pair<std::byte*, std::size_t> backing_of(Span span) {
+  const auto* found = holding(memory().usable, span.start);
+  if (found == nullptr || !found->second.memory)
+    return {reinterpret_cast<std::byte*>(span.start), span.bytes};
+  const std::size_t offset = span.start - found->first;
+  return {found->second.memory->data() + offset, std::min(span.bytes, found->second.bytes - offset)};
+}
+
+std::size_t pinned_bytes_used() {
+  std::size_t bytes = 0;
+  locked([&] {
+    for (const auto& [start, range] : memory().usable) bytes += range.kind == Kind::pinned ? range.bytes : 0;
+  });
+  return bytes;
+}
+
+}  // namespace cuda_stand_in
+
+using namespace cuda_stand_in;
+
+CUresult cuMemGetInfo(std::size_t* free, std::size_t* total) {
+  return enter("cuMemGetInfo", Needs::safety, [&] {
+    *total = settings().memory_bytes;
+    *free = *total - device_at(current_device()).used_bytes;
+  });
+}
+
+CUresult cuMemAlloc(CUdeviceptr* start, std::size_t bytes) {
+  return enter("cuMemAlloc", Needs::safety, [&] { *start = allocate(Kind::allocation, bytes); });
+}
+
+CUresult cuMemFree(CUdeviceptr start) {
+  return enter("cuMemFree", Needs::safety, [&] { free_whole(Kind::allocation, start); });
+}
+
+CUresult cuMemHostAlloc(void** start, std::size_t bytes, unsigned /*flags*/) {
+  return enter("cuMemHostAlloc", Needs::safety,
+               [&] { *start = reinterpret_cast<void*>(allocate(Kind::pinned, bytes)); });
+}
+
+CUresult cuMemFreeHost(void* start) {
+  return enter("cuMemFreeHost", Needs::safety,
+               [&] { free_whole(Kind::pinned, reinterpret_cast<CUdeviceptr>(start)); });
+}
+
+CUresult cuMemHostRegister(void* start, std::size_t bytes, unsigned /*flags*/) {
+  return enter("cuMemHostRegister", Needs::safety, [&] {
+    if (!settings().host_register) refuse(CUDA_ERROR_NOT_SUPPORTED);
+    const auto address = reinterpret_cast<CUdeviceptr>(start);
+    require(bytes != 0 && !any_usable({address, bytes}), "memory that is not pinned yet");
+    memory().usable.emplace(address, Range{Kind::registered, bytes});
+  });
+}
+
+CUresult cuMemHostGetDevicePointer(CUdeviceptr* address, void* host, unsigned flags) {
+  return enter("cuMemHostGetDevicePointer", Needs::context, [&] {
+    *address = reinterpret_cast<CUdeviceptr>(host);
+    require(flags == 0 && place_of(*address) == Place::pinned, "flags of 0, and pinned memory");
+  });
+}
+
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** answers,
+                                CUdeviceptr address) {
+  return enter("cuPointerGetAttributes", Needs::context, [&] {
+    require(count == 1 && *attributes == CU_POINTER_ATTRIBUTE_MEMORY_TYPE, "an attribute that it knows");
+    constexpr std::array<unsigned, 3> types{CU_MEMORYTYPE_DEVICE, CU_MEMORYTYPE_HOST, 0};
+    *static_cast<unsigned*>(*answers) = types.at(static_cast<std::size_t>(place_of(address)));
+  });
+}
+
+CUresult cuMemGetAllocationGranularity(std::size_t* granularity, const CUmemAllocationProp* /*page*/,
+                                       CUmemAllocationGranularity_flags /*which*/) {
+  return enter("cuMemGetAllocationGranularity", Needs::init, [&] { *granularity = settings().granularity; });
+}
+
+CUresult cuMemAddressReserve(CUdeviceptr* start, std::size_t bytes, std::size_t alignment, CUdeviceptr hint,
+                             unsigned long long flags) {
+  return enter("cuMemAddressReserve", Needs::safety, [&] {
+    require_pages({hint, bytes});
+    require(flags == 0 && (alignment & (alignment - 1)) == 0, "flags of 0, and a power of two");
+    alignment = std::max(alignment, settings().granularity);
+    auto addresses = std::make_unique<Region>(bytes + alignment, PROT_NONE);
+    *start = addresses->aligned(alignment);
+    memory().reservations.emplace(*start, Range{Kind::reservation, bytes, std::move(addresses)});
+  });
+}
+
+CUresult cuMemAddressFree(CUdeviceptr start, std::size_t bytes) {
+  return enter("cuMemAddressFree", Needs::safety, [&] {
+    const auto found = memory().reservations.find(start);
+    require(found != memory().reservations.end() && found->second.bytes == bytes, "exactly one reservation");
+    require(!any_usable({start, bytes}), "nothing to be mapped there");
+    memory().reservations.erase(found);
+  });
+}
+
+CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, std::size_t bytes, const CUmemAllocationProp* page,
+                     unsigned long long flags) {
+  return enter("cuMemCreate", Needs::safety, [&] {
+    require_pages({0, bytes});
+    require(flags == 0 && page->type == CU_MEM_ALLOCATION_TYPE_PINNED &&
+                page->location.type == CU_MEM_LOCATION_TYPE_DEVICE &&
+                page->allocFlags.gpuDirectRDMACapable == 0,
+            "flags of 0, and properties that the device has");
+    memory().handles.emplace(memory().last_handle + 1, std::make_shared<Physical>(bytes, page->location.id));
+    *handle = ++memory().last_handle;
+  });
+}
+
+CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
+  return enter("cuMemRelease", Needs::safety,
+               [&] { require(memory().handles.erase(handle) == 1, "a live handle"); });
+}
+
+CUresult cuMemMap(CUdeviceptr start, std::size_t bytes, std::size_t offset,
+                  CUmemGenericAllocationHandle handle, unsigned long long flags) {
+  return enter("cuMemMap", Needs::safety, [&] {
+    require_pages({start, bytes});
+    const auto page = memory().handles.find(handle);
+    require(page != memory().handles.end() && page->second->size() == bytes && offset == 0 && flags == 0,
+            "the whole of a live handle, and flags of 0");
+    const auto* reservation = holding(memory().reservations, start);
+    require(reservation != nullptr && reservation == holding(memory().reservations, start + bytes - 1) &&
+                !any_usable({start, bytes}),
+            "addresses that are reserved and unmapped");
+    memory().usable.emplace(start, Range{Kind::mapping, bytes, nullptr, page->second});
+  });
+}
+
+CUresult cuMemUnmap(CUdeviceptr start, std::size_t bytes) {
+  return enter("cuMemUnmap", Needs::safety, [&] {
+    const auto found = memory().usable.find(start);
+    if (found == memory().usable.end() || found->second.kind != Kind::mapping ||
+        found->second.bytes != bytes) {
+      violate(Rule::partial_unmap, CUDA_ERROR_INVALID_VALUE, "was not given exactly one mapping");
+    }
+    remove(found);
+  });
+}
+
+CUresult cuMemSetAccess(CUdeviceptr start, std::size_t bytes, const CUmemAccessDesc* access,
+                        std::size_t count) {
+  return enter("cuMemSetAccess", Needs::safety, [&] {
+    require_pages({start, bytes});
+    for (CUdeviceptr at = start; at < start + bytes;) {
+      const auto found = memory().usable.find(at);
+      require(found != memory().usable.end() && found->second.kind == Kind::mapping, "whole mappings");
+      for (const CUmemAccessDesc* each = access; each != access + count; ++each) {
+        require(each->location.type == CU_MEM_LOCATION_TYPE_DEVICE &&
+                    (each->location.id == found->second.memory->device || settings().peer_access),
+                "the device itself or a peer");
+        if (each->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE)
+          found->second.granted |= 1U << each->location.id;
+      }
+      at += found->second.bytes;
+    }
+  });
+}

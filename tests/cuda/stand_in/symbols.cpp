@@ -1,0 +1,99 @@
+#include <cudaTypedefs.h>
+
+#include "streams.hpp"
+
+namespace cuda_stand_in {
+namespace {
+
+struct Symbol {
+  std::string_view name;
+  int version;
+  void* function;
+};
+
+// The compiler checks each function against the type that cudaTypedefs.h gives for that version.
+template <class Pointer>
+Symbol symbol(std::string_view name, int version, Pointer function) {
+  return {name, version, reinterpret_cast<void*>(function)};
+}
+
+#define SYMBOL(name, version) symbol<PFN_##name##_v##version>(#name, version, name)
+
+void* find_symbol(const std::string& name, int version) {
+  static const std::array symbols{
+      SYMBOL(cuCtxEnablePeerAccess, 4000),
+      SYMBOL(cuCtxGetCurrent, 4000),
+      SYMBOL(cuCtxPopCurrent, 4000),
+      SYMBOL(cuCtxPushCurrent, 4000),
+      SYMBOL(cuDeviceCanAccessPeer, 4000),
+      SYMBOL(cuDeviceGet, 2000),
+      SYMBOL(cuDeviceGetAttribute, 2000),
+      SYMBOL(cuDeviceGetCount, 2000),
+      SYMBOL(cuDeviceGetName, 2000),
+      SYMBOL(cuDevicePrimaryCtxRetain, 7000),
+      SYMBOL(cuDeviceTotalMem, 3020),
+      SYMBOL(cuEventCreate, 2000),
+      SYMBOL(cuEventDestroy, 4000),
+      SYMBOL(cuEventQuery, 2000),
+      SYMBOL(cuEventRecord, 2000),
+      SYMBOL(cuEventSynchronize, 2000),
+      SYMBOL(cuGetErrorName, 6000),
+      SYMBOL(cuGetErrorString, 6000),
+      SYMBOL(cuGraphRetainUserObject, 11030),
+      SYMBOL(cuInit, 2000),
+      SYMBOL(cuLaunchHostFunc, 10000),
+      SYMBOL(cuMemAddressFree, 10020),
+      SYMBOL(cuMemAddressReserve, 10020),
+      SYMBOL(cuMemAlloc, 3020),
+      SYMBOL(cuMemCreate, 10020),
+      SYMBOL(cuMemFree, 3020),
+      SYMBOL(cuMemFreeHost, 2000),
+      SYMBOL(cuMemGetAllocationGranularity, 10020),
+      SYMBOL(cuMemGetInfo, 3020),
+      SYMBOL(cuMemHostAlloc, 2020),
+      SYMBOL(cuMemHostGetDevicePointer, 3020),
+      SYMBOL(cuMemHostRegister, 6050),
+      SYMBOL(cuMemMap, 10020),
+      SYMBOL(cuMemRelease, 10020),
+      SYMBOL(cuMemSetAccess, 10020),
+      SYMBOL(cuMemUnmap, 10020),
+      SYMBOL(cuMemcpyAsync, 4000),
+      SYMBOL(cuMemsetD8Async, 3020),
+      SYMBOL(cuPointerGetAttributes, 7000),
+      SYMBOL(cuStreamAddCallback, 5000),
+      SYMBOL(cuStreamCreate, 2000),
+      SYMBOL(cuStreamDestroy, 4000),
+      symbol<PFN_cuStreamGetCaptureInfo_v11030>("cuStreamGetCaptureInfo", 11030, get_capture_info),
+      SYMBOL(cuStreamGetCtx, 9020),
+      SYMBOL(cuStreamGetId, 12000),
+      SYMBOL(cuStreamQuery, 2000),
+      SYMBOL(cuStreamSynchronize, 2000),
+      SYMBOL(cuStreamWaitEvent, 3020),
+      SYMBOL(cuStreamWaitValue32, 11070),
+      SYMBOL(cuThreadExchangeStreamCaptureMode, 10010),
+      SYMBOL(cuUserObjectCreate, 11030),
+      SYMBOL(cuUserObjectRelease, 11030),
+  };
+  for (const Symbol& each : symbols) {
+    if (each.name != name) continue;
+    if (each.version == version) return each.function;
+    violate(
+        Rule::wrong_symbol_version, CUDA_ERROR_INVALID_VALUE,
+        "was asked for " + name + " at " + std::to_string(version) + ", not " + std::to_string(each.version));
+  }
+  return nullptr;
+}
+
+}  // namespace
+}  // namespace cuda_stand_in
+
+using namespace cuda_stand_in;
+
+CUresult cuGetProcAddress(const char* name, void** function, int version, cuuint64_t flags,
+                          CUdriverProcAddressQueryResult* /*status*/) {
+  return enter("cuGetProcAddress", Needs::nothing, [&] {
+    require(flags == CU_GET_PROC_ADDRESS_LEGACY_STREAM, "to be told which default stream is meant");
+    if (version > settings().driver_version) refuse(CUDA_ERROR_INVALID_VALUE);
+    *function = name == settings().missing_symbol ? nullptr : find_symbol(name, version);
+  });
+}
