@@ -1,0 +1,47 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <thread>
+#include <utility>
+
+#include "base/fail.hpp"
+#include "base/thread_state.hpp"
+
+namespace forebay::detail {
+
+/// The count behind a public handle. It starts at 1.
+class ReferenceCount {
+ public:
+  void retain() noexcept { count_.fetch_add(1, std::memory_order_relaxed); }
+  /// Fails once the last reference has gone.
+  [[nodiscard]] bool try_retain() noexcept {
+    std::size_t seen = count_.load(std::memory_order_relaxed);
+    while (seen != 0 && !count_.compare_exchange_weak(seen, seen + 1, std::memory_order_relaxed)) {
+    }
+    return seen != 0;
+  }
+  /// True for the last reference.
+  [[nodiscard]] bool release() noexcept { return count_.fetch_sub(1, std::memory_order_acq_rel) == 1; }
+
+ private:
+  std::atomic<std::size_t> count_{1};
+};
+
+/// If no thread can be started, the clean-up is left undone: a leak is the only safe outcome.
+template <class Action>
+void clean_up_in_background(Action action) noexcept {
+  succeeds([&] { std::thread{std::move(action)}.detach(); });
+}
+
+/// Runs clean-up that calls a driver: now, unless this thread is in a stream callback.
+template <class Action>
+void clean_up_outside_callbacks(Action action) noexcept {
+  if (in_stream_callback()) {
+    clean_up_in_background(std::move(action));
+  } else {
+    action();
+  }
+}
+
+}  // namespace forebay::detail

@@ -1,0 +1,21 @@
+#pragma once
+
+namespace forebay::detail {
+
+/// A value with one writer at a time, which other threads may glance at. Unlike `std::atomic` it is trivial,
+/// so it can share a union, and `+=` is a plain load and store.
+template <class T>
+struct Relaxed {
+  T value;
+
+  // NOLINTNEXTLINE(google-explicit-constructor): it stands in for a T
+  operator T() const noexcept { return __atomic_load_n(&value, __ATOMIC_RELAXED); }
+  Relaxed& operator=(T replacement) noexcept {
+    __atomic_store_n(&value, replacement, __ATOMIC_RELAXED);
+    return *this;
+  }
+  void operator+=(T amount) noexcept { *this = *this + amount; }
+  void operator-=(T amount) noexcept { *this = *this - amount; }
+};
+
+}  // namespace forebay::detail

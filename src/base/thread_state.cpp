@@ -1,0 +1,106 @@
+#include "base/thread_state.hpp"
+
+#include <linux/membarrier.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <thread>
+
+#include "base/fail.hpp"
+#include "base/fork.hpp"
+#include "base/immortal.hpp"
+#include "base/options.hpp"
+#include "base/sanitizers.hpp"
+#include "base/spin_lock.hpp"
+
+namespace forebay::detail {
+
+[[gnu::tls_model("initial-exec")]] __thread ThreadState* current_thread;
+
+namespace {
+
+bool membarrier(int command) noexcept {
+  return syscall(SYS_membarrier, command, 0, 0) == 0;
+}
+
+bool enable_membarrier() noexcept {
+  bool wanted = true;
+  succeeds([&] { wanted = process_options().system_membarrier; });
+  // ThreadSanitizer cannot see the order that the system call gives.
+  return wanted && !under_thread_sanitizer() && membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
+}
+
+void retire_thread(void* record) {
+  auto& state = *static_cast<ThreadState*>(record);
+  state.cache_key = 0;
+  state.caches.reset();
+  state.label = 0;
+  state.last_error.clear();
+  current_thread = nullptr;
+  state.taken.store(false, std::memory_order_release);
+}
+
+class Threads final : ForkParticipant {
+ public:
+  Threads() {
+    // A key's destructor runs after those of thread_local objects, which may still free blocks.
+    pthread_key_create(&exit_key_, retire_thread);
+    join_forks(ForkStage::threads);
+  }
+
+  ThreadState& enrol() {
+    ThreadState& state = vacant_record();
+    pthread_setspecific(exit_key_, &state);
+    return state;
+  }
+
+  void wait_for_readers() noexcept {
+    if (has_membarrier_ && !membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED)) {
+      // A sandbox entered since the probe forbids the call. No processor holds a store back this long.
+      std::this_thread::sleep_for(std::chrono::milliseconds{10});
+    }
+    for (ThreadState* each = first_.load(); each != nullptr; each = each->next) {
+      // Adding 0 is this side of the fallback fence.
+      for (BackOff back_off; each->reading.fetch_add(0) != 0;) back_off.pause();
+    }
+  }
+
+ private:
+  ThreadState& vacant_record() {
+    for (ThreadState* each = first_.load(); each != nullptr; each = each->next) {
+      if (!each->taken.load(std::memory_order_relaxed) && !each->taken.exchange(true)) return *each;
+    }
+    auto* fresh = new ThreadState{};
+    fresh->fences_itself = !has_membarrier_;
+    fresh->taken = true;
+    fresh->next = first_.load();
+    while (!first_.compare_exchange_weak(fresh->next, fresh)) {
+    }
+    return *fresh;
+  }
+
+  void before_fork() noexcept override {}
+  void after_fork(bool in_child) noexcept override {
+    if (!in_child) return;
+    for (ThreadState* each = first_.load(); each != nullptr; each = each->next) each->reading = 0;
+  }
+
+  const bool has_membarrier_ = enable_membarrier();
+  pthread_key_t exit_key_{};
+  std::atomic<ThreadState*> first_{};
+};
+
+}  // namespace
+
+ThreadState& enrol_thread() noexcept {
+  current_thread = &immortal<Threads>().enrol();
+  return *current_thread;
+}
+
+void wait_for_readers() noexcept {
+  immortal<Threads>().wait_for_readers();
+}
+
+}  // namespace forebay::detail

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "base/bytes.hpp"
+#include "base/labels.hpp"
+
+namespace forebay::detail {
+
+/// What a higher layer keeps for one thread. It is destroyed on that thread, as the thread exits.
+class ThreadAttachment {
+ public:
+  virtual ~ThreadAttachment() = default;
+};
+
+/// All that Forebay keeps for a thread. Records are reused, never freed, so any thread may walk them.
+struct alignas(cache_line_bytes) ThreadState {
+  /// Inside a `ReadSection`.
+  std::atomic<std::uint8_t> reading{};
+  /// Without `membarrier`, readers pay for the fence.
+  bool fences_itself{};
+  bool in_handler{};
+  std::uint16_t callback_depth{};
+  LabelId label{};
+  /// The pool cache that this thread used last. No pool has the key 0.
+  std::uint64_t cache_key{};
+  void* cache{};
+  std::unique_ptr<ThreadAttachment> caches;
+  std::string last_error;
+
+  std::atomic<bool> taken{};
+  ThreadState* next{};
+};
+
+// The library's only thread-local variable: initial-exec space is scarce in a library that is loaded late.
+[[gnu::tls_model("initial-exec")]] extern __thread ThreadState* current_thread;
+
+[[nodiscard]] ThreadState& enrol_thread() noexcept;
+
+[[nodiscard]] inline ThreadState& this_thread() noexcept {
+  ThreadState* const state = current_thread;
+  return state != nullptr ? *state : enrol_thread();
+}
+
+[[nodiscard]] inline bool in_stream_callback() noexcept {
+  return current_thread != nullptr && current_thread->callback_depth != 0;
+}
+
+/// While one is open, what its thread can reach is not freed or taken away. Opening one costs a plain store,
+/// since `wait_for_readers` pays for the fence. Sections are short, do not nest, and take no pool's lock.
+class ReadSection {
+ public:
+  explicit ReadSection(ThreadState& thread) noexcept : thread_{thread} {
+    if (thread.fences_itself) [[unlikely]] {
+      thread.reading.exchange(1);
+    } else {
+      thread.reading.store(1, std::memory_order_relaxed);
+      std::atomic_signal_fence(std::memory_order_seq_cst);
+    }
+  }
+  ReadSection(const ReadSection&) = delete;
+  ReadSection& operator=(const ReadSection&) = delete;
+  ~ReadSection() { thread_.reading.store(0, std::memory_order_release); }
+
+ private:
+  ThreadState& thread_;
+};
+
+/// Returns once every section that may have missed this thread's earlier stores has closed.
+void wait_for_readers() noexcept;
+
+}  // namespace forebay::detail

@@ -1,0 +1,88 @@
+#include <forebay/block.hpp>
+#include <forebay/copy.hpp>
+
+#include "c_api/guard.hpp"
+#include "device/lookup.hpp"
+#include "pool/shortcuts.hpp"
+
+using forebay::Stream;
+using namespace forebay::detail;
+
+namespace {
+
+FoundBlock block_holding(const void* pointer) {
+  const FoundBlock block = look_up(address_of(pointer)).block;
+  if (block.base == 0) fail_not_in_block(address_of(pointer), "find");
+  return block;
+}
+
+}  // namespace
+
+forebay_status forebay_allocate(forebay_pool* pool, size_t bytes, forebay_stream* stream, void** out) {
+  return produce(out, [&] {
+    PoolState& state = state_of(required(pool, "pool"));
+    return allocate_on(state, bytes, state.stream_or_default(stream));
+  });
+}
+
+forebay_status forebay_allocate_aligned(forebay_pool* pool, size_t bytes, size_t alignment,
+                                        forebay_stream* stream, void** out) {
+  return produce(out, [&] {
+    PoolState& state = state_of(required(pool, "pool"));
+    return allocate_aligned_on(state, bytes, alignment, state.stream_or_default(stream));
+  });
+}
+
+forebay_status forebay_free(forebay_pool* pool, void* ptr, forebay_stream* stream) {
+  return guarded([&] {
+    PoolState& state = state_of(required(pool, "pool"));
+    free_on(state, ptr, state.stream_or_default(stream));
+  });
+}
+
+forebay_status forebay_record_use(const void* ptr, forebay_stream* stream) {
+  return guarded([&] {
+    if (stream != nullptr) {
+      forebay::record_use(ptr, Stream{stream});
+    } else if (ptr != nullptr) {
+      DeviceState* const device = look_up(address_of(ptr)).device;
+      if (device == nullptr) fail_not_in_block(address_of(ptr), "record a use of");
+      forebay::record_use(ptr, forebay::Device{*device}.default_stream());
+    }
+  });
+}
+
+forebay_status forebay_lock(const void* ptr) {
+  return guarded([&] { forebay::lock(ptr); });
+}
+
+forebay_status forebay_unlock(const void* ptr) {
+  return guarded([&] { forebay::unlock(ptr); });
+}
+
+forebay_status forebay_find(const void* ptr, void** base, size_t* bytes) {
+  const FoundBlock block = look_up(address_of(ptr)).block;
+  if (base != nullptr) *base = pointer_to(block.base);
+  if (bytes != nullptr) *bytes = block.bytes;
+  return block.base != 0 ? FOREBAY_OK : guarded([&] { fail_not_in_block(address_of(ptr), "find"); });
+}
+
+forebay_status forebay_find_label(const void* ptr, const char** out) {
+  return produce(out, [&] { return label_text(block_holding(ptr).label).data(); });
+}
+
+forebay_status forebay_set_label(const char* label) {
+  return guarded([&] { this_thread().label = intern_label(label != nullptr ? label : ""); });
+}
+
+forebay_status forebay_copy(void* to, const void* from, size_t bytes, forebay_stream* stream) {
+  return guarded([&] {
+    stream != nullptr ? forebay::copy(to, from, bytes, Stream{stream}) : forebay::copy(to, from, bytes);
+  });
+}
+
+forebay_status forebay_fill(void* to, uint8_t value, size_t bytes, forebay_stream* stream) {
+  return guarded([&] {
+    stream != nullptr ? forebay::fill(to, value, bytes, Stream{stream}) : forebay::fill(to, value, bytes);
+  });
+}

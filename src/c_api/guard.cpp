@@ -1,0 +1,45 @@
+#include "c_api/guard.hpp"
+
+#include <new>
+
+#include "base/fail.hpp"
+#include "base/thread_state.hpp"
+
+namespace forebay::detail {
+namespace {
+
+forebay_status failed(forebay_status status, const char* message) noexcept {
+  std::string& last_error = this_thread().last_error;
+  if (!succeeds([&] { last_error = message; })) last_error.clear();
+  return status;
+}
+
+}  // namespace
+
+forebay_status status_of_current_exception() noexcept {
+  try {
+    throw;
+  } catch (const Error& error) {
+    return failed(static_cast<forebay_status>(error.code()), error.what());
+  } catch (const std::bad_alloc&) {
+    return failed(FOREBAY_ERROR_OUT_OF_MEMORY, "the host is out of memory for Forebay's own records");
+  } catch (const std::exception& error) {
+    return failed(FOREBAY_ERROR_INTERNAL, error.what());
+  } catch (...) {
+    return failed(FOREBAY_ERROR_CALLBACK, "a function that was passed to Forebay threw");
+  }
+}
+
+void fail_null_argument(std::string_view name) {
+  fail(ErrorCode::invalid_argument, "the argument \"{}\" is null, and this call needs it", name);
+}
+
+}  // namespace forebay::detail
+
+const char* forebay_last_error() {
+  return forebay::detail::this_thread().last_error.c_str();
+}
+
+const char* forebay_version() {
+  return FOREBAY_VERSION;
+}

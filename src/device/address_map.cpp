@@ -1,0 +1,129 @@
+#include "device/address_map.hpp"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <map>
+#include <mutex>
+
+#include "backend/backend.hpp"
+#include "base/fork.hpp"
+#include "base/immortal.hpp"
+#include "base/spin_lock.hpp"
+
+namespace forebay::detail {
+namespace {
+
+constexpr Address table_end = Address{1} << 48;
+
+using Leaf = std::array<std::atomic<AddressOwner*>, gib / page_bytes>;
+
+/// One gibibyte: all one owner's, or split into pages. A leaf is kept for good, so readers need no lock.
+struct Branch {
+  std::atomic<AddressOwner*> owner;
+  std::atomic<Leaf*> leaf;
+};
+
+// Zeroes in the library's data, of which only the pages that are written cost memory.
+std::array<Branch, table_end / gib> branches;
+std::atomic<std::size_t> ragged_count;
+
+/// The whole pages of a range.
+struct Interior {
+  Address begin;
+  Address end;
+
+  Interior(Address base, std::size_t bytes) noexcept
+      : begin{align_up(base, page_bytes)}, end{std::min(align_down(base + bytes, page_bytes), table_end)} {}
+
+  /// Calls `whole` for each gibibyte that it covers, and `part` for each of its other pages.
+  template <class Whole, class Part>
+  void visit(const Whole& whole, const Part& part) const {
+    for (Address at = begin; at < end;) {
+      Branch& branch = branches[at / gib];
+      if (at % gib == 0 && end - at >= gib) {
+        whole(branch);
+        at += gib;
+      } else {
+        part(branch, at % gib / page_bytes);
+        at += page_bytes;
+      }
+    }
+  }
+
+  void assign(AddressOwner* owner) const noexcept {
+    visit([&](Branch& branch) { branch.owner.store(owner, std::memory_order_release); },
+          [&](Branch& branch, std::size_t page) {
+            (*branch.leaf.load())[page].store(owner, std::memory_order_release);
+          });
+  }
+};
+
+class AddressMap final : ForkParticipant {
+ public:
+  AddressMap() { join_forks(ForkStage::addresses); }
+
+  void claim(Address base, std::size_t bytes, AddressOwner& owner) {
+    const Interior interior{base, bytes};
+    const std::lock_guard guard{lock_};
+    interior.visit([](Branch&) {},
+                   [](Branch& branch, std::size_t /*page*/) {
+                     if (branch.leaf.load() == nullptr) branch.leaf = new Leaf{};
+                   });
+    if (interior.begin != base || interior.end != base + bytes) {
+      ragged_[base + bytes] = {base, &owner};
+      ragged_count = ragged_.size();
+    }
+    interior.assign(&owner);
+  }
+
+  void disclaim(Address base, std::size_t bytes) noexcept {
+    const std::lock_guard guard{lock_};
+    Interior{base, bytes}.assign(nullptr);
+    ragged_.erase(base + bytes);
+    ragged_count = ragged_.size();
+  }
+
+  AddressOwner* find_ragged(Address address) noexcept {
+    const std::lock_guard guard{lock_};
+    const auto next = ragged_.upper_bound(address);
+    return next != ragged_.end() && next->second.base <= address ? next->second.owner : nullptr;
+  }
+
+ private:
+  struct Claim {
+    Address base{};
+    AddressOwner* owner{};
+  };
+
+  void before_fork() noexcept override { lock_.lock(); }
+  void after_fork(bool /*in_child*/) noexcept override { lock_.unlock(); }
+
+  SpinLock lock_;
+  std::map<Address, Claim> ragged_;  // By their end: the ranges that are not made of whole pages.
+};
+
+}  // namespace
+
+void claim_addresses(Address base, std::size_t bytes, AddressOwner& owner) {
+  immortal<AddressMap>().claim(base, bytes, owner);
+}
+
+void disclaim_addresses(Address base, std::size_t bytes) noexcept {
+  immortal<AddressMap>().disclaim(base, bytes);
+}
+
+AddressOwner* owner_of(Address address) noexcept {
+  if (address < table_end) {
+    const Branch& branch = branches[address / gib];
+    if (AddressOwner* owner = branch.owner.load(std::memory_order_acquire)) return owner;
+    if (const Leaf* leaf = branch.leaf.load(std::memory_order_acquire)) {
+      if (AddressOwner* owner = (*leaf)[address % gib / page_bytes].load(std::memory_order_acquire)) {
+        return owner;
+      }
+    }
+  }
+  return ragged_count.load() == 0 ? nullptr : immortal<AddressMap>().find_ragged(address);
+}
+
+}  // namespace forebay::detail

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <forebay/device.hpp>
+
+#include <cstddef>
+#include <memory>
+
+#include "base/bytes.hpp"
+#include "base/labels.hpp"
+
+namespace forebay::detail {
+
+class DeviceState;
+class StreamState;
+
+/// Takes the requests about a block that outlast a `ReadSection`. Each throws `Error` if no live block holds
+/// the address.
+class BlockKeeper {
+ public:
+  virtual void record_use(Address address, StreamState& stream) = 0;
+  virtual void set_locked(Address address, bool locked) = 0;
+
+ protected:
+  ~BlockKeeper() = default;
+};
+
+struct FoundBlock {
+  Address base{};  ///< 0 for none.
+  std::size_t bytes{};
+  LabelId label{};
+  bool locked{};
+};
+
+/// Whoever holds a range of addresses. What `owner_of` returns is valid only inside a `ReadSection`.
+class AddressOwner {
+ public:
+  /// The live block whose requested bytes include `address`.
+  [[nodiscard]] virtual FoundBlock find(Address address) const noexcept = 0;
+  /// Null once it has gone.
+  [[nodiscard]] virtual std::shared_ptr<BlockKeeper> keeper() const noexcept = 0;
+
+  DeviceState& device;
+  const MemoryKind memory;
+  /// Tells one keeper's ranges from another's.
+  const void* const identity;
+
+ protected:
+  AddressOwner(DeviceState& on, MemoryKind kind, const void* keeper_identity) noexcept
+      : device{on}, memory{kind}, identity{keeper_identity} {}
+  ~AddressOwner() = default;
+};
+
+/// Ranges never overlap.
+void claim_addresses(Address base, std::size_t bytes, AddressOwner& owner);
+/// Undoes one claim. The owner must last until `wait_for_readers` has returned.
+void disclaim_addresses(Address base, std::size_t bytes) noexcept;
+/// Takes no lock for an address in a 2 MiB page that one owner holds whole.
+[[nodiscard]] AddressOwner* owner_of(Address address) noexcept;
+
+}  // namespace forebay::detail

@@ -1,0 +1,47 @@
+#include <forebay/device.hpp>
+
+#include "device/device_state.hpp"
+#include "device/stream_state.hpp"
+
+namespace forebay {
+
+const std::string& Device::name() const noexcept {
+  return state_->name();
+}
+
+const std::string& Device::description() const noexcept {
+  return state_->description();
+}
+
+Abilities Device::abilities() const noexcept {
+  const detail::MemoryAbilities memory = state_->backend().memory(MemoryKind::device).abilities();
+  const detail::StreamAbilities streams = state_->backend().stream_abilities();
+  return {.virtual_memory = memory.virtual_memory,
+          .host_accessible = memory.host_accessible,
+          .launch = streams.launch,
+          .graphs = streams.graphs,
+          .alignment = memory.alignment,
+          .largest_allocation = memory.largest_allocation};
+}
+
+MemoryInfo Device::memory_info() const {
+  state_->require_driver("ask how much memory is free");
+  return state_->backend().memory(MemoryKind::device).info();
+}
+
+Stream Device::default_stream() const {
+  return Stream{&state_->default_stream()};
+}
+
+void Device::synchronize() const {
+  state_->require_driver("synchronise");
+  // First the streams that are gone, whose work still runs: a callback's error would cut the wait short.
+  detail::CallCounter calls;
+  for (const detail::Mark& mark : state_->unfinished_work()) mark.timeline->wait(mark.sequence, calls);
+  for (const Stream& stream : state_->streams()) {
+    if (!detail::state_of(stream).in_capture_scope()) stream.synchronize();
+  }
+  detail::report_synchronization();
+}
+
+}  // namespace forebay

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <forebay/stream.hpp>
+
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "backend/backend.hpp"
+#include "base/fork.hpp"
+#include "base/spin_lock.hpp"
+#include "device/timeline.hpp"
+
+namespace forebay::detail {
+
+class StreamState;
+
+/// One device, with its streams and their timelines. It is never destroyed. Every member is thread-safe.
+class DeviceState final : ForkParticipant {
+ public:
+  DeviceState(std::string name, Backend& backend);
+
+  [[nodiscard]] const std::string& name() const noexcept { return name_; }
+  [[nodiscard]] const std::string& description() const noexcept { return description_; }
+  [[nodiscard]] Backend& backend() const noexcept { return backend_; }
+
+  /// Whether this is a forked child, and the device was left behind in the parent.
+  [[nodiscard]] bool lost_in_fork() const noexcept;
+  /// Throws `Error` for such a device. `action` completes "cannot ...".
+  void require_present(std::string_view action) const;
+  /// The same, and inside a stream callback.
+  void require_driver(std::string_view action) const;
+
+  [[nodiscard]] StreamState& default_stream();
+  /// Null if nobody has asked for it yet.
+  [[nodiscard]] StreamState* default_stream_if_used() const noexcept { return default_stream_.load(); }
+  void add_stream(StreamState& stream);
+  void remove_stream(StreamState& stream) noexcept;
+  /// The owned and the wrapped ones.
+  [[nodiscard]] std::vector<Stream> streams();
+
+  [[nodiscard]] Timeline& acquire_timeline();
+  /// It serves another stream once its work is complete.
+  void release_timeline(Timeline& timeline) noexcept;
+  /// The timeline that all borrowers of one stream share.
+  [[nodiscard]] Timeline& borrow_timeline(std::uint64_t stream_id);
+  void return_timeline(std::uint64_t stream_id) noexcept;
+  /// The end of all work that may be unfinished, on streams that are gone too.
+  [[nodiscard]] std::vector<Mark> unfinished_work();
+
+  /// While a capture is declared, nothing is freed through the driver.
+  [[nodiscard]] bool capturing() const noexcept { return captures_.load() != 0; }
+  void begin_capture() noexcept { ++captures_; }
+  void end_capture() noexcept { --captures_; }
+
+ private:
+  struct Borrowed {
+    Timeline* timeline{};
+    std::size_t borrowers{};
+  };
+
+  Timeline* take_released_timeline();
+  void forget_idle_borrowed_streams();
+  void before_fork() noexcept override;
+  void after_fork(bool in_child) noexcept override;
+
+  const std::string name_;
+  Backend& backend_;
+  const std::string description_;
+  const std::uint32_t fork_depth_ = fork_depth();
+  std::atomic<StreamState*> default_stream_{};
+  std::atomic<std::uint32_t> captures_{};
+
+  SpinLock lock_;  // Never held across a driver call.
+  std::unordered_set<StreamState*> streams_;
+  std::deque<Timeline> timelines_;
+  std::deque<Timeline*> released_;
+  std::unordered_map<std::uint64_t, Borrowed> borrowed_;
+  std::size_t next_borrowed_sweep_{};
+};
+
+}  // namespace forebay::detail

@@ -1,0 +1,45 @@
+#include <forebay/event.hpp>
+
+#include "device/event_state.hpp"
+#include "device/stream_state.hpp"
+
+namespace forebay {
+namespace detail {
+namespace {
+
+void complete_frees_before(const forebay_event& event) noexcept {
+  if (event.mark.timeline != nullptr) event.mark.timeline->complete(event.mark.sequence);
+}
+
+}  // namespace
+
+void retain(forebay_event* event) noexcept {
+  event->references.retain();
+}
+
+void release(forebay_event* event) noexcept {
+  if (!event->references.release() || event->device.lost_in_fork()) return;
+  clean_up_outside_callbacks([event] { delete event; });
+}
+
+}  // namespace detail
+
+bool Event::done() const {
+  c_handle()->device.require_driver("query an event");
+  if (!c_handle()->event->done()) return false;
+  detail::complete_frees_before(*c_handle());
+  return true;
+}
+
+void Event::synchronize() const {
+  c_handle()->device.require_driver("wait for an event");
+  c_handle()->event->synchronize();
+  detail::complete_frees_before(*c_handle());
+  detail::report_synchronization();
+}
+
+void* Event::native_handle() const noexcept {
+  return c_handle()->event->native_handle();
+}
+
+}  // namespace forebay

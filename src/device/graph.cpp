@@ -1,0 +1,145 @@
+#include <forebay/graph.hpp>
+
+#include <mutex>
+#include <unordered_map>
+
+#include "base/fail.hpp"
+#include "base/immortal.hpp"
+#include "device/graph_state.hpp"
+
+using forebay::detail::DeviceState;
+using forebay::detail::Position;
+using forebay::detail::Timeline;
+
+namespace forebay::detail {
+namespace {
+
+// A forked child never comes here: no device that has graphs survives a fork.
+class ReportedCaptures {
+ public:
+  GraphMemory memory_of(std::uint64_t capture_id) {
+    const std::lock_guard guard{lock_};
+    return memories_[capture_id];
+  }
+
+  /// The caller holds a reference.
+  void forget(const forebay_graph_memory* memory) noexcept {
+    const std::lock_guard guard{lock_};
+    std::erase_if(memories_, [&](const auto& entry) { return entry.second.c_handle() == memory; });
+  }
+
+ private:
+  SpinLock lock_;
+  std::unordered_map<std::uint64_t, GraphMemory> memories_;
+};
+
+}  // namespace
+
+GraphMemory graph_of_capture(std::uint64_t capture_id) {
+  return immortal<ReportedCaptures>().memory_of(capture_id);
+}
+
+void retain(forebay_graph_memory* memory) noexcept {
+  memory->references.retain();
+}
+
+void release(forebay_graph_memory* memory) noexcept {
+  if (!memory->references.release()) return;
+  memory->try_release();
+  delete memory;
+}
+
+}  // namespace forebay::detail
+
+Position forebay_graph_memory::open_scope(DeviceState& device) {
+  return add_branch(device, 0, 1);
+}
+
+void forebay_graph_memory::close_scope() noexcept {
+  const std::lock_guard guard{lock_};
+  --open_scopes_;
+}
+
+Position forebay_graph_memory::position_of(DeviceState& device, std::uint64_t stream_id) {
+  if (stream_id != 0) {
+    const std::lock_guard guard{lock_};
+    for (const Branch& each : branches_) {
+      if (each.device == &device && each.stream_id == stream_id) return each.position;
+    }
+  }
+  return add_branch(device, stream_id, 0);
+}
+
+Position forebay_graph_memory::add_branch(DeviceState& device, std::uint64_t stream_id, std::size_t scopes) {
+  const Branch branch{&device, stream_id, {&device.acquire_timeline(), &device.acquire_timeline()}};
+  branch.position.timeline->hold_for_graph();
+  branch.position.graph_inputs->hold_for_graph();
+  {
+    const std::lock_guard guard{lock_};
+    if (!released_) {
+      branches_.push_back(branch);
+      open_scopes_ += scopes;
+      return branch.position;
+    }
+  }
+  finish(branch);
+  forebay::detail::fail(forebay::ErrorCode::invalid_state,
+                        "cannot capture into graph memory that was released; make a new GraphMemory");
+}
+
+bool forebay_graph_memory::try_release() noexcept {
+  std::vector<Branch> ended;
+  {
+    const std::lock_guard guard{lock_};
+    if (open_scopes_ != 0) return false;
+    released_ = true;
+    ended.swap(branches_);
+  }
+  for (const Branch& each : ended) finish(each);
+  return true;
+}
+
+void forebay_graph_memory::finish(const Branch& branch) noexcept {
+  for (Timeline* timeline : {branch.position.timeline, branch.position.graph_inputs}) {
+    timeline->complete(timeline->open());
+    branch.device->release_timeline(*timeline);
+  }
+}
+
+namespace forebay {
+
+GraphMemory::GraphMemory() : Handle{detail::Counted{new forebay_graph_memory}} {}
+
+GraphMemory GraphMemory::of(const Stream& capturing) {
+  const detail::StreamState& stream = detail::state_of(capturing);
+  stream.device().require_driver("ask about a capture");
+  if (!stream.borrowed()) {
+    detail::fail(ErrorCode::invalid_argument,
+                 "GraphMemory::of takes a borrowed stream; on an owned or wrapped one, declare the capture "
+                 "with a CaptureScope");
+  }
+  const detail::CaptureStatus status = stream.device().backend().capture_status(stream.native());
+  if (status.state != detail::CaptureStatus::State::capturing) {
+    detail::fail(ErrorCode::invalid_state,
+                 "the stream is not capturing; ask for a graph's memory before its capture ends");
+  }
+  return detail::graph_of_capture(status.id);
+}
+
+void GraphMemory::release() const {
+  if (!c_handle()->try_release()) {
+    detail::fail(ErrorCode::invalid_state,
+                 "cannot release a graph's memory during its capture; close its CaptureScope first");
+  }
+  detail::immortal<detail::ReportedCaptures>().forget(c_handle());
+}
+
+CaptureScope::CaptureScope(const Stream& stream, const GraphMemory& memory) : stream_{stream} {
+  detail::state_of(stream).begin_capture(memory);
+}
+
+CaptureScope::~CaptureScope() {
+  detail::succeeds([&] { detail::state_of(stream_).end_capture(); });
+}
+
+}  // namespace forebay

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <forebay/graph.hpp>
+
+#include <cstdint>
+#include <vector>
+
+#include "base/counted.hpp"
+#include "base/spin_lock.hpp"
+#include "device/stream_state.hpp"
+
+/// A graph's memory is whatever the pools hold behind its timelines, which complete at the release. Each
+/// stream of the capture has its own, so that it can reuse what it freed itself and nothing else.
+struct forebay_graph_memory {
+ public:
+  forebay::detail::ReferenceCount references;
+
+  [[nodiscard]] forebay::detail::Position open_scope(forebay::detail::DeviceState& device);
+  void close_scope() noexcept;
+  /// For a borrowed stream in this graph's capture.
+  [[nodiscard]] forebay::detail::Position position_of(forebay::detail::DeviceState& device,
+                                                      std::uint64_t stream_id);
+  /// False, with nothing done, while a scope is open.
+  bool try_release() noexcept;
+
+ private:
+  struct Branch {
+    forebay::detail::DeviceState* device{};
+    std::uint64_t stream_id{};
+    forebay::detail::Position position;
+  };
+
+  forebay::detail::Position add_branch(forebay::detail::DeviceState& device, std::uint64_t stream_id,
+                                       std::size_t scopes);
+  static void finish(const Branch& branch) noexcept;
+
+  forebay::detail::SpinLock lock_;
+  std::vector<Branch> branches_;
+  std::size_t open_scopes_{};
+  bool released_{};
+};
+
+namespace forebay::detail {
+
+/// The memory of a capture that the driver reported, kept until it is released.
+[[nodiscard]] GraphMemory graph_of_capture(std::uint64_t capture_id);
+
+}  // namespace forebay::detail

@@ -1,0 +1,43 @@
+#include "device/operand.hpp"
+
+#include <limits>
+
+#include "base/fail.hpp"
+#include "device/lookup.hpp"
+
+namespace forebay::detail {
+
+Place resolve(const void* pointer, std::size_t bytes, std::string_view action) {
+  const Address address = address_of(pointer);
+  if (pointer == nullptr)
+    fail(ErrorCode::invalid_argument, "cannot {} a null pointer ({} bytes)", action, bytes);
+  const auto [block, device, memory] = look_up(address);
+  if (device == nullptr) {
+    if (bytes > std::numeric_limits<std::ptrdiff_t>::max() || address + bytes < address) {
+      fail(ErrorCode::invalid_argument, "cannot {} {:#x}: {} bytes run past the end of memory", action,
+           address, bytes);
+    }
+    return {{pointer_to(address)}};
+  }
+  device->require_present("use a block");
+  if (block.base == 0) fail_not_in_block(address, action);
+  if (const std::size_t offset = address - block.base; bytes > block.bytes - offset) {
+    fail(ErrorCode::invalid_argument,
+         "cannot {} {:#x}: {} bytes from offset {} run past its block of {} bytes", action, address, bytes,
+         offset, block.bytes);
+  }
+  return {{pointer_to(address), &device->backend(), memory}, device};
+}
+
+void keep_if_foreign(const Place& place, StreamState& stream) {
+  if (place.device == nullptr || place.device == &stream.device() || stream.is_calling_thread()) return;
+  const Address address = address_of(place.operand.address);
+  try {
+    keeper_of(address, "keep")->record_use(address, stream);
+  } catch (const Error& error) {
+    // The work may have run already, and freed the block.
+    if (error.code() != ErrorCode::invalid_argument) throw;
+  }
+}
+
+}  // namespace forebay::detail

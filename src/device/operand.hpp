@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+#include "backend/backend.hpp"
+#include "device/stream_state.hpp"
+
+namespace forebay::detail {
+
+/// A range that queued work is about to use.
+struct Place {
+  Operand operand;
+  DeviceState* device{};  ///< Null for memory that Forebay does not track.
+};
+
+/// Throws `Error` for null, for a pool's free memory, and for a range that runs past its block. `action`
+/// completes "cannot ... 0x1234".
+[[nodiscard]] Place resolve(const void* pointer, std::size_t bytes, std::string_view action);
+
+/// Records the stream's use of another device's block, whose owner has no reason to think of that stream.
+/// Call it once the work is queued.
+void keep_if_foreign(const Place& place, StreamState& stream);
+
+}  // namespace forebay::detail

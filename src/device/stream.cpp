@@ -1,0 +1,94 @@
+#include <forebay/stream.hpp>
+
+#include <utility>
+
+#include "base/fail.hpp"
+#include "device/event_state.hpp"
+#include "device/operand.hpp"
+#include "device/stream_state.hpp"
+
+namespace forebay {
+namespace {
+
+using detail::state_of;
+using detail::StreamState;
+using Reference = detail::Counted<forebay_stream>;
+
+Reference create_stream(detail::DeviceState& device) {
+  device.require_driver("create a stream");
+  const detail::NativeStream native = device.backend().create_stream();
+  try {
+    return {new StreamState{device, native, StreamState::Origin::created}};
+  } catch (...) {
+    device.backend().destroy_stream(native);
+    throw;
+  }
+}
+
+Stream adopt_stream(const Device& device, void* native_handle, StreamState::Origin origin) {
+  detail::DeviceState& state = device.state();
+  state.require_driver("use a native stream");
+  detail::Backend& backend = state.backend();
+  const detail::NativeStream native = backend.accept_stream(native_handle);
+  if (backend.stream_abilities().default_is_calling_thread && native == backend.default_stream()) {
+    return device.default_stream();
+  }
+  if (backend.is_per_thread(native)) origin = StreamState::Origin::borrowed;
+  return Stream{Reference{new StreamState{state, native, origin}}};
+}
+
+}  // namespace
+
+Stream::Stream(const Device& device) : Handle{create_stream(device.state())} {}
+
+Stream Stream::wrap(const Device& device, void* native_handle) {
+  return adopt_stream(device, native_handle, StreamState::Origin::wrapped);
+}
+
+Stream Stream::borrow(const Device& device, void* native_handle) {
+  return adopt_stream(device, native_handle, StreamState::Origin::borrowed);
+}
+
+Device Stream::device() const noexcept {
+  return Device{state_of(*this).device()};
+}
+
+void* Stream::native_handle() const {
+  return state_of(*this).hand_out();
+}
+
+void Stream::call(std::function<void()> function) const {
+  state_of(*this).call(std::move(function));
+}
+
+void Stream::launch(std::function<void()> function, const std::vector<Range>& reads,
+                    const std::vector<Range>& writes) const {
+  StreamState& stream = state_of(*this);
+  stream.device().require_driver("launch");
+  std::vector<Range> ranges;
+  std::vector<detail::Place> places;
+  for (const auto* declared : {&reads, &writes}) {
+    for (const Range& range : *declared) {
+      if (range.bytes == 0) continue;
+      places.push_back(detail::resolve(range.data, range.bytes, "launch on"));
+      ranges.push_back(range);
+    }
+  }
+  stream.launch(std::move(function), std::move(ranges));
+  for (const detail::Place& place : places) detail::keep_if_foreign(place, stream);
+}
+
+Event Stream::record() const {
+  return state_of(*this).record();
+}
+
+void Stream::wait(const Event& event) const {
+  event.c_handle()->device.require_present("wait for an event");
+  state_of(*this).wait(event.c_handle()->event);
+}
+
+void Stream::synchronize() const {
+  state_of(*this).synchronize();
+}
+
+}  // namespace forebay

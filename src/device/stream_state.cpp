@@ -1,0 +1,248 @@
+#include "device/stream_state.hpp"
+
+#include <exception>
+#include <string>
+#include <utility>
+
+#include "base/fail.hpp"
+#include "device/event_state.hpp"
+#include "device/graph_state.hpp"
+
+namespace forebay::detail {
+
+/// The first thing that a stream's callbacks threw since it was last synchronised.
+class CallbackFailure {
+ public:
+  CallbackFailure() = default;
+  CallbackFailure(const CallbackFailure&) = delete;
+  CallbackFailure& operator=(const CallbackFailure&) = delete;
+  ~CallbackFailure() {
+    if (const auto unreported = take()) succeeds([&] { warn(*unreported); });
+  }
+
+  void set(const char* what) noexcept {
+    succeeds([&] {
+      auto message = std::make_unique<std::string>(text("a stream callback threw: {}", what));
+      std::string* none = nullptr;
+      if (message_.compare_exchange_strong(none, message.get())) static_cast<void>(message.release());
+    });
+  }
+
+  std::unique_ptr<std::string> take() noexcept {
+    return std::unique_ptr<std::string>{message_.exchange(nullptr)};
+  }
+
+ private:
+  std::atomic<std::string*> message_{};
+};
+
+namespace {
+
+std::atomic<SynchronizationObserver*> synchronization_observer;
+
+}  // namespace
+
+void observe_synchronization(SynchronizationObserver& observer) noexcept {
+  synchronization_observer = &observer;
+}
+
+void report_synchronization() noexcept {
+  if (SynchronizationObserver* observer = synchronization_observer.load()) observer->on_synchronization();
+}
+
+StreamState::StreamState(DeviceState& device, NativeStream native, Origin origin)
+    : device_{device},
+      native_{native},
+      origin_{origin},
+      calling_thread_{origin == Origin::device_default &&
+                      device.backend().stream_abilities().default_is_calling_thread},
+      shared_default_{origin != Origin::created && origin != Origin::borrowed &&
+                      device.backend().stream_abilities().default_is_shared &&
+                      native == device.backend().default_stream()},
+      failure_{std::make_shared<CallbackFailure>()},
+      borrowed_id_{borrowed() ? device.backend().stream_id(native) : 0},
+      timeline_{borrowed_id_ != 0 ? device.borrow_timeline(borrowed_id_) : device.acquire_timeline()} {
+  if (borrowed()) return;
+  timeline_.follow(native, shared_default_);
+  if (origin == Origin::wrapped || shared_default_) timeline_.expose();
+  plain_ = &timeline_;
+  device.add_stream(*this);
+}
+
+StreamState::~StreamState() {
+  if (in_capture_scope()) succeeds([&] { end_capture(); });
+  if (!borrowed()) {
+    device_.remove_stream(*this);
+    record_last_event();
+  }
+  if (origin_ == Origin::created) device_.backend().destroy_stream(native_);
+  if (borrowed_id_ != 0) {
+    device_.return_timeline(borrowed_id_);
+  } else {
+    device_.release_timeline(timeline_);
+  }
+}
+
+// Without that event nothing could ever tell that this stream's frees are complete.
+void StreamState::record_last_event() noexcept {
+  const auto record = [&] { timeline_.stop_following(false); };
+  const auto recorded = [&] { return succeeds(record) && timeline_.closed() >= timeline_.open(); };
+  if (recorded() || recorded()) return;
+  // If this fails too, the device is lost, and its work with it.
+  succeeds([&] { device_.backend().synchronize(native_); });
+  timeline_.complete(timeline_.close_for_synchronize());
+  timeline_.renew();
+}
+
+NativeStream StreamState::hand_out() {
+  if (Timeline* timeline = plain_timeline(); timeline != nullptr && !calling_thread_) timeline->expose();
+  return native_;
+}
+
+Position StreamState::position(CallCounter& calls) {
+  if (Timeline* timeline = plain_timeline()) return {timeline};
+  if (!borrowed()) {
+    const std::lock_guard guard{capture_lock_};
+    return capture_ ? capture_->position : Position{&timeline_};
+  }
+  if (!device_.backend().stream_abilities().graphs) return {&timeline_};
+  device_.require_driver("use a borrowed stream");
+  ++calls;
+  const CaptureStatus status = device_.backend().capture_status(native_);
+  if (status.state != CaptureStatus::State::capturing) return {&timeline_};
+  return graph_of_capture(status.id).c_handle()->position_of(device_, borrowed_id_);
+}
+
+Position StreamState::position_after_work(CallCounter& calls) {
+  const Position now = position(calls);
+  if (borrowed() && !now.capturing()) {
+    device_.require_driver("free or use a block on a borrowed stream");
+    timeline_.record_on(native_, calls);
+  }
+  return now;
+}
+
+std::function<void()> StreamState::as_callback(std::function<void()> function) const {
+  if (!function) fail(ErrorCode::invalid_argument, "cannot queue an empty function on a stream");
+  const bool replayed = borrowed() || in_capture_scope();
+  return [function = std::move(function), failure = failure_, replayed]() mutable noexcept {
+    ThreadState& thread = this_thread();
+    ++thread.callback_depth;
+    try {
+      function();
+    } catch (const std::exception& error) {
+      failure->set(error.what());
+    } catch (...) {
+      failure->set("something that is not a std::exception");
+    }
+    // Handles that it captured go now, while their destructors know not to call the driver. A graph may call
+    // it again.
+    if (!replayed) function = nullptr;
+    --thread.callback_depth;
+  };
+}
+
+// What follows may block for long, and an event recorded behind it would hold earlier frees up as long.
+void StreamState::shield_earlier_frees() {
+  Timeline* timeline = plain_timeline();
+  CallCounter calls;
+  if (timeline != nullptr) static_cast<void>(timeline->event_after(timeline->open(), calls));
+}
+
+void StreamState::call(std::function<void()> function) {
+  device_.require_driver("queue a function");
+  auto callback = as_callback(std::move(function));
+  shield_earlier_frees();
+  submit([&] { device_.backend().call(native_, std::move(callback)); });
+}
+
+void StreamState::launch(std::function<void()> function, std::vector<Range> ranges) {
+  auto callback = as_callback(std::move(function));
+  submit([&] { device_.backend().launch(native_, std::move(callback), std::move(ranges)); });
+}
+
+Event StreamState::record() {
+  device_.require_driver("record an event");
+  Timeline* timeline = plain_timeline();
+  Timeline::Recorded recorded =
+      timeline != nullptr ? timeline->record() : Timeline::Recorded{device_.backend().record(native_)};
+  return Event{
+      Counted{new forebay_event{{}, device_, std::move(recorded.event), {timeline, recorded.sequence}}}};
+}
+
+void StreamState::wait(const std::shared_ptr<BackendEvent>& event) {
+  device_.require_driver("make a stream wait");
+  shield_earlier_frees();
+  submit([&] {
+    if (device_.backend().wait(native_, event)) return;
+    device_.backend().call(native_, as_callback([event] { event->synchronize(); }));
+  });
+}
+
+void StreamState::synchronize() {
+  device_.require_driver("synchronise a stream");
+  if (in_capture_scope()) {
+    fail(ErrorCode::invalid_state,
+         "cannot synchronise a stream of {} during its capture; end the capture first", device_.name());
+  }
+  const Sequence sequence = timeline_.close_for_synchronize();
+  device_.backend().synchronize(native_);
+  timeline_.complete(sequence);
+  report_synchronization();
+  if (const auto message = failure_->take()) throw Error{ErrorCode::callback, *message};
+}
+
+void StreamState::begin_capture(const GraphMemory& memory) {
+  device_.require_driver("declare a capture");
+  if (borrowed()) {
+    fail(ErrorCode::invalid_argument,
+         "cannot declare a capture on a borrowed stream, where the driver is asked instead; use "
+         "GraphMemory::of during the capture, or wrap the stream");
+  }
+  if (plain_.exchange(nullptr) == nullptr) {
+    fail(ErrorCode::invalid_state,
+         "cannot declare a capture on a stream that is in one already; end that first");
+  }
+  try {
+    Position inside = memory.c_handle()->open_scope(device_);
+    inside.before_capture = &timeline_;
+    device_.begin_capture();
+    const std::lock_guard guard{capture_lock_};
+    capture_.emplace(Capture{memory, inside});
+  } catch (...) {
+    plain_ = &timeline_;
+    throw;
+  }
+  try {
+    timeline_.stop_following(true);
+  } catch (...) {
+    end_capture();
+    throw;
+  }
+}
+
+void StreamState::end_capture() {
+  std::optional<Capture> ended;
+  {
+    const std::lock_guard guard{capture_lock_};
+    ended.swap(capture_);
+  }
+  if (!ended) fail(ErrorCode::invalid_state, "cannot end a capture on a stream that is not in one");
+  timeline_.follow(native_, shared_default_);
+  if (!calling_thread_) timeline_.expose();
+  plain_ = &timeline_;
+  device_.end_capture();
+  ended->memory.c_handle()->close_scope();
+}
+
+void retain(forebay_stream* stream) noexcept {
+  stream->references.retain();
+}
+
+void release(forebay_stream* stream) noexcept {
+  if (!stream->references.release()) return;
+  StreamState* state = &state_of(stream);
+  if (!state->device().lost_in_fork()) clean_up_outside_callbacks([state] { delete state; });
+}
+
+}  // namespace forebay::detail

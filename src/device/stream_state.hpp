@@ -1,0 +1,119 @@
+#pragma once
+
+#include <forebay/event.hpp>
+#include <forebay/graph.hpp>
+#include <forebay/stream.hpp>
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "base/counted.hpp"
+#include "device/device_state.hpp"
+#include "device/timeline.hpp"
+
+struct forebay_stream {
+  forebay::detail::ReferenceCount references;
+};
+
+namespace forebay::detail {
+
+/// What orders an allocation or a free that is made on a stream now.
+struct Position {
+  Timeline* timeline{};
+  /// In a capture: holds the blocks that the graph frees but did not allocate, so that it cannot reuse them.
+  Timeline* graph_inputs{};
+  /// In a declared capture: the work that the stream had been given before.
+  Timeline* before_capture{};
+
+  [[nodiscard]] bool capturing() const noexcept { return graph_inputs != nullptr; }
+};
+
+class CallbackFailure;
+
+class StreamState final : public forebay_stream {
+ public:
+  enum class Origin : std::uint8_t { created, device_default, wrapped, borrowed };
+
+  StreamState(DeviceState& device, NativeStream native, Origin origin);
+  StreamState(const StreamState&) = delete;
+  StreamState& operator=(const StreamState&) = delete;
+  ~StreamState();
+
+  [[nodiscard]] DeviceState& device() const noexcept { return device_; }
+  /// For the back end. Unlike `hand_out`, this does not let unseen work in.
+  [[nodiscard]] NativeStream native() const noexcept { return native_; }
+  [[nodiscard]] NativeStream hand_out();
+  [[nodiscard]] bool is_calling_thread() const noexcept { return calling_thread_; }
+  [[nodiscard]] bool borrowed() const noexcept { return origin_ == Origin::borrowed; }
+  [[nodiscard]] bool in_capture_scope() const noexcept { return !borrowed() && plain_timeline() == nullptr; }
+
+  /// Null if the stream is borrowed or in a capture scope. Otherwise it is the whole `Position`.
+  [[nodiscard]] Timeline* plain_timeline() const noexcept { return plain_.load(std::memory_order_acquire); }
+  [[nodiscard]] Position position(CallCounter& calls);
+  /// The same, with the timeline's open number sure to follow all the work queued so far.
+  [[nodiscard]] Position position_after_work(CallCounter& calls);
+
+  /// Runs `enqueue`, which gives the back end work for this stream.
+  template <class Enqueue>
+  void submit(const Enqueue& enqueue) {
+    const Timeline::Submission submission{calling_thread_ ? nullptr : plain_timeline()};
+    enqueue();
+  }
+  void call(std::function<void()> function);
+  void launch(std::function<void()> function, std::vector<Range> ranges);
+  [[nodiscard]] Event record();
+  void wait(const std::shared_ptr<BackendEvent>& event);
+  void synchronize();
+
+  void begin_capture(const GraphMemory& memory);
+  void end_capture();
+
+ private:
+  struct Capture {
+    GraphMemory memory;
+    Position position;
+  };
+
+  std::function<void()> as_callback(std::function<void()> function) const;
+  void shield_earlier_frees();
+  void record_last_event() noexcept;
+
+  std::atomic<Timeline*> plain_{};
+  DeviceState& device_;
+  NativeStream native_;
+  const Origin origin_;
+  const bool calling_thread_;
+  const bool shared_default_;
+  const std::shared_ptr<CallbackFailure> failure_;
+  const std::uint64_t borrowed_id_;
+  Timeline& timeline_;
+  SpinLock capture_lock_;
+  std::optional<Capture> capture_;
+};
+
+[[nodiscard]] inline StreamState& state_of(forebay_stream* stream) noexcept {
+  return *static_cast<StreamState*>(stream);
+}
+
+[[nodiscard]] inline StreamState& state_of(const Stream& stream) noexcept {
+  return state_of(stream.c_handle());
+}
+
+/// Hears that the host has waited for a stream or an event, so that frees may have become complete.
+class SynchronizationObserver {
+ public:
+  virtual void on_synchronization() noexcept = 0;
+
+ protected:
+  ~SynchronizationObserver() = default;
+};
+
+/// There is one, which is never destroyed.
+void observe_synchronization(SynchronizationObserver& observer) noexcept;
+void report_synchronization() noexcept;
+
+}  // namespace forebay::detail

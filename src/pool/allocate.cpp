@@ -1,0 +1,126 @@
+#include <forebay/size.hpp>
+
+#include <bit>
+#include <mutex>
+
+#include "base/fail.hpp"
+#include "pool/recovery.hpp"
+#include "pool/shortcuts.hpp"
+
+namespace forebay::detail {
+namespace {
+
+// So that a miss costs the same however many streams have frees pending.
+constexpr std::size_t lanes_to_glance_at = 16;
+// Freeing their records takes a fence on every thread, which this many share.
+constexpr std::size_t dissolved_slabs_to_bury = 64;
+
+}  // namespace
+
+Request PoolState::prepare(std::size_t bytes, std::size_t alignment, StreamState& stream) {
+  const Traits& traits = storage_.traits;
+  const std::size_t step = step_.load(std::memory_order_relaxed);
+  Request request{.requested = bytes, .label = this_thread().label};
+  if (bytes <= settings_.largest_block)
+    request.charged = align_up((bytes + step - 1) / step * step, traits.alignment);
+  if (request.charged == 0 || request.charged > settings_.largest_block) {
+    fail_out_of_memory(bytes,
+                       text("no block there can be larger than {}", format_size(settings_.largest_block)),
+                       "check how the size was computed, or split the request");
+  }
+  stream.device().require_present("allocate with a stream");
+  request.position = stream.position(driver_calls_);
+
+  alignment = std::max(alignment, traits.alignment);
+  const LaneId lane = traits.cpu_written ? ready_lane : request.position.timeline->index();
+  const std::size_t slot_bytes = align_up(request.charged, alignment);
+  if (traits.exact) {
+    request.shortage = {{request.charged, alignment, lane}};
+  } else if (slot_bytes <= largest_small_bytes && alignment <= slab_alignment) {
+    request.shortage = {{slab_bytes, slab_alignment, lane}, true, class_of(slot_bytes)};
+  } else {
+    request.shortage = {{std::max(request.charged, largest_small_bytes), alignment, lane}};
+  }
+  return request;
+}
+
+void* PoolState::allocate(std::size_t bytes, std::size_t alignment, StreamState& stream) {
+  if (!std::has_single_bit(alignment) || alignment > gib) {
+    fail(ErrorCode::invalid_argument,
+         "cannot align a block to {} bytes: an alignment is a power of two, up to 1 GiB", alignment);
+  }
+  if (bytes == 0) return nullptr;
+  device_.require_present("allocate");
+  const Request request = prepare(bytes, alignment, stream);
+  void* block = take(request);
+  if (block == nullptr) block = Recovery{*this, request, stream}.run();
+  storage_.unpoison(address_of(block), bytes);
+  if (request.position.capturing()) {
+    // The graph holds the block's address from now on, wherever it is freed.
+    const std::lock_guard guard{storage_.lock};
+    share(address_of(block), *request.position.timeline);
+  }
+  return block;
+}
+
+void* PoolState::take(const Request& request, bool thorough) {
+  ThreadCache* const cache = caches_.select(this_thread(), *this);
+  std::unique_lock guard{storage_.lock};
+  const auto attempt = [&] {
+    return request.shortage.small ? take_small(request, cache) : take_large(request);
+  };
+  void* block = attempt();
+  if (block == nullptr) {
+    if (request.shortage.small && cache != nullptr) cache->spill_pending(backlog_);
+    backlog_.retire(thorough ? SIZE_MAX : lanes_to_glance_at);
+    if (request.shortage.small) backlog_.dissolve_empty_slabs();
+    block = attempt();
+  }
+  if (block != nullptr) caches_.usage_with(cache).add(request.charged);
+  if (storage_.slabs.dissolved_count() >= dissolved_slabs_to_bury) {
+    guard.unlock();
+    bury_dissolved_slabs();
+  }
+  return block;
+}
+
+void* PoolState::take_large(const Request& request) {
+  Block* const block = storage_.blocks.take(request.shortage.need);
+  if (block == nullptr) return nullptr;
+  Region& region = storage_.regions.of_block(block->address);
+  region.home = request.position.timeline;
+  return occupy(region, *block, request.requested, request.charged, request.label);
+}
+
+SlotList PoolState::take_from_slabs(const Request& request, std::uint32_t most) {
+  const SizeClass size_class = request.shortage.size_class;
+  Timeline* const home = storage_.traits.bound ? request.position.timeline : nullptr;
+  if (const SlotList slots = storage_.slabs.take(size_class, home, most); slots.count != 0) return slots;
+  Block* const block = storage_.slab_space.take(request.shortage.need);
+  if (block == nullptr) return {};
+  storage_.regions.of_slab(block->address).home = home;
+  storage_.slabs.add(block, size_class, home);
+  return storage_.slabs.take(size_class, home, most);
+}
+
+void* PoolState::take_small(const Request& request, ThreadCache* cache) {
+  const SizeClass size_class = request.shortage.size_class;
+  Timeline& timeline = *request.position.timeline;
+  Slot* slot = cache != nullptr ? cache->pop(size_class, timeline) : nullptr;
+  if (slot == nullptr) {
+    const std::uint32_t limit = cache != nullptr ? class_info[size_class].cache_limit : 1;
+    Batch batch = backlog_.take_batch(request.shortage.need.lane, size_class, limit);
+    const bool pending = batch.slots.count != 0;
+    if (!pending) batch.slots = take_from_slabs(request, (limit + 1) / 2);
+    if (batch.slots.count == 0) return nullptr;
+    slot = batch.slots.pop();
+    if (batch.slots.count != 0 && pending) {
+      cache->stock_pending(size_class, batch.slots, {&timeline, batch.sequence}, backlog_);
+    } else if (batch.slots.count != 0) {
+      cache->stock_ready(size_class, batch.slots);
+    }
+  }
+  return pointer_to(occupy(*slot, SlotWord::live(request.requested, request.charged, request.label)));
+}
+
+}  // namespace forebay::detail

@@ -1,0 +1,201 @@
+#include "pool/arena.hpp"
+
+namespace forebay::detail {
+
+Block* Arena::add_region(Address base, std::size_t bytes) {
+  store_.top_up();
+  Block* const whole = store_.make();
+  whole->address = base;
+  whole->bytes = bytes;
+  whole->before = whole->after = nullptr;
+  whole->state = Block::State::taken;
+  return whole;
+}
+
+void Arena::remove_region(Block* whole) noexcept {
+  if (whole->state == Block::State::hole) holes_.remove(whole);
+  store_.recycle(whole);
+}
+
+FreeLists& Arena::add_lane(LaneId lane) {
+  if (lane >= lanes_.size()) lanes_.resize(lane + std::size_t{1});
+  lanes_[lane] = std::make_unique<FreeLists>();
+  return *lanes_[lane];
+}
+
+Arena::Site Arena::find_run(LaneId seeds, const Need& need, const std::function<bool(LaneId)>& usable) const {
+  Site best;
+  std::size_t best_bytes = block_size_bound;
+  const FreeLists* const seed_lists = lists(seeds);
+  if (seed_lists == nullptr) return best;
+  const auto joins = [&](const Block* each) { return is_free(each) && usable(each->lane); };
+  seed_lists->for_each([&](Block* first) {
+    const Block* last = first;
+    while (joins(first->before)) {
+      first = first->before;
+      // Each run is measured once, from its first seed.
+      if (first->lane == seeds) return;
+    }
+    while (joins(last->after)) last = last->after;
+    const Address start = align_up(first->address, need.alignment);
+    if (start + need.bytes > last->end() || last->end() - first->address >= best_bytes) return;
+    best_bytes = last->end() - first->address;
+    while (first->end() <= start) first = first->after;
+    best = {first, start};
+  });
+  return best;
+}
+
+Arena::Site Arena::find_site(const Need& need) const {
+  if (rules_.exact) {
+    for (const FreeLists* each : {lists(need.lane), &ready_}) {
+      Block* const block = each != nullptr ? each->exact_fit(need.bytes, need.alignment) : nullptr;
+      if (block != nullptr) return {block, block->address};
+    }
+    return {};
+  }
+  Block* const best = best_fit(need.bytes, need.lane);
+  if (best != nullptr) {
+    for (Block* each : {best, best_fit(need.bytes + need.alignment, need.lane)}) {
+      if (each == nullptr) continue;
+      const Address start = align_up(each->address, need.alignment);
+      if (start + need.bytes <= each->end()) return {each, start};
+    }
+  }
+  const auto usable = [&](LaneId lane) { return lane == ready_lane || lane == need.lane; };
+  // Ready neighbours are always merged, so a run of several blocks has one of the lane's in it.
+  const Site site = need.lane != ready_lane ? find_run(need.lane, need, usable) : Site{};
+  return site.first == nullptr && best != nullptr ? find_run(ready_lane, need, usable) : site;
+}
+
+bool Arena::can_take(const Need& need) const {
+  return find_site(need).first != nullptr;
+}
+
+Block* Arena::take(const Need& need) {
+  const Site site = find_site(need);
+  if (site.first == nullptr) return nullptr;
+  store_.top_up();
+  if (rules_.bound && site.first->lane != need.lane) {
+    FreeLists& own = lists_for(need.lane);
+    ready_.remove(site.first);
+    site.first->lane = need.lane;
+    site.first->sequence = 0;
+    own.insert(site.first);
+  }
+  const Address end = site.start + need.bytes;
+  Block* const block = cut(site.first, {site.start, std::min(end, site.first->end())});
+  while (block->end() < end) {
+    Block* const piece = cut(block->after, {block->end(), std::min(end, block->after->end())});
+    block->bytes += piece->bytes;
+    dissolve(piece);
+  }
+  return block;
+}
+
+bool Arena::would_help(LaneId donor, const Need& need, const std::function<bool(LaneId)>& usable) const {
+  const FreeLists* const offered = lists(donor);
+  if (offered == nullptr) return false;
+  if (rules_.exact) return offered->exact_fit(need.bytes, need.alignment) != nullptr;
+  const auto fits = [&](const Block* each) {
+    return (!rules_.bound || each->is_whole_region()) &&
+           align_up(each->address, need.alignment) + need.bytes <= each->end();
+  };
+  if (offered->find(need.bytes, fits) != nullptr) return true;
+  return !rules_.bound && find_run(donor, need, usable).first != nullptr;
+}
+
+Block* Arena::cut(Block* block, Span part) {
+  store_.top_up();
+  FreeLists& lists = block->state == Block::State::hole ? holes_ : lists_of(block);
+  const Address end = block->end();
+  lists.remove(block);
+  if (part.begin != block->address) {
+    Block* const front = split_front(block, part.begin - block->address);
+    front->state = block->state;
+    front->lane = LaneId{block->lane};
+    front->sequence = block->sequence;
+    lists.insert(front);
+  }
+  if (part.end == end) {
+    block->bytes = part.bytes();
+    block->state = Block::State::taken;
+    return block;
+  }
+  block->bytes = end - part.end;
+  lists.insert(block);
+  return split_front(block, part.bytes());
+}
+
+bool Arena::may_merge(const Block* neighbour, std::size_t bytes, const Placement& placement) const noexcept {
+  if (!is_free(neighbour)) return false;
+  const bool dwarfs = !rules_.bound && neighbour->bytes > std::max(dwarfing_bytes, dwarfing_ratio * bytes);
+  if (neighbour->lane == ready_lane) return placement.absorbs_ready && !dwarfs;
+  const bool may_finish_first =
+      neighbour->sequence < placement.sequence && neighbour->sequence <= placement.closed;
+  return neighbour->lane == placement.lane && !(dwarfs && may_finish_first);
+}
+
+Block* Arena::release_to_lane(Block* block, const Placement& placement) {
+  FreeLists& lists = lists_for(placement.lane);
+  std::uint64_t sequence = placement.sequence;
+  const std::size_t freed_bytes = block->bytes;
+  // Returns a neighbour of the lane to merge with. A ready one is absorbed on the spot.
+  const auto partner = [&](Block* neighbour) -> Block* {
+    if (!may_merge(neighbour, freed_bytes, placement)) return nullptr;
+    if (neighbour->lane != ready_lane) {
+      sequence = std::max(sequence, neighbour->sequence);
+      return neighbour;
+    }
+    block->address = std::min<Address>(block->address, neighbour->address);
+    block->bytes += neighbour->bytes;
+    ready_.remove(neighbour);
+    dissolve(neighbour);
+    return nullptr;
+  };
+  Block* const before = partner(block->before);
+  Block* const after = partner(block->after);
+  block->state = Block::State::free;
+  block->lane = placement.lane;
+  Block* const merged = merge_into(lists, block, before, after);
+  merged->sequence = sequence;
+  return merged;
+}
+
+void Arena::drain(LaneId lane, std::uint64_t sequence, const std::function<void(Block*)>& receive) {
+  if (lists(lane) == nullptr) return;
+  FreeLists& drained = lists_for(lane);
+  drained.for_each([&](Block* each) {
+    if (each->sequence > sequence || (rules_.bound && !each->is_whole_region())) return;
+    drained.remove(each);
+    each->state = Block::State::taken;
+    receive(each);
+  });
+}
+
+void Arena::for_each_lane(const std::function<void(LaneId, const FreeLists&)>& visit) const {
+  visit(ready_lane, ready_);
+  for (LaneId lane = 0; lane < lanes_.size(); ++lane) {
+    if (lanes_[lane]) visit(lane, *lanes_[lane]);
+  }
+}
+
+std::size_t Arena::free_blocks() const {
+  std::size_t count = 0;
+  for_each_lane([&](LaneId /*lane*/, const FreeLists& each) { count += each.count(); });
+  return count;
+}
+
+void Arena::shrink() noexcept {
+  for (auto& each : lanes_) {
+    if (each && each->count() == 0) each.reset();
+  }
+}
+
+std::size_t Arena::metadata_bytes() const {
+  std::size_t bytes = store_.metadata_bytes() + lanes_.capacity() * sizeof(lanes_[0]);
+  for (const auto& each : lanes_) bytes += each ? sizeof(FreeLists) : 0;
+  return bytes;
+}
+
+}  // namespace forebay::detail

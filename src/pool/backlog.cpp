@@ -1,0 +1,278 @@
+#include "pool/backlog.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace forebay::detail {
+
+Backlog::Lane& Backlog::activate(Timeline& timeline) {
+  const LaneId id = timeline.index();
+  if (id >= lanes_.size()) lanes_.resize(id + std::size_t{1});
+  active_.push_back(id);
+  lanes_[id].timeline = &timeline;
+  lanes_[id].active = true;
+  return lanes_[id];
+}
+
+void Backlog::release_slots(SizeClass size_class, SlotList slots, Mark mark) {
+  if (slots.count == 0) return;
+  const ClassInfo& info = class_info[size_class];
+  if (mark.done()) {
+    for (const Slot* each = slots.head; storage_.traits.poisoned && each != nullptr; each = each->next) {
+      storage_.poison(each->address(), info.bytes);
+    }
+    storage_.slabs.put(slots);
+    return;
+  }
+  Lane& lane = note(*mark.timeline, mark.sequence);
+  if (!lane.batches) lane.batches = std::make_unique<Batches>();
+  std::vector<Batch>& batches = (*lane.batches)[size_class];
+  const std::size_t bytes = std::size_t{slots.count} * info.bytes;
+  // Batches that no event lies between will finish together.
+  if (!batches.empty() && batches.back().slots.count + slots.count <= info.cache_limit / 2 &&
+      std::min(batches.back().sequence, mark.sequence) > mark.timeline->closed()) {
+    while (slots.count != 0) batches.back().slots.push(slots.pop());
+    batches.back().sequence = std::max(batches.back().sequence, mark.sequence);
+  } else {
+    batches.push_back({slots, mark.sequence});
+  }
+  lane.batch_bytes += bytes;
+}
+
+void Backlog::release_bound(Arena& arena, Block* block, Timeline& home, Sequence sequence) {
+  Block* const merged = arena.release(block, {home.index(), sequence});
+  if (!merged->is_whole_region()) return;
+  if (merged->sequence > home.completed()) {
+    note(home, merged->sequence);
+  } else {
+    arena.release(arena.cut(merged, {merged->address, merged->end()}), {});
+  }
+}
+
+void Backlog::release(const Freed& freed, Mark mark) {
+  if (!storage_.traits.bound) {
+    if (freed.block == nullptr) {
+      freed.small.slot->next = nullptr;
+      release_slots(freed.small.size_class, {freed.small.slot, 1}, mark);
+    } else if (mark.timeline != nullptr) {
+      release_block(freed.block, *mark.timeline, mark.sequence);
+    } else {
+      storage_.poison(freed.block->address, freed.block->bytes);
+      storage_.blocks.release(freed.block, {});
+    }
+    return;
+  }
+  Timeline& home = *freed.region->home;
+  if (mark.timeline != &home && !mark.done()) {
+    release(freed, std::vector{mark});
+    return;
+  }
+  const Sequence sequence = mark.timeline == &home ? mark.sequence : 0;
+  if (freed.block != nullptr) {
+    release_bound(storage_.blocks, freed.block, home, sequence);
+  } else {
+    Slab& slab = *freed.small.slab;
+    slab.block->sequence = std::max(slab.block->sequence, sequence);
+    storage_.slabs.put(freed.small.slot, slab);
+  }
+}
+
+void Backlog::release(const Freed& freed, std::vector<Mark> marks) {
+  Parked parked{freed, std::move(marks)};
+  if (!settle(parked)) parked_.push_back(std::move(parked));
+}
+
+bool Backlog::settle(Parked& parked) {
+  std::vector<Mark>& marks = parked.marks;
+  std::erase_if(marks, [](const Mark& each) { return each.done(); });
+  const Mark last = marks.empty() ? Mark{}
+                                  : *std::max_element(marks.begin(), marks.end(),
+                                                      [](Mark a, Mark b) { return a.sequence < b.sequence; });
+  const bool one_stream = std::all_of(marks.begin(), marks.end(),
+                                      [&](const Mark& each) { return each.timeline == last.timeline; });
+  if (one_stream && (marks.empty() || !storage_.traits.bound || last.timeline == parked.freed.region->home)) {
+    release(parked.freed, last);
+    return true;
+  }
+  for (const Mark& each : marks) {
+    Lane& lane = note(*each.timeline, each.sequence);
+    lane.newest_parked = std::max(lane.newest_parked, each.sequence);
+  }
+  return false;
+}
+
+void Backlog::settle_parked() {
+  std::size_t kept = 0;
+  for (Parked& each : parked_) {
+    if (settle(each)) continue;
+    std::swap(parked_[kept++], each);
+  }
+  parked_.resize(kept);
+}
+
+void Backlog::dissolve_empty_slabs() {
+  storage_.slabs.dissolve_empty([&](Block* block, Mark last_free) {
+    if (storage_.traits.bound) {
+      release_bound(storage_.slab_space, block, *last_free.timeline, last_free.sequence);
+    } else {
+      storage_.slab_space.release(block, {});
+    }
+  });
+}
+
+Batch Backlog::take_batch(LaneId lane, SizeClass size_class, std::uint32_t most) noexcept {
+  if (lane >= lanes_.size() || lanes_[lane].batch_bytes == 0) return {};
+  std::vector<Batch>& batches = (*lanes_[lane].batches)[size_class];
+  if (batches.empty()) return {};
+  const Batch taken{batches.back().slots.split(most), batches.back().sequence};
+  if (batches.back().slots.count == 0) batches.pop_back();
+  lanes_[lane].batch_bytes -= std::size_t{taken.slots.count} * class_info[size_class].bytes;
+  return taken;
+}
+
+bool Backlog::transfer(LaneId id, Sequence sequence, Mark to) {
+  // `lanes_` must not move while this lane is being emptied.
+  const Placement placement = to.done() ? Placement{} : placement_behind(*to.timeline, to.sequence);
+  for (Arena* arena : {&storage_.blocks, &storage_.slab_space}) {
+    arena->drain(id, sequence, [&](Block* block) {
+      if (placement.lane == ready_lane) storage_.poison(block->address, block->bytes);
+      arena->release(block, placement);
+    });
+  }
+  Lane& lane = lanes_[id];
+  for (SizeClass size_class = 0; size_class < class_count && lane.batch_bytes != 0; ++size_class) {
+    std::erase_if((*lane.batches)[size_class], [&](const Batch& each) {
+      if (each.sequence > sequence) return false;
+      release_slots(size_class, each.slots, to);
+      lane.batch_bytes -= std::size_t{each.slots.count} * class_info[size_class].bytes;
+      return true;
+    });
+  }
+  return lane.newest_parked > lane.retired;
+}
+
+bool Backlog::retire_lane(LaneId id) {
+  const Sequence completed = lanes_[id].timeline->completed();
+  if (completed <= lanes_[id].retired) return false;
+  const bool affects_parked = transfer(id, completed, {});
+  lanes_[id].retired = completed;
+  return affects_parked;
+}
+
+bool Backlog::holds_anything(LaneId id) const noexcept {
+  const Lane& lane = lanes_[id];
+  return lane.newest > lane.retired &&
+         (lane.batch_bytes != 0 || lane.newest_parked > lane.retired || storage_.blocks.free_bytes(id) != 0 ||
+          storage_.slab_space.free_bytes(id) != 0);
+}
+
+void Backlog::retire(std::size_t most) {
+  bool affects_parked = false;
+  const auto end = active_.begin() + static_cast<std::ptrdiff_t>(std::min(most, active_.size()));
+  const auto kept_end = std::remove_if(active_.begin(), end, [&](LaneId id) {
+    affects_parked |= retire_lane(id);
+    lanes_[id].active = holds_anything(id);
+    return !lanes_[id].active;
+  });
+  active_.erase(kept_end, end);
+  if (affects_parked) settle_parked();
+}
+
+void Backlog::retire(const std::vector<Mark>& polled) {
+  bool affects_parked = false;
+  for (const Mark& each : polled) affects_parked |= retire_lane(each.timeline->index());
+  if (affects_parked) settle_parked();
+}
+
+std::vector<Mark> Backlog::next_marks(std::size_t most, LaneId skipped) {
+  std::vector<Mark> marks;
+  for (std::size_t turns = active_.size(); turns != 0 && marks.size() < most; --turns) {
+    const LaneId id = active_.front();
+    Lane& lane = lanes_[id];
+    if (holds_anything(id)) {
+      if (id != skipped && waitable(id)) marks.push_back({lane.timeline, lane.newest});
+      active_.push_back(id);
+    } else {
+      lane.active = false;
+    }
+    active_.pop_front();
+  }
+  return marks;
+}
+
+std::vector<Mark> Backlog::all_marks() const {
+  std::vector<Mark> marks;
+  for (const LaneId id : active_) {
+    if (holds_anything(id)) marks.push_back({lanes_[id].timeline, lanes_[id].newest});
+  }
+  return marks;
+}
+
+std::size_t Backlog::waiting_bytes(const Shortage& shortage) const {
+  std::size_t bytes = 0;
+  for (const LaneId id : active_) {
+    if (id == shortage.need.lane || !waitable(id)) continue;
+    bytes += shortage.small ? lanes_[id].batch_bytes + storage_.slab_space.free_bytes(id)
+                            : storage_.blocks.free_bytes(id);
+  }
+  for (const Parked& each : parked_) {
+    if ((each.freed.block == nullptr) == shortage.small) bytes += each.freed.bytes();
+  }
+  return bytes;
+}
+
+Mark Backlog::find_donor(const Shortage& shortage) const {
+  const LaneId own = shortage.need.lane;
+  const auto usable = [&](LaneId id) { return id == ready_lane || id == own || waitable(id); };
+  const Arena& arena = shortage.small ? storage_.slab_space : storage_.blocks;
+  for (const LaneId id : active_) {
+    if (id == own || !waitable(id)) continue;
+    const Lane& lane = lanes_[id];
+    const bool has_batch = shortage.small && lane.batches && !(*lane.batches)[shortage.size_class].empty();
+    if (has_batch || arena.would_help(id, shortage.need, usable)) return {lane.timeline, lane.newest};
+  }
+  for (const Parked& each : parked_) {
+    const auto can_wait = [](const Mark& mark) { return mark.timeline->waitable(); };
+    if ((each.freed.block == nullptr) != shortage.small) continue;
+    if (!std::all_of(each.marks.begin(), each.marks.end(), can_wait)) continue;
+    for (const Mark& mark : each.marks) {
+      if (const LaneId id = mark.timeline->index(); id != own) return {mark.timeline, lanes_[id].newest};
+    }
+  }
+  return {};
+}
+
+void Backlog::adopt(Mark from, Mark to) {
+  if (!transfer(from.timeline->index(), from.sequence, to)) return;
+  for (Parked& each : parked_) {
+    for (Mark& mark : each.marks) {
+      if (mark.timeline == from.timeline && mark.sequence <= from.sequence) mark = to;
+    }
+  }
+  settle_parked();
+}
+
+void Backlog::for_each_batch(const std::function<void(SizeClass, const SlotList&)>& visit) const {
+  for (const Lane& lane : lanes_) {
+    for (SizeClass size_class = 0; lane.batches && size_class < class_count; ++size_class) {
+      for (const Batch& each : (*lane.batches)[size_class]) visit(size_class, each.slots);
+    }
+  }
+}
+
+void Backlog::for_each_parked(const std::function<void(const Freed&)>& visit) const {
+  for (const Parked& each : parked_) visit(each.freed);
+}
+
+std::size_t Backlog::metadata_bytes() const noexcept {
+  std::size_t bytes = lanes_.capacity() * sizeof(Lane) + parked_.capacity() * sizeof(Parked);
+  for (const Lane& lane : lanes_) {
+    if (!lane.batches) continue;
+    for (const auto& each : *lane.batches)
+      bytes += sizeof(std::vector<Batch>) + each.capacity() * sizeof(Batch);
+  }
+  for (const Parked& each : parked_) bytes += each.marks.capacity() * sizeof(Mark);
+  return bytes;
+}
+
+}  // namespace forebay::detail

@@ -1,0 +1,143 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "device/timeline.hpp"
+#include "pool/storage.hpp"
+
+namespace forebay::detail {
+
+/// A block that the user no longer has: large, or small if `block` is null.
+struct Freed {
+  Region* region{};
+  Block* block{};
+  SlotRef small;
+
+  [[nodiscard]] std::size_t bytes() const noexcept {
+    return block != nullptr ? block->bytes : class_info[small.size_class].bytes;
+  }
+};
+
+/// Small blocks of one class, freed on one stream up to `sequence`.
+struct Batch {
+  SlotList slots;
+  Sequence sequence{};
+};
+
+/// What an allocation is short of.
+struct Shortage {
+  Need need;
+  bool small{};
+  SizeClass size_class{};
+
+  [[nodiscard]] RegionKind kind(const Traits& traits) const noexcept {
+    if (small) return RegionKind::slabs;
+    return traits.exact ? RegionKind::single_block : RegionKind::blocks;
+  }
+};
+
+/// Stream order: holds each freed block in the lane of the stream that may still use it, until that work is
+/// known to be done. It reads timelines but never calls a driver. The pool's lock guards it.
+class Backlog {
+ public:
+  explicit Backlog(Storage& storage) noexcept : storage_{storage} {}
+
+  /// For memory that is not bound to a stream.
+  void release_block(Block* block, Timeline& timeline, Sequence sequence) {
+    if (sequence <= timeline.completed()) {
+      storage_.poison(block->address, block->bytes);
+      storage_.blocks.release(block, {});
+    } else {
+      storage_.blocks.release(block, placement_behind(timeline, sequence));
+    }
+  }
+  void release_slots(SizeClass size_class, SlotList slots, Mark mark);
+  /// For any memory. Every mark must be complete before another stream has the block.
+  void release(const Freed& freed, Mark mark);
+  void release(const Freed& freed, std::vector<Mark> marks);
+  /// Returns empty slabs to their arena.
+  void dissolve_empty_slabs();
+
+  /// Up to `most` small blocks that the lane's own stream may reuse.
+  [[nodiscard]] Batch take_batch(LaneId lane, SizeClass size_class, std::uint32_t most) noexcept;
+
+  /// Readies what has become complete, in the `most` lanes that are next in turn.
+  void retire(std::size_t most = SIZE_MAX);
+  void retire(const std::vector<Mark>& polled);
+  /// The ends of the `most` lanes that are next in turn and can be waited for, which then go to the back.
+  [[nodiscard]] std::vector<Mark> next_marks(std::size_t most, LaneId skipped = ready_lane);
+  /// The end of every lane, graphs' included.
+  [[nodiscard]] std::vector<Mark> all_marks() const;
+  [[nodiscard]] std::size_t active_lanes() const noexcept { return active_.size(); }
+
+  /// The bytes of the shortage's kind that wait for streams other than its own, and could be waited for.
+  [[nodiscard]] std::size_t waiting_bytes(const Shortage& shortage) const;
+  /// The end of a lane whose blocks would help; a default `Mark` if there is none.
+  [[nodiscard]] Mark find_donor(const Shortage& shortage) const;
+  /// Once the stream of `to` has been made to wait for `from`, gives it all that waited for `from`.
+  void adopt(Mark from, Mark to);
+
+  /// Whether a block in the lane with this sequence is sure to be readied once it is complete.
+  [[nodiscard]] bool will_retire(LaneId id, Sequence sequence) const noexcept {
+    return id < lanes_.size() && lanes_[id].active && sequence > lanes_[id].retired &&
+           sequence <= lanes_[id].newest;
+  }
+  void for_each_batch(const std::function<void(SizeClass, const SlotList&)>& visit) const;
+  void for_each_parked(const std::function<void(const Freed&)>& visit) const;
+  [[nodiscard]] std::size_t metadata_bytes() const noexcept;
+
+ private:
+  using Batches = std::array<std::vector<Batch>, class_count>;
+
+  struct Lane {
+    Timeline* timeline{};
+    Sequence newest{};
+    Sequence newest_parked{};
+    Sequence retired{};
+    bool active{};
+    std::size_t batch_bytes{};
+    std::unique_ptr<Batches> batches;
+  };
+
+  /// A block that waits for more than one stream, or for one that it is not bound to.
+  struct Parked {
+    Freed freed;
+    std::vector<Mark> marks;
+  };
+
+  Lane& note(Timeline& timeline, Sequence sequence) {
+    const LaneId id = timeline.index();
+    Lane& lane = id < lanes_.size() && lanes_[id].active ? lanes_[id] : activate(timeline);
+    lane.newest = std::max(lane.newest, sequence);
+    return lane;
+  }
+  Lane& activate(Timeline& timeline);
+  Placement placement_behind(Timeline& timeline, Sequence sequence) {
+    note(timeline, sequence);
+    return {timeline.index(), sequence, timeline.closed(),
+            !storage_.traits.cpu_written && timeline.waitable()};
+  }
+
+  void release_bound(Arena& arena, Block* block, Timeline& home, Sequence sequence);
+  /// False if the block must stay parked.
+  bool settle(Parked& parked);
+  void settle_parked();
+  /// Hands what the lane holds up to `sequence` to `to`, and says whether a parked block may be affected.
+  bool transfer(LaneId id, Sequence sequence, Mark to);
+  bool retire_lane(LaneId id);
+  [[nodiscard]] bool holds_anything(LaneId id) const noexcept;
+  [[nodiscard]] bool waitable(LaneId id) const noexcept { return lanes_[id].timeline->waitable(); }
+
+  Storage& storage_;
+  std::vector<Lane> lanes_;
+  std::deque<LaneId> active_;  // The lanes that may hold unfinished frees, in the order of polling.
+  std::vector<Parked> parked_;
+};
+
+}  // namespace forebay::detail

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "base/bytes.hpp"
+#include "base/labels.hpp"
+#include "base/relaxed.hpp"
+
+namespace forebay::detail {
+
+/// A lane holds what was freed on one stream; its id is that stream's `Timeline::index`.
+using LaneId = std::uint32_t;
+/// Holds what every stream may take.
+inline constexpr LaneId ready_lane = 0;
+
+/// The state of a block that the user has been given, large or small. 0 means that it is not the user's.
+using BlockFlags = std::uint8_t;
+inline constexpr BlockFlags live_flag = 1;
+inline constexpr BlockFlags locked_flag = 2;
+inline constexpr BlockFlags freed_flag = 4;   ///< Freed while locked.
+inline constexpr BlockFlags shared_flag = 8;  ///< Further streams use it.
+
+/// One piece of an arena, in one cache line. Lookups read the `Relaxed` fields without the pool's lock.
+struct alignas(cache_line_bytes) Block {
+  enum class State : std::uint8_t {
+    taken,  ///< In no list: the user's, a slab, waiting for several streams, or on its way to the driver.
+    free,
+    hole,  ///< Addresses with no pages behind them.
+  };
+
+  Relaxed<Address> address;
+  std::size_t bytes;
+  // Neighbours by address; null at the ends of a region.
+  Block* before;
+  Block* after;
+
+  // In each union the first member is a listed block's, and the second a live block's.
+  Block* next;
+  union {
+    Relaxed<Block*> previous;
+    Relaxed<std::size_t> requested;
+  };
+  union {
+    std::uint64_t sequence;
+    std::size_t charged;  ///< What it adds to `in_use_bytes`.
+  };
+  union {
+    Relaxed<LaneId> lane;
+    Relaxed<LabelId> label;
+  };
+  std::uint16_t bin;
+  State state;
+  Relaxed<BlockFlags> flags;
+
+  [[nodiscard]] Address end() const noexcept { return address + bytes; }
+  [[nodiscard]] bool is_whole_region() const noexcept { return before == nullptr && after == nullptr; }
+};
+
+static_assert(sizeof(Block) == cache_line_bytes);
+
+[[nodiscard]] inline bool is_free(const Block* block) noexcept {
+  return block != nullptr && block->state == Block::State::free;
+}
+
+}  // namespace forebay::detail

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "pool/block.hpp"
+
+namespace forebay::detail {
+
+/// Recycles `Block` records. They last as long as the store, so a lookup that races a free reads a record.
+class BlockStore {
+ public:
+  /// Makes sure that a whole operation has its records before it changes anything.
+  void top_up() {
+    if (spare_count_ < most_per_operation) [[unlikely]] {
+      add_chunk();
+    }
+  }
+
+  [[nodiscard]] Block* make() noexcept {
+    Block* const block = spare_;
+    spare_ = block->next;
+    --spare_count_;
+    return block;
+  }
+
+  void recycle(Block* block) noexcept {
+    block->next = spare_;
+    spare_ = block;
+    ++spare_count_;
+  }
+
+  [[nodiscard]] std::size_t in_use() const noexcept {
+    return chunks_.size() * std::tuple_size_v<Chunk> - spare_count_;
+  }
+  [[nodiscard]] std::size_t metadata_bytes() const noexcept { return chunks_.size() * sizeof(Chunk); }
+
+ private:
+  using Chunk = std::array<Block, 64>;
+  static constexpr std::size_t most_per_operation = 3;
+
+  [[gnu::noinline]] void add_chunk() {
+    for (Block& each : *chunks_.emplace_back(std::make_unique<Chunk>())) recycle(&each);
+  }
+
+  Block* spare_{};
+  std::size_t spare_count_{};
+  std::vector<std::unique_ptr<Chunk>> chunks_;
+};
+
+}  // namespace forebay::detail

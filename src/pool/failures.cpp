@@ -1,0 +1,68 @@
+// What a pool says when it cannot do what was asked.
+#include <forebay/size.hpp>
+
+#include <algorithm>
+
+#include "base/fail.hpp"
+#include "base/words.hpp"
+#include "device/lookup.hpp"
+#include "pool/pool_state.hpp"
+
+namespace forebay::detail {
+namespace {
+
+constexpr std::size_t labels_to_name = 5;
+
+std::string largest_labels(const std::vector<LabelTotal>& totals) {
+  std::string list;
+  for (std::size_t index = 0; index < std::min(totals.size(), labels_to_name); ++index) {
+    const LabelTotal& each = totals[index];
+    append_to_list(list,
+                   text("{} {} in {} block{}", each.label.empty() ? "(no label)" : text("\"{}\"", each.label),
+                        format_size(each.bytes), each.blocks, each.blocks == 1 ? "" : "s"));
+  }
+  return list.empty() ? list : text(" Largest labels: {}.", list);
+}
+
+}  // namespace
+
+void PoolState::fail_bad_free(Address address) const {
+  const auto [block, device, memory] = look_up(address);
+  if (block.base != 0 && block.base != address) {
+    fail(ErrorCode::invalid_argument,
+         "cannot free {:#x}: it is an interior pointer, {} bytes into the block at {:#x}; free the block's "
+         "start",
+         address, address - block.base, block.base);
+  }
+  if (device == nullptr) {
+    fail(ErrorCode::invalid_argument,
+         "cannot free {:#x}: no pool owns it, so it was not allocated by Forebay or was freed already",
+         address);
+  }
+  if (storage_.regions.find(address) == nullptr) {
+    fail(ErrorCode::invalid_argument,
+         "cannot free {:#x}: it belongs to another pool, on {}; free it through the pool that allocated it",
+         address, device->name());
+  }
+  fail(ErrorCode::invalid_argument,
+       "cannot free {:#x}: no live block starts there, so this is a double free or a pointer that was never "
+       "allocated",
+       address);
+}
+
+void PoolState::fail_out_of_memory(std::size_t requested, std::string_view cause, std::string_view advice) {
+  const PoolStats now = stats();
+  const std::string locked =
+      now.locked_bytes == 0 ? "" : text(" ({} of it locked)", format_size(now.locked_bytes));
+  throw OutOfMemory{{requested, settings_.limit, now.in_use_bytes, now.reserved_bytes},
+                    text("out of {}memory on {}: cannot allocate {} ({} bytes), since {}. The pool has {}, "
+                         "{} in use{} and {} "
+                         "reserved.{} Try: {}.",
+                         settings_.memory == MemoryKind::pinned ? "pinned " : "", device_.name(),
+                         format_size(requested), requested, cause,
+                         settings_.limit ? text("a limit of {}", format_size(*settings_.limit)) : "no limit",
+                         format_size(now.in_use_bytes), locked, format_size(now.reserved_bytes),
+                         largest_labels(labels()), advice)};
+}
+
+}  // namespace forebay::detail

@@ -1,0 +1,130 @@
+// Frees, and what holds a free back: further streams and locks.
+#include <algorithm>
+#include <mutex>
+
+#include "base/fail.hpp"
+#include "device/lookup.hpp"
+#include "pool/shortcuts.hpp"
+
+namespace forebay::detail {
+
+void PoolState::add_use(Address base, Timeline& timeline) {
+  std::vector<Use>& uses = uses_[base];
+  // A long-lived block may be used by any number of short-lived streams.
+  std::erase_if(uses, [&](const Use& each) {
+    return each.timeline == &timeline || each.generation != each.timeline->generation();
+  });
+  uses.push_back({&timeline, timeline.generation()});
+}
+
+std::vector<Mark> PoolState::marks_of_uses(Address base) const {
+  std::vector<Mark> marks;
+  const auto found = uses_.find(base);
+  if (found == uses_.end()) return marks;
+  for (const Use& each : found->second) {
+    // The mark is read first: if the generation is still the same after that, it was this stream's.
+    const Mark mark = Mark::now(*each.timeline);
+    if (each.generation == each.timeline->generation()) marks.push_back(mark);
+  }
+  return marks;
+}
+
+void PoolState::finish_free(const LiveBlock& block, BlockFlags flags, Mark mark, ThreadCache* cache) {
+  const Freed& freed = block.parts();
+  caches_.usage_with(cache).subtract(block.charged());
+  if ((flags & shared_flag) != 0) {
+    std::vector<Mark> marks = marks_of_uses(block.base());
+    uses_.erase(block.base());
+    marks.push_back(mark);
+    backlog_.release(freed, std::move(marks));
+  } else if (freed.block != nullptr || cache == nullptr || (storage_.traits.poisoned && !mark.done())) {
+    backlog_.release(freed, mark);
+  } else {
+    storage_.poison(block.base(), freed.bytes());
+    cache->make_room(freed.small.size_class, mark, backlog_).push(freed.small.slot);
+  }
+}
+
+bool PoolState::free_locked(Address address, const Position& position, ThreadCache* cache) {
+  std::optional<LiveBlock> block = LiveBlock::find(storage_.regions, address);
+  if (!block || block->base() != address || (block->flags() & freed_flag) != 0) return false;
+  BlockFlags flags = block->flags();
+  const bool locked = (flags & locked_flag) != 0;
+  if (locked || position.capturing()) {
+    flags |= shared_flag;
+    if (!block->set_flags(flags)) return false;
+  }
+
+  Timeline* timeline = position.timeline;
+  if (position.capturing()) {
+    const std::vector<Use>& uses = uses_[address];
+    if (std::none_of(uses.begin(), uses.end(), [&](const Use& each) { return each.timeline == timeline; })) {
+      if (position.before_capture != nullptr) add_use(address, *position.before_capture);
+      timeline = position.graph_inputs;
+    }
+  }
+  if (locked) {
+    add_use(address, *timeline);
+    return block->set_flags(flags | freed_flag);
+  }
+  if (!block->set_flags(0)) return false;
+  finish_free(*block, flags, Mark::now(*timeline), cache);
+  return true;
+}
+
+void PoolState::free(Address address, StreamState& stream) {
+  if (address == 0 || device_.lost_in_fork()) return;
+  // In a forked child the parent's streams will run nothing more.
+  const Position position = stream.device().lost_in_fork() ? default_stream_.position(driver_calls_)
+                                                           : stream.position_after_work(driver_calls_);
+  ThreadState& thread = this_thread();
+  ThreadCache* const cache = caches_.select(thread, *this);
+  const bool plain = cache != nullptr && !position.capturing() && !storage_.traits.poisoned;
+  if (plain && push_cached(thread, nullptr, address, *position.timeline)) return;
+
+  std::unique_lock guard{storage_.lock};
+  const bool freed = free_locked(address, position, cache);
+  guard.unlock();
+  if (!freed) fail_bad_free(address);
+  if (settings_.release_threshold && !position.capturing()) tidy();
+}
+
+bool PoolState::share(Address address, Timeline& timeline) {
+  std::optional<LiveBlock> block = LiveBlock::find(storage_.regions, address);
+  if (!block || !block->set_flags(block->flags() | shared_flag)) return false;
+  add_use(block->base(), timeline);
+  return true;
+}
+
+void PoolState::record_use(Address address, StreamState& stream) {
+  if (device_.lost_in_fork() || stream.device().lost_in_fork()) return;
+  const Position position = stream.position_after_work(driver_calls_);
+  std::unique_lock guard{storage_.lock};
+  const bool shared = share(address, position.capturing() ? *position.graph_inputs : *position.timeline);
+  guard.unlock();
+  if (!shared) fail_not_in_block(address, "record a use of");
+}
+
+bool PoolState::set_locked_flag(LiveBlock& block, bool locked, ThreadCache* cache) {
+  const BlockFlags flags = block.flags();
+  if (((flags & locked_flag) != 0) == locked) return true;
+  const bool frees = (flags & freed_flag) != 0;
+  if (!block.set_flags(frees ? 0 : flags ^ locked_flag)) return false;
+  locked_bytes_ = locked ? locked_bytes_ + block.charged() : locked_bytes_ - block.charged();
+  locked_blocks_ = locked ? locked_blocks_ + 1 : locked_blocks_ - 1;
+  if (frees) finish_free(block, flags, {}, cache);
+  return true;
+}
+
+void PoolState::set_locked(Address address, bool locked) {
+  if (device_.lost_in_fork()) return;
+  ThreadCache* const cache = caches_.select(this_thread(), *this);
+  std::unique_lock guard{storage_.lock};
+  std::optional<LiveBlock> block = LiveBlock::find(storage_.regions, address);
+  const bool changed = block && !closed_ && set_locked_flag(*block, locked, cache);
+  guard.unlock();
+  if (!changed) fail_not_in_block(address, locked ? "lock" : "unlock");
+  if (settings_.release_threshold) tidy();
+}
+
+}  // namespace forebay::detail

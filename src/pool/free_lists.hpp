@@ -1,0 +1,152 @@
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+#include "pool/block.hpp"
+
+namespace forebay::detail {
+
+/// No block, and so no request, is as large as this.
+inline constexpr std::size_t block_size_bound = std::size_t{1} << 47;
+
+/// Blocks by size: 16 lists for each doubling, and a bitmap of those that are not empty.
+class FreeLists {
+ public:
+  [[nodiscard]] std::size_t bytes() const noexcept { return bytes_; }
+  [[nodiscard]] std::size_t count() const noexcept { return count_; }
+
+  void insert(Block* block) noexcept {
+    link(block, bin_of(block->bytes));
+    bytes_ += block->bytes;
+    ++count_;
+  }
+
+  void remove(Block* block) noexcept {
+    unlink(block);
+    bytes_ -= block->bytes;
+    --count_;
+  }
+
+  /// Cheaper than `remove` and `insert`: a large block that gains or loses a little stays in its list.
+  void resize(Block* block, std::size_t bytes) noexcept {
+    bytes_ += bytes - block->bytes;
+    block->bytes = bytes;
+    if (const unsigned bin = bin_of(bytes); bin != block->bin) {
+      unlink(block);
+      link(block, bin);
+    }
+  }
+
+  /// The smallest fit among the first few of a list. Null only if nothing fits.
+  [[nodiscard]] Block* best_fit(std::size_t bytes) const noexcept {
+    const unsigned own = bin_of(bytes);
+    if (Block* best = smallest_fit(heads_[own], bytes, blocks_to_compare)) return best;
+    const unsigned larger = occupied_from(own + 1);
+    if (larger != bin_count) return smallest_fit(heads_[larger], bytes, blocks_to_compare);
+    return smallest_fit(heads_[own], bytes, count_);
+  }
+
+  /// The first block of at least `bytes` that `wanted` accepts, roughly smallest first. `wanted` may remove
+  /// the block that it is given, and no other.
+  template <class Wanted>
+  Block* find(std::size_t bytes, const Wanted& wanted) const {
+    for (unsigned bin = occupied_from(bin_of(bytes)); bin != bin_count; bin = occupied_from(bin + 1)) {
+      for (Block *each = heads_[bin], *next = nullptr; each != nullptr; each = next) {
+        next = each->next;
+        if (each->bytes >= bytes && wanted(each)) return each;
+      }
+    }
+    return nullptr;
+  }
+
+  template <class Visit>
+  void for_each(const Visit& visit) const {
+    find(smallest_bytes, [&](Block* each) {
+      visit(each);
+      return false;
+    });
+  }
+
+  [[nodiscard]] Block* exact_fit(std::size_t bytes, std::size_t alignment) const noexcept {
+    Block* each = heads_[bin_of(bytes)];
+    while (each != nullptr && (each->bytes != bytes || each->address % alignment != 0)) each = each->next;
+    return each;
+  }
+
+  [[nodiscard]] static constexpr unsigned bin_of(std::size_t bytes) noexcept {
+    const auto shift = static_cast<unsigned>(63 - std::countl_zero(bytes | 1)) - bin_bits;
+    return (shift << bin_bits) + static_cast<unsigned>(bytes >> shift) - first_bin;
+  }
+
+  static constexpr std::size_t smallest_bytes = 64;
+
+ private:
+  static constexpr unsigned bin_bits = 4;
+  static constexpr unsigned first_bin = 3 << bin_bits;  // What `bin_of` would give for 64 bytes.
+  static constexpr unsigned bin_count = 11 * 64;
+  // Each costs a cache miss in a large heap, and the blocks of a list differ by 6% at most.
+  static constexpr std::size_t blocks_to_compare = 4;
+
+  static Block* smallest_fit(Block* each, std::size_t bytes, std::size_t budget) noexcept {
+    Block* best = nullptr;
+    for (; each != nullptr && budget != 0; each = each->next, --budget) {
+      if (each->bytes == bytes) return each;
+      if (each->bytes > bytes && (best == nullptr || each->bytes < best->bytes)) best = each;
+    }
+    return best;
+  }
+
+  [[nodiscard]] unsigned occupied_from(unsigned bin) const noexcept {
+    unsigned word = bin / 64;
+    std::uint64_t bits = occupied_[word] & (~std::uint64_t{0} << (bin % 64));
+    if (bits == 0) {
+      const unsigned later_words = occupied_words_ & (~1U << word);
+      if (later_words == 0) return bin_count;
+      word = static_cast<unsigned>(std::countr_zero(later_words));
+      bits = occupied_[word];
+    }
+    return word * 64 + static_cast<unsigned>(std::countr_zero(bits));
+  }
+
+  void link(Block* block, unsigned bin) noexcept {
+    Block* const head = heads_[bin];
+    block->bin = static_cast<std::uint16_t>(bin);
+    block->next = head;
+    block->previous = nullptr;
+    heads_[bin] = block;
+    if (head != nullptr) {
+      head->previous = block;
+    } else {
+      occupied_[bin / 64] |= std::uint64_t{1} << (bin % 64);
+      occupied_words_ |= 1U << (bin / 64);
+    }
+  }
+
+  void unlink(const Block* block) noexcept {
+    Block* const previous = block->previous;
+    if (block->next != nullptr) block->next->previous = previous;
+    if (previous != nullptr) {
+      previous->next = block->next;
+      return;
+    }
+    const unsigned bin = block->bin;
+    heads_[bin] = block->next;
+    if (block->next != nullptr) return;
+    occupied_[bin / 64] &= ~(std::uint64_t{1} << (bin % 64));
+    if (occupied_[bin / 64] == 0) occupied_words_ &= ~(1U << (bin / 64));
+  }
+
+  std::size_t bytes_{};
+  std::size_t count_{};
+  unsigned occupied_words_{};
+  std::array<std::uint64_t, bin_count / 64> occupied_{};
+  std::array<Block*, bin_count> heads_{};
+};
+
+static_assert(FreeLists::bin_of(FreeLists::smallest_bytes) == 0);
+static_assert(FreeLists::bin_of(2 * block_size_bound) + 1 < 11 * 64);
+
+}  // namespace forebay::detail

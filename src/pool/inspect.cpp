@@ -1,0 +1,96 @@
+// A pool's counters and listings.
+#include <algorithm>
+#include <mutex>
+#include <unordered_map>
+
+#include "pool/pool_state.hpp"
+#include "pool/validator.hpp"
+
+namespace forebay::detail {
+
+PoolStats PoolState::stats() {
+  const std::lock_guard guard{storage_.lock};
+  const Usage usage = caches_.total_usage();
+  std::size_t metadata = sizeof(PoolState) + storage_.blocks.metadata_bytes() +
+                         storage_.slab_space.metadata_bytes() + storage_.slabs.metadata_bytes() +
+                         storage_.regions.metadata_bytes() + backlog_.metadata_bytes() +
+                         caches_.all().size() * sizeof(ThreadCache);
+  // A node, a bucket and one use for each.
+  metadata += uses_.size() * (sizeof(decltype(uses_)::value_type) + 2 * sizeof(void*) + sizeof(Use));
+  return {.in_use_bytes = static_cast<std::uint64_t>(usage.bytes),
+          .in_use_blocks = static_cast<std::uint64_t>(usage.blocks),
+          .reserved_bytes = storage_.reserved_bytes,
+          .reserved_blocks =
+              storage_.blocks.block_count() + storage_.slabs.slot_count() + storage_.slab_space.free_blocks(),
+          .locked_bytes = locked_bytes_,
+          .locked_blocks = locked_blocks_,
+          .peak_in_use_bytes = static_cast<std::uint64_t>(usage.peak_bytes),
+          .peak_reserved_bytes = storage_.peak_reserved_bytes,
+          .driver_calls = driver_calls_,
+          .metadata_bytes = metadata};
+}
+
+void PoolState::reset_peaks() {
+  caches_.while_stopped([&] {
+    caches_.reset_peak();
+    storage_.peak_reserved_bytes = storage_.reserved_bytes;
+  });
+}
+
+std::vector<BlockInfo> PoolState::blocks() {
+  std::vector<BlockInfo> found;
+  const auto add = [&](Address base, std::size_t bytes, LabelId label, BlockFlags flags) {
+    found.push_back({pointer_to(base), bytes, label_text(label), Device{device_}, settings_.memory,
+                     (flags & locked_flag) != 0});
+  };
+  const auto add_slab = [&](Slab& slab) {
+    const ClassInfo& info = class_info[slab.size_class];
+    for (std::size_t index = 0; index < info.slots; ++index) {
+      const SlotWord word{slab.slots()[index].word.load(std::memory_order_acquire)};
+      if (word.flags() != 0)
+        add(slab.block->address + index * info.bytes, word.requested(), word.label(), word.flags());
+    }
+  };
+  const std::lock_guard guard{storage_.lock};
+  for (const auto& [base, region] : storage_.regions.all()) {
+    if (region->holds_slabs()) {
+      region->for_each<Slab>(add_slab);
+    } else {
+      region->for_each<Block>(
+          [&](const Block& each) { add(each.address, each.requested, each.label, each.flags); });
+    }
+  }
+  return found;
+}
+
+std::vector<LabelTotal> PoolState::labels() {
+  std::unordered_map<const char*, LabelTotal> by_label;
+  for (const BlockInfo& each : blocks()) {
+    LabelTotal& total = by_label[each.label.data()];
+    total = {each.label, total.bytes + each.bytes, total.blocks + 1};
+  }
+  std::vector<LabelTotal> totals;
+  totals.reserve(by_label.size());
+  for (const auto& entry : by_label) totals.push_back(entry.second);
+  std::sort(totals.begin(), totals.end(), [](const LabelTotal& a, const LabelTotal& b) {
+    return a.bytes != b.bytes ? a.bytes > b.bytes : a.label < b.label;
+  });
+  return totals;
+}
+
+void PoolState::validate() {
+  device_.require_driver("validate a pool");
+  const std::lock_guard supplying{supply_->mutex};
+  caches_.while_stopped([&] {
+    const Usage usage = caches_.total_usage();
+    validate_pool(storage_, backlog_, caches_.all(),
+                  {.bytes = static_cast<std::size_t>(usage.bytes),
+                   .blocks = static_cast<std::size_t>(usage.blocks),
+                   .locked_bytes = locked_bytes_,
+                   .locked_blocks = locked_blocks_,
+                   .shared_blocks = uses_.size()},
+                  settings_.limit.value_or(SIZE_MAX));
+  });
+}
+
+}  // namespace forebay::detail

@@ -1,0 +1,168 @@
+// A pool's creation and destruction, and what `fork` does to it.
+#include <algorithm>
+#include <bit>
+#include <chrono>
+#include <mutex>
+#include <thread>
+
+#include "base/fail.hpp"
+#include "pool/pool_state.hpp"
+#include "pool/registry.hpp"
+
+namespace forebay::detail {
+namespace {
+
+// Long enough that the memory is nearly always back when the destructor returns, and no hang if it is not.
+constexpr std::chrono::seconds longest_wait_in_destructor{1};
+constexpr std::chrono::milliseconds background_poll_interval{20};
+
+std::unique_ptr<Supply> supply_for(Storage& storage, const Settings& settings, CallCounter& calls) {
+  const std::size_t limit = settings.limit.value_or(SIZE_MAX);
+  return settings.traits.paged ? make_page_supply(storage, *settings.source, limit, settings.capacity, calls)
+                               : make_segment_supply(storage, *settings.source, limit, calls);
+}
+
+}  // namespace
+
+PoolState::PoolState(DeviceState& device, const Settings& settings)
+    : device_{device},
+      default_stream_{device.default_stream()},
+      settings_{settings},
+      storage_{device, settings.memory, settings.traits},
+      caches_{storage_, backlog_, settings.thread_caches},
+      supply_{supply_for(storage_, settings, driver_calls_)} {
+  set_step(settings.step);
+}
+
+PoolState* PoolState::create(DeviceState& device, const PoolOptions& options) {
+  device.require_driver("create a pool");
+  // Not make_shared: threads that once used the pool would keep all of its record allocated.
+  const std::shared_ptr<PoolState> pool{new PoolState{device, settle_options(device, options)}};
+  pool->storage_.regions.set_keeper(pool);
+  register_pool(pool);
+  try {
+    pool->reserve_initial();
+  } catch (...) {
+    pool->destroy();
+    throw;
+  }
+  return pool.get();
+}
+
+void PoolState::reserve_initial() {
+  if (settings_.initial == 0) return;
+  // As an allocation, so that it recovers and fails as one does.
+  const std::size_t bytes =
+      storage_.traits.exact ? settings_.initial : std::max(settings_.initial, largest_small_bytes + 1);
+  void* const block = allocate(bytes, 1, default_stream_);
+  const std::lock_guard guard{storage_.lock};
+  std::optional<LiveBlock> live = LiveBlock::find(storage_.regions, address_of(block));
+  static_cast<void>(live->set_flags(0));
+  finish_free(*live, live_flag, {}, nullptr);
+  caches_.usage_with(nullptr).peak_bytes = 0;
+}
+
+void PoolState::set_step(std::size_t bytes) {
+  check_step(bytes);
+  const bool has_shortcuts = settings_.thread_caches && !settings_.needs_tidying() && !device_.lost_in_fork();
+  const std::lock_guard guard{storage_.lock};
+  step_ = bytes;
+  shortcut_mask_ =
+      has_shortcuts && std::has_single_bit(bytes) ? std::max(bytes, storage_.traits.alignment) - 1 : 0;
+}
+
+void PoolState::close() {
+  // A live block may be in the hands of any stream.
+  const std::vector<Mark> device_work = device_.unfinished_work();
+  caches_.while_stopped([&] {
+    caches_.spill_all();
+    retire_everything();
+    std::vector<Mark> marks = backlog_.all_marks();
+    if (caches_.total_usage().blocks != 0) marks.insert(marks.end(), device_work.begin(), device_work.end());
+    for (const auto& entry : uses_) {
+      const std::vector<Mark> used = marks_of_uses(entry.first);
+      marks.insert(marks.end(), used.begin(), used.end());
+    }
+    final_work_ = std::move(marks);
+    closed_ = true;
+    caches_.stop_for_good();
+  });
+}
+
+bool PoolState::closed() {
+  const std::lock_guard guard{storage_.lock};
+  return closed_;
+}
+
+bool PoolState::final_work_is_done() noexcept {
+  // `final_work_` does not change once the pool is closed.
+  return !device_.capturing() && std::all_of(final_work_.begin(), final_work_.end(), [&](const Mark& each) {
+    bool done = false;
+    const auto ask = [&] { done = each.timeline->poll(each.sequence, driver_calls_); };
+    // A driver that goes on failing has lost its device, and the work with it.
+    const auto answered = [&] { return succeeds(ask); };
+    return !(answered() || answered()) || done;
+  });
+}
+
+std::size_t PoolState::release_memory() noexcept {
+  const std::lock_guard supplying{supply_->mutex};
+  const std::size_t bytes = storage_.reserved_bytes;
+  supply_->release_all();
+  return bytes;
+}
+
+void PoolState::destroy() noexcept {
+  const std::shared_ptr<PoolState> self = shared_from_this();
+  succeeds([&] { set_handler({}); });
+  // The parent's memory is not this process's to release.
+  if (device_.lost_in_fork() || !succeeds([&] { close(); })) return;
+
+  const auto finish = [self] {
+    self->release_memory();
+    unregister_pool(*self);
+  };
+  const auto only_time_is_needed = [&] {
+    return !device_.capturing() && std::all_of(final_work_.begin(), final_work_.end(), [](const Mark& each) {
+      return each.done() || each.timeline->waitable();
+    });
+  };
+  const auto deadline = std::chrono::steady_clock::now() + longest_wait_in_destructor;
+  for (BackOff back_off; !final_work_is_done(); back_off.pause()) {
+    if (only_time_is_needed() && std::chrono::steady_clock::now() < deadline) continue;
+    clean_up_in_background([self, finish] {
+      while (!self->final_work_is_done()) std::this_thread::sleep_for(background_poll_interval);
+      finish();
+    });
+    return;
+  }
+  finish();
+}
+
+void PoolState::before_fork() noexcept {
+  // Only a pool that the child will use needs its driver calls finished.
+  if (device_.backend().survives_fork()) supply_->mutex.lock();
+  caches_.stop();
+}
+
+void PoolState::after_fork(bool in_child) noexcept {
+  if (in_child) {
+    caches_.forget_other_stops();
+    if (closed_ || device_.lost_in_fork()) {
+      caches_.stop_for_good();
+      shortcut_mask_ = 0;
+    }
+  }
+  caches_.resume();
+  if (device_.backend().survives_fork()) supply_->mutex.unlock();
+}
+
+void retain(forebay_pool* pool) noexcept {
+  pool->references.retain();
+}
+
+void release(forebay_pool* pool) noexcept {
+  if (pool->references.release()) clean_up_outside_callbacks([pool] { state_of(pool).destroy(); });
+}
+
+}  // namespace forebay::detail

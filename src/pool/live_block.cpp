@@ -1,0 +1,40 @@
+#include "pool/live_block.hpp"
+
+namespace forebay::detail {
+
+std::optional<LiveBlock> LiveBlock::find(const Regions& regions, Address address) noexcept {
+  LiveBlock live;
+  Region* const region = live.parts_.region = regions.find(address);
+  if (region == nullptr) return std::nullopt;
+  if (region->holds_slabs()) {
+    const SlotRef ref = live.parts_.small = region->slot_at(address);
+    if (ref.slot == nullptr) return std::nullopt;
+    live.word_ = {ref.slot->word.load(std::memory_order_acquire)};
+    if (live.word_.flags() == 0 || ref.offset >= live.word_.requested()) return std::nullopt;
+    live.base_ = address - ref.offset;
+    live.charged_ = live.word_.charged();
+    live.flags_ = live.word_.flags();
+    return live;
+  }
+  const Block* const block = live.parts_.block = region->block_from(address);
+  if (block == nullptr || address - block->address >= block->requested) return std::nullopt;
+  live.base_ = block->address;
+  live.charged_ = block->charged;
+  live.flags_ = block->flags;
+  return live;
+}
+
+bool LiveBlock::set_flags(BlockFlags flags) noexcept {
+  if (Block* const block = parts_.block) {
+    block->flags = flags;
+    if (flags == 0) parts_.region->withdraw(block);
+  } else {
+    const SlotWord changed = flags == 0 ? SlotWord{base_} : word_.with_flags(flags);
+    if (!parts_.small.slot->word.compare_exchange_strong(word_.bits, changed.bits)) return false;
+    word_ = changed;
+  }
+  flags_ = flags;
+  return true;
+}
+
+}  // namespace forebay::detail

@@ -1,0 +1,184 @@
+#pragma once
+
+#include <forebay/pool.hpp>
+
+#include <atomic>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "base/counted.hpp"
+#include "device/stream_state.hpp"
+#include "pool/backlog.hpp"
+#include "pool/live_block.hpp"
+#include "pool/settings.hpp"
+#include "pool/supply.hpp"
+#include "pool/thread_caches.hpp"
+
+struct forebay_pool {
+  forebay::detail::ReferenceCount references;
+};
+
+namespace forebay::detail {
+
+/// One allocation, rounded and classified.
+struct Request {
+  std::size_t requested{};
+  std::size_t charged{};
+  LabelId label{};
+  Position position{};
+  Shortage shortage{};
+};
+
+/// A pool. Handles count the user's interest, and when the last goes so does the memory. The record itself is
+/// shared, so that exiting threads and other pools can finish what they are doing with it.
+///
+/// Each group of members is defined in the file that its heading names.
+class PoolState final : public forebay_pool,
+                        public BlockKeeper,
+                        public std::enable_shared_from_this<PoolState> {
+ public:
+  // shortcuts.hpp: the warm paths. Each changes nothing where it fails.
+
+  [[nodiscard]] void* try_allocate(std::size_t bytes, const StreamState& stream);
+  [[nodiscard]] bool try_free(Address address, const StreamState& stream);
+
+  // allocate.cpp and free.cpp
+
+  /// An `alignment` of 1 asks for none beyond the device's.
+  [[nodiscard]] void* allocate(std::size_t bytes, std::size_t alignment, StreamState& stream);
+  void free(Address address, StreamState& stream);
+  void record_use(Address address, StreamState& stream) override;
+  void set_locked(Address address, bool locked) override;
+
+  // collect.cpp
+
+  void collect();
+  /// Gives idle memory back down to the release threshold, and poisons what has become complete.
+  void tidy() noexcept;
+  void set_handler(std::function<bool(std::size_t)> handler);
+
+  // inspect.cpp
+
+  [[nodiscard]] PoolStats stats();
+  void reset_peaks();
+  [[nodiscard]] std::vector<BlockInfo> blocks();
+  [[nodiscard]] std::vector<LabelTotal> labels();
+  void validate();
+
+  // lifetime.cpp
+
+  /// The result holds one reference.
+  [[nodiscard]] static PoolState* create(DeviceState& device, const PoolOptions& options);
+  PoolState(DeviceState& device, const Settings& settings);
+  /// After the last handle.
+  void destroy() noexcept;
+  void set_step(std::size_t bytes);
+  void before_fork() noexcept;
+  void after_fork(bool in_child) noexcept;
+
+  [[nodiscard]] DeviceState& device() const noexcept { return device_; }
+  [[nodiscard]] const Settings& settings() const noexcept { return settings_; }
+  [[nodiscard]] std::size_t step() const noexcept { return step_.load(); }
+  /// Null is the device's default stream.
+  [[nodiscard]] StreamState& stream_or_default(forebay_stream* stream) const noexcept {
+    return stream != nullptr ? state_of(stream) : default_stream_;
+  }
+
+ private:
+  /// A stream that also uses a block.
+  struct Use {
+    Timeline* timeline{};
+    std::uint32_t generation{};
+  };
+  class Recovery;
+
+  // shortcuts.hpp
+  void* pop_cached(ThreadState& thread, std::size_t bytes, std::size_t charged,
+                   const Timeline& timeline) noexcept;
+  /// A null `region` is looked up.
+  bool push_cached(ThreadState& thread, const Region* region, Address address, Timeline& timeline) noexcept;
+  void* try_allocate_large(ThreadState& thread, std::size_t bytes, std::size_t charged,
+                           const Timeline& timeline);
+  bool try_free_large(ThreadState& thread, Region& region, Address address, Timeline& timeline);
+
+  // allocate.cpp
+  Request prepare(std::size_t bytes, std::size_t alignment, StreamState& stream);
+  /// From memory that the pool holds, with no driver call. `thorough` looks at every lane.
+  void* take(const Request& request, bool thorough = false);
+  void* take_large(const Request& request);
+  void* take_small(const Request& request, ThreadCache* cache);
+  SlotList take_from_slabs(const Request& request, std::uint32_t most);
+
+  // free.cpp. These need the lock.
+  void add_use(Address base, Timeline& timeline);
+  bool share(Address address, Timeline& timeline);
+  [[nodiscard]] std::vector<Mark> marks_of_uses(Address base) const;
+  /// These two return false if the block is not the user's.
+  bool free_locked(Address address, const Position& position, ThreadCache* cache);
+  bool set_locked_flag(LiveBlock& block, bool locked, ThreadCache* cache);
+  /// `flags` are those that the block had.
+  void finish_free(const LiveBlock& block, BlockFlags flags, Mark mark, ThreadCache* cache);
+
+  // collect.cpp
+  /// Brings everything that is cached and complete back to the arenas.
+  void gather();
+  /// Asks about each mark, and readies what that completes. True if any is done.
+  bool poll(const std::vector<Mark>& marks);
+  /// Needs the lock.
+  void retire_everything();
+  /// The unfinished work that can be waited for.
+  [[nodiscard]] std::vector<Mark> pending_marks();
+  void bury_dissolved_slabs();
+  /// Gives back all that it can without waiting, for another pool's sake, and returns how much.
+  std::size_t yield_memory();
+  [[nodiscard]] std::size_t idle_bytes();
+
+  // failures.cpp
+  [[noreturn]] void fail_bad_free(Address address) const;
+  [[noreturn]] void fail_out_of_memory(std::size_t requested, std::string_view cause,
+                                       std::string_view advice);
+
+  // lifetime.cpp
+  void reserve_initial();
+  /// Ends the pool's life as an allocator, and notes the work that its memory must outlast.
+  void close();
+  [[nodiscard]] bool closed();
+  [[nodiscard]] bool final_work_is_done() noexcept;
+  std::size_t release_memory() noexcept;
+
+  /// One less than what requests are rounded to, or 0 if the shortcuts do not apply to this pool.
+  std::atomic<std::size_t> shortcut_mask_{};
+  std::atomic<std::size_t> step_{};
+  DeviceState& device_;
+  StreamState& default_stream_;
+  const Settings settings_;
+  Storage storage_;
+  Backlog backlog_{storage_};
+  ThreadCaches caches_;
+
+  // Under the lock.
+  std::unordered_map<Address, std::vector<Use>> uses_;  // Of the blocks that have `shared_flag`.
+  std::size_t locked_bytes_{};
+  std::size_t locked_blocks_{};
+  std::shared_ptr<const std::function<bool(std::size_t)>> handler_;
+  bool closed_{};
+  std::vector<Mark> final_work_;  // What a closed pool waits for.
+
+  CallCounter driver_calls_{};
+  const std::unique_ptr<Supply> supply_;
+};
+
+[[nodiscard]] inline PoolState& state_of(forebay_pool* pool) noexcept {
+  return *static_cast<PoolState*>(pool);
+}
+
+[[nodiscard]] inline PoolState& state_of(const Pool& pool) noexcept {
+  return state_of(pool.c_handle());
+}
+
+}  // namespace forebay::detail

@@ -1,0 +1,258 @@
+#include "pool/recovery.hpp"
+
+#include <forebay/size.hpp>
+
+#include <algorithm>
+#include <mutex>
+
+#include "base/fail.hpp"
+#include "pool/registry.hpp"
+
+namespace forebay::detail {
+namespace {
+
+constexpr std::size_t lanes_to_poll_at_once = 16;
+// Other threads can take what a round frees, and can go on freeing for ever, so there are a few and no more.
+constexpr int recovery_rounds = 3;
+constexpr int most_fruitless_handler_calls = 8;
+
+// The defaults of `pending_limit`. Making the host wait is the greater evil, so it comes later.
+constexpr std::size_t pending_small_bytes = 16 * mib;
+constexpr std::size_t pending_large_bytes = 128 * mib;
+constexpr std::size_t pending_bytes_before_host_waits = gib;
+constexpr std::size_t pending_share_of_peak = 8;
+
+/// Keeps an allocation that the handler makes from calling the handler again.
+class HandlerCall {
+ public:
+  HandlerCall() noexcept { this_thread().in_handler = true; }
+  HandlerCall(const HandlerCall&) = delete;
+  HandlerCall& operator=(const HandlerCall&) = delete;
+  ~HandlerCall() { this_thread().in_handler = false; }
+};
+
+}  // namespace
+
+void* PoolState::Recovery::run() {
+  if (in_stream_callback()) return take_in_callback();
+  if (void* block = take_finished_frees()) return block;
+  if (void* block = take_if_too_much_is_pending()) return block;
+  if (void* block = grow(false)) return block;
+  do {
+    for (int round = 0; round < recovery_rounds; ++round) {
+      if (void* block = take_after_waiting()) return block;
+    }
+  } while (ask_handler());
+  give_up();
+}
+
+void* PoolState::Recovery::take_in_callback() {
+  pool_.gather();
+  if (void* block = pool_.take(request_, true)) return block;
+  pool_.fail_out_of_memory(request_.requested,
+                           "a stream callback may not call the driver, and the pool has no such block cached",
+                           "allocate before queueing the callback, or warm the pool first");
+}
+
+void* PoolState::Recovery::take_finished_frees() {
+  Backlog& backlog = pool_.backlog_;
+  std::unique_lock guard{pool_.storage_.lock};
+  for (std::size_t rounds = backlog.active_lanes() / lanes_to_poll_at_once + 1; rounds != 0; --rounds) {
+    const std::vector<Mark> marks = backlog.next_marks(lanes_to_poll_at_once, request_.shortage.need.lane);
+    guard.unlock();
+    if (!pool_.poll(marks)) return pool_.take(request_, true);
+    if (void* block = pool_.take(request_)) return block;
+    guard.lock();
+  }
+  guard.unlock();
+  return pool_.take(request_, true);
+}
+
+bool PoolState::Recovery::too_much_is_pending() {
+  const std::lock_guard guard{pool_.storage_.lock};
+  const std::size_t waiting = pool_.backlog_.waiting_bytes(request_.shortage);
+  if (const auto limit = pool_.settings_.pending_limit) return waiting > *limit;
+  const bool host_waits = pool_.storage_.traits.cpu_written;
+  if (request_.shortage.small && !host_waits) return waiting > pending_small_bytes;
+  const auto peak = static_cast<std::size_t>(pool_.caches_.usage_with(nullptr).peak_bytes);
+  // One block of any size may be pending, or two streams could never work on large blocks at once.
+  return waiting > std::max({host_waits ? pending_bytes_before_host_waits : pending_large_bytes,
+                             peak / pending_share_of_peak, request_.charged});
+}
+
+void* PoolState::Recovery::take_if_too_much_is_pending() {
+  if (request_.position.capturing() || !too_much_is_pending()) return nullptr;
+  if (!pool_.storage_.traits.cpu_written) return take_from_other_streams();
+  std::unique_lock guard{pool_.storage_.lock};
+  std::vector<Mark> marks = pool_.backlog_.next_marks(SIZE_MAX);
+  guard.unlock();
+  while (!marks.empty()) {
+    wait_for_any(marks);
+    if (void* block = pool_.take(request_, true)) return block;
+    if (!too_much_is_pending()) break;
+  }
+  return nullptr;
+}
+
+void* PoolState::Recovery::grow(bool pressure) {
+  for (;;) {
+    {
+      const std::lock_guard guard{pool_.supply_->mutex};
+      refusal_ = pool_.supply_->grow(request_.shortage.kind(pool_.storage_.traits), request_.shortage.need,
+                                     pressure);
+    }
+    if (refusal_ != Supplied::yes) return nullptr;
+    // Another thread may be quicker, and then this one grows the pool again.
+    if (void* block = pool_.take(request_)) return block;
+  }
+}
+
+void* PoolState::Recovery::take_from_other_streams() {
+  if (pool_.storage_.traits.cpu_written || request_.position.capturing() || stream_.is_calling_thread())
+    return nullptr;
+  for (;;) {
+    std::unique_lock guard{pool_.storage_.lock};
+    const Mark donor = pool_.backlog_.find_donor(request_.shortage);
+    guard.unlock();
+    if (donor.timeline == nullptr) return nullptr;
+
+    const Timeline::Recorded recorded = donor.timeline->event_after(donor.sequence, pool_.driver_calls_);
+    Mark successor;
+    if (recorded.event) {
+      ++pool_.driver_calls_;
+      stream_.wait(recorded.event);
+      successor = Mark::now(*stream_.position_after_work(pool_.driver_calls_).timeline);
+    } else if (!donor.done()) {
+      return nullptr;
+    }
+    guard.lock();
+    pool_.backlog_.adopt(donor, successor);
+    guard.unlock();
+    if (void* block = pool_.take(request_)) return block;
+  }
+}
+
+bool PoolState::Recovery::may_disturb_driver() const noexcept {
+  return !request_.position.capturing() && !pool_.device_.capturing();
+}
+
+std::vector<std::shared_ptr<PoolState>> PoolState::Recovery::rivals() const {
+  if (refusal_ != Supplied::device_full || !may_disturb_driver()) return {};
+  std::vector<std::shared_ptr<PoolState>> pools = all_pools();
+  std::erase_if(pools, [&](const auto& other) {
+    const bool same_memory = other->settings_.source == pool_.settings_.source ||
+                             (other->storage_.traits.cpu_written && pool_.storage_.traits.cpu_written);
+    return other.get() == &pool_ || !same_memory || other->device_.lost_in_fork();
+  });
+  return pools;
+}
+
+void* PoolState::Recovery::take_all_that_is_idle() {
+  pool_.gather();
+  pool_.poll(pool_.pending_marks());
+  if (void* block = pool_.take(request_, true)) return block;
+  if (void* block = grow(may_disturb_driver())) return block;
+  for (const auto& rival : rivals()) {
+    if (rival->yield_memory() == 0) continue;
+    if (void* block = grow(true)) return block;
+  }
+  return take_from_other_streams();
+}
+
+bool PoolState::Recovery::waiting_could_help() {
+  if (request_.position.capturing()) return false;
+  const std::size_t wanted = request_.shortage.small ? request_.charged : request_.shortage.need.bytes;
+  const PoolStats stats = pool_.stats();
+  if (wanted > pool_.settings_.limit.value_or(SIZE_MAX) - stats.in_use_bytes) return false;
+  if (refusal_ != Supplied::device_full) return true;
+  ++pool_.driver_calls_;
+  std::size_t obtainable = pool_.settings_.source->info().free_bytes + pool_.idle_bytes();
+  for (const auto& rival : rivals()) obtainable += rival->idle_bytes();
+  return wanted <= obtainable;
+}
+
+void* PoolState::Recovery::take_after_waiting() {
+  if (void* block = take_all_that_is_idle()) return block;
+  if (!waiting_could_help()) return nullptr;
+  std::vector<Mark> marks = pool_.pending_marks();
+  for (const auto& rival : rivals()) {
+    const std::vector<Mark> theirs = rival->pending_marks();
+    marks.insert(marks.end(), theirs.begin(), theirs.end());
+  }
+  while (!marks.empty()) {
+    wait_for_any(marks);
+    if (void* block = take_all_that_is_idle()) return block;
+  }
+  return nullptr;
+}
+
+// By polling, since a driver cannot wait for whichever of several streams is first, and one may be stalled.
+void PoolState::Recovery::wait_for_any(std::vector<Mark>& marks) {
+  const auto progress = [&] {
+    Sequence sum = 0;
+    for (const Mark& each : marks) sum += each.timeline->completed();
+    return sum;
+  };
+  const auto settled = [&](const Mark& each) {
+    return each.timeline->poll(each.sequence, pool_.driver_calls_) || !each.timeline->waitable();
+  };
+  const Sequence before = progress();
+  for (BackOff back_off; std::erase_if(marks, settled) == 0 && progress() == before;) back_off.pause();
+}
+
+bool PoolState::Recovery::ask_handler() {
+  std::unique_lock guard{pool_.storage_.lock};
+  const auto handler = pool_.handler_;
+  guard.unlock();
+  if (!handler || this_thread().in_handler || fruitless_handler_calls_ == most_fruitless_handler_calls)
+    return false;
+
+  const auto in_use = [&] {
+    std::size_t bytes = pool_.stats().in_use_bytes;
+    for (const auto& rival : rivals()) bytes += rival->stats().in_use_bytes;
+    return bytes;
+  };
+  const std::size_t before = in_use();
+  const HandlerCall call;
+  const bool again = (*handler)(request_.requested);
+  if (in_use() >= before) ++fruitless_handler_calls_;
+  return again;
+}
+
+void PoolState::Recovery::give_up() {
+  std::string cause = "the device is full";
+  std::string advice = "free or unlock blocks, or end other programs that use the device";
+  if (refusal_ == Supplied::at_limit) {
+    cause = "that would pass the pool's limit";
+    advice = "free or unlock blocks, or raise the limit";
+  } else if (refusal_ == Supplied::no_addresses) {
+    cause = "the system refuses more addresses";
+    advice = "raise ulimit -v, or give pools a limit so that each reserves fewer";
+  } else if (MemoryInfo info; succeeds([&] { info = pool_.settings_.source->info(); })) {
+    cause = text("the device is full ({} free of {})", format_size(info.free_bytes),
+                 format_size(info.total_bytes));
+  }
+
+  if (const std::size_t idle = pool_.idle_bytes(); idle >= request_.charged) {
+    std::unique_lock guard{pool_.storage_.lock};
+    const std::vector<Mark> marks = pool_.backlog_.all_marks();
+    guard.unlock();
+    const auto held = [](const Mark& each) { return !each.timeline->waitable(); };
+    if (!may_disturb_driver()) {
+      cause +=
+          text("; {} is idle, but none can be moved or released during a graph capture", format_size(idle));
+      advice = "call collect before the capture, " + advice;
+    } else if (std::any_of(marks.begin(), marks.end(), held)) {
+      cause += text("; {} is idle, but graphs hold some of it", format_size(idle));
+      advice = "release graph memory, " + advice;
+    } else {
+      cause +=
+          text("; {} is idle, but in gaps between live blocks, and only {}", format_size(idle),
+               pool_.storage_.traits.paged ? "whole 2 MiB pages can move" : "empty segments can be released");
+      advice = "allocate long-lived blocks together or from a pool of their own, " + advice;
+    }
+  }
+  pool_.fail_out_of_memory(request_.requested, cause, advice);
+}
+
+}  // namespace forebay::detail

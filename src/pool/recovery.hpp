@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "pool/pool_state.hpp"
+
+namespace forebay::detail {
+
+/// Serves one request that the pool's cached memory could not, by the cheapest means first: finished frees,
+/// growth, idle pages, another stream's frees, other pools, waiting on the host, the user's handler. It holds
+/// no lock between its steps. A step that returns a pointer returns null if it did not serve the request.
+class PoolState::Recovery {
+ public:
+  Recovery(PoolState& pool, const Request& request, StreamState& stream) noexcept
+      : pool_{pool}, request_{request}, stream_{stream} {}
+
+  /// Throws `OutOfMemory`.
+  [[nodiscard]] void* run();
+
+ private:
+  void* take_in_callback();
+  void* take_finished_frees();
+  void* take_if_too_much_is_pending();
+  void* grow(bool pressure);
+  void* take_from_other_streams();
+  void* take_all_that_is_idle();
+  void* take_after_waiting();
+  bool ask_handler();
+
+  /// Blocks until one of `marks` is done, and drops those that are.
+  void wait_for_any(std::vector<Mark>& marks);
+  [[nodiscard]] bool too_much_is_pending();
+  [[nodiscard]] bool waiting_could_help();
+  [[nodiscard]] bool may_disturb_driver() const noexcept;
+  /// The other pools that draw on the same memory, if that is what has run out.
+  [[nodiscard]] std::vector<std::shared_ptr<PoolState>> rivals() const;
+  [[noreturn]] void give_up();
+
+  PoolState& pool_;
+  const Request& request_;
+  StreamState& stream_;
+  Supplied refusal_{Supplied::yes};
+  int fruitless_handler_calls_{};
+};
+
+}  // namespace forebay::detail

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "backend/backend.hpp"
+#include "device/address_map.hpp"
+#include "pool/block.hpp"
+#include "pool/slab.hpp"
+
+namespace forebay::detail {
+
+/// Large blocks are at least this big, so at most one starts in each granule.
+inline constexpr unsigned granule_shift = 15;
+static_assert(std::size_t{1} << granule_shift == largest_small_bytes);
+
+enum class RegionKind : std::uint8_t { slabs, blocks, single_block };
+
+/// What a pool's regions have in common.
+struct RegionOwner {
+  DeviceState& device;
+  MemoryKind memory{};
+  std::weak_ptr<BlockKeeper> keeper;
+};
+
+/// A reservation or a segment, with the tables that lead from an address to its block. The pool's lock guards
+/// changes; lookups need only a `ReadSection`.
+class Region final : public AddressOwner {
+ public:
+  Region(const RegionOwner& owner, RegionKind kind, Address base, std::size_t bytes);
+  Region(const Region&) = delete;
+  Region& operator=(const Region&) = delete;
+  ~Region();
+
+  [[nodiscard]] RegionKind kind() const noexcept { return kind_; }
+  [[nodiscard]] bool holds_slabs() const noexcept { return kind_ == RegionKind::slabs; }
+  [[nodiscard]] Address base() const noexcept { return base_; }
+  [[nodiscard]] std::size_t bytes() const noexcept { return bytes_; }
+  [[nodiscard]] bool contains(Address address) const noexcept { return address - base_ < bytes_; }
+
+  void publish(Block* block) noexcept {
+    const std::size_t index = index_of(block->address);
+    entries_[index].store(address_of(block), std::memory_order_release);
+    starts_[index / 64].store(starts(index / 64) | bit(index), std::memory_order_release);
+  }
+  void withdraw(const Block* block) noexcept {
+    const std::size_t index = index_of(block->address);
+    entries_[index].store(0, std::memory_order_relaxed);
+    starts_[index / 64].store(starts(index / 64) & ~bit(index), std::memory_order_relaxed);
+  }
+  /// The live block that starts in the address's granule.
+  [[nodiscard]] Block* block_starting_near(Address address) const noexcept {
+    return block_in(index_of(address));
+  }
+  /// The last live block that starts at or before the address.
+  [[nodiscard]] Block* block_from(Address address) const noexcept;
+
+  /// Null removes the slab.
+  void set_slab(Address address, Slab* slab) noexcept {
+    entries_[index_of(address)].store(slab != nullptr ? slab_entry(slab) : 0, std::memory_order_release);
+  }
+  [[nodiscard]] SlotRef slot_at(Address address) const noexcept {
+    const std::size_t offset = address - base_;
+    return detail::slot_at(entries_[offset >> slab_shift].load(std::memory_order_acquire), offset);
+  }
+
+  /// Calls `visit` with each slab, or each live block, by address.
+  template <class Entry, class Visit>
+  void for_each(const Visit& visit) const {
+    for (std::size_t index = 0; index <= index_of(base_ + used_bytes_ - 1); ++index) {
+      const std::uintptr_t entry = entries_[index].load(std::memory_order_relaxed);
+      if (entry != 0) visit(*static_cast<Entry*>(pointer_to(align_down(entry, alignof(Entry)))));
+    }
+  }
+
+  /// The handles of a run of pages.
+  [[nodiscard]] std::span<PageHandle> pages(Address address, std::size_t bytes) const noexcept {
+    return {pages_ + (address - base_) / page_bytes, bytes / page_bytes};
+  }
+  /// Notes that there is memory up to `end`, which bounds the tables that have been touched.
+  void extend_use(Address end) noexcept { used_bytes_ = std::max(used_bytes_, end - base_); }
+  [[nodiscard]] std::size_t metadata_bytes() const noexcept;
+
+  [[nodiscard]] FoundBlock find(Address address) const noexcept override;
+  [[nodiscard]] std::shared_ptr<BlockKeeper> keeper() const noexcept override { return keeper_.lock(); }
+
+  /// Where memory is bound to a stream: the stream that last took a block here.
+  Timeline* home{};
+
+ private:
+  static std::uint64_t bit(std::size_t index) noexcept { return std::uint64_t{1} << (index % 64); }
+  [[nodiscard]] std::size_t index_of(Address address) const noexcept { return (address - base_) >> shift_; }
+  [[nodiscard]] std::uint64_t starts(std::size_t word) const noexcept {
+    return starts_[word].load(std::memory_order_acquire);
+  }
+  [[nodiscard]] Block* block_in(std::size_t index) const noexcept {
+    return static_cast<Block*>(pointer_to(entries_[index].load(std::memory_order_acquire)));
+  }
+  [[nodiscard]] std::size_t table_bytes(std::size_t covered_bytes) const noexcept;
+
+  const Address base_;
+  const std::size_t bytes_;
+  const RegionKind kind_;
+  const unsigned shift_;
+  // Three tables in one zeroed allocation.
+  std::atomic<std::uintptr_t>* entries_{};
+  std::atomic<std::uint64_t>* starts_{};  // A bit for each entry that holds a block.
+  PageHandle* pages_{};
+  std::size_t used_bytes_{1};
+  const std::weak_ptr<BlockKeeper> keeper_;
+};
+
+}  // namespace forebay::detail

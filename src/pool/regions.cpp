@@ -1,0 +1,39 @@
+#include "pool/regions.hpp"
+
+namespace forebay::detail {
+
+Region& Regions::add(RegionKind kind, Address base, std::size_t bytes, bool reservation) {
+  const auto added = regions_.emplace(base, std::make_unique<Region>(owner_, kind, base, bytes)).first;
+  Region& region = *added->second;
+  try {
+    claim_addresses(base, bytes, region);
+  } catch (...) {
+    regions_.erase(added);
+    throw;
+  }
+  std::atomic<Region*>& main = kind == RegionKind::slabs ? main_slabs_ : main_blocks_;
+  metadata_bytes_ += region.metadata_bytes();
+  if (!reservation) {
+    extend_use(region, base + bytes);
+  } else if (main.load() == nullptr) {
+    main = &region;
+  }
+  return region;
+}
+
+void Regions::extend_use(Region& region, Address end) noexcept {
+  metadata_bytes_ -= region.metadata_bytes();
+  region.extend_use(end);
+  metadata_bytes_ += region.metadata_bytes();
+}
+
+std::unique_ptr<Region> Regions::remove(const Region& region) noexcept {
+  metadata_bytes_ -= region.metadata_bytes();
+  disclaim_addresses(region.base(), region.bytes());
+  for (std::atomic<Region*>* main : {&main_slabs_, &main_blocks_}) {
+    if (main->load() == &region) *main = nullptr;
+  }
+  return std::move(regions_.extract(region.base()).mapped());
+}
+
+}  // namespace forebay::detail

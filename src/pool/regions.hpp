@@ -1,0 +1,62 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <map>
+#include <memory>
+
+#include "base/thread_state.hpp"
+#include "pool/region.hpp"
+
+namespace forebay::detail {
+
+/// A pool's regions. The pool's lock guards every member but where noted.
+class Regions {
+ public:
+  Regions(DeviceState& device, MemoryKind memory) : owner_{device, memory, {}} {}
+
+  void set_keeper(std::weak_ptr<BlockKeeper> keeper) noexcept { owner_.keeper = std::move(keeper); }
+
+  /// The first reservation of each kind is `main`: it lasts as long as the pool, and is found without the
+  /// address map.
+  Region& add(RegionKind kind, Address base, std::size_t bytes, bool reservation);
+  /// The result must outlive a `wait_for_readers`.
+  [[nodiscard]] std::unique_ptr<Region> remove(const Region& region) noexcept;
+
+  /// These two need no lock. Null if there is none yet.
+  [[nodiscard]] Region* main_slabs() const noexcept { return main_slabs_.load(std::memory_order_acquire); }
+  [[nodiscard]] Region* main_blocks() const noexcept { return main_blocks_.load(std::memory_order_acquire); }
+
+  /// Null for an address that is not this pool's. Needs a `ReadSection` and no lock.
+  [[nodiscard]] Region* find_in_section(Address address) const noexcept {
+    AddressOwner* const owner = owner_of(address);
+    return owner != nullptr && owner->identity == &owner_ ? static_cast<Region*>(owner) : nullptr;
+  }
+  [[nodiscard]] Region* find(Address address) const noexcept {
+    const ReadSection section{this_thread()};
+    return find_in_section(address);
+  }
+
+  /// For an address that is known to be this pool's.
+  [[nodiscard]] Region& of_slab(Address address) const noexcept { return of(main_slabs(), address); }
+  [[nodiscard]] Region& of_block(Address address) const noexcept { return of(main_blocks(), address); }
+
+  /// Notes that a region has memory up to `end`.
+  void extend_use(Region& region, Address end) noexcept;
+  [[nodiscard]] std::size_t metadata_bytes() const noexcept { return metadata_bytes_; }
+  [[nodiscard]] const std::map<Address, std::unique_ptr<Region>>& all() const noexcept { return regions_; }
+
+ private:
+  static Region& of(Region* likely, Address address) noexcept {
+    return likely != nullptr && likely->contains(address) ? *likely
+                                                          : *static_cast<Region*>(owner_of(address));
+  }
+
+  std::atomic<Region*> main_slabs_{};
+  std::atomic<Region*> main_blocks_{};
+  RegionOwner owner_;
+  std::map<Address, std::unique_ptr<Region>> regions_;
+  std::size_t metadata_bytes_{};
+};
+
+}  // namespace forebay::detail

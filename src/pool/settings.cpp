@@ -1,0 +1,76 @@
+#include "pool/settings.hpp"
+
+#include <forebay/size.hpp>
+
+#include "base/fail.hpp"
+#include "base/options.hpp"
+
+namespace forebay::detail {
+namespace {
+
+// A thread's cache can pin a few pages, which a lower threshold could not allow for.
+constexpr std::size_t smallest_threshold_with_caches = 16 * mib;
+
+template <class T>
+std::optional<T> first_of(const std::optional<T>& chosen, const std::optional<T>& fallback) {
+  return chosen ? chosen : fallback;
+}
+
+Traits traits_of(const Backend& backend, const MemoryAbilities& memory, Strategy strategy) noexcept {
+  const bool exact = strategy == Strategy::exact;
+  return {
+      .paged = memory.virtual_memory && !exact,
+      .exact = exact,
+      .bound = memory.ordered_by_allocation && !memory.cpu_written,
+      .cpu_written = memory.cpu_written,
+      .poisoned = under_address_sanitizer() && (memory.host_accessible || backend.stream_abilities().launch),
+      .alignment = memory.alignment};
+}
+
+void check_limit(const Settings& settings) {
+  if (!settings.limit) return;
+  const std::size_t smallest = settings.traits.exact ? settings.traits.alignment : page_bytes;
+  if (*settings.limit < smallest) {
+    fail(ErrorCode::invalid_argument, "a limit of {} is too small to hold a block: the smallest is {}{}",
+         format_size(*settings.limit), format_size(smallest),
+         settings.traits.exact ? "" : ", one page; strategy=exact takes smaller limits");
+  }
+  if (settings.initial > *settings.limit) {
+    fail(ErrorCode::invalid_argument,
+         "initial is {}, more than the limit of {}; lower it, or raise the limit",
+         format_size(settings.initial), format_size(*settings.limit));
+  }
+}
+
+}  // namespace
+
+void check_step(std::size_t bytes) {
+  if (bytes == 0 || bytes > gib) {
+    fail(ErrorCode::invalid_argument, "a step of {} bytes cannot be used; give one from 1 byte to 1 GiB",
+         bytes);
+  }
+}
+
+Settings settle_options(DeviceState& device, const PoolOptions& options) {
+  const PoolOptions& defaults = process_options().pool;
+  Settings settings;
+  settings.memory = first_of(options.memory, defaults.memory).value_or(MemoryKind::device);
+  settings.source = &device.backend().memory(settings.memory);
+  const MemoryAbilities abilities = settings.source->abilities();
+  settings.traits = traits_of(device.backend(), abilities,
+                              first_of(options.strategy, defaults.strategy).value_or(Strategy::heap));
+  settings.limit = first_of(options.limit, defaults.limit);
+  settings.step = first_of(options.step, defaults.step).value_or(abilities.alignment);
+  settings.initial = first_of(options.initial, defaults.initial).value_or(0);
+  settings.release_threshold = first_of(options.release_threshold, defaults.release_threshold);
+  settings.pending_limit = first_of(options.pending_limit, defaults.pending_limit);
+  settings.thread_caches = !settings.traits.exact && !settings.traits.bound &&
+                           settings.release_threshold.value_or(SIZE_MAX) >= smallest_threshold_with_caches;
+  check_step(settings.step);
+  check_limit(settings);
+  settings.capacity = std::min(settings.source->info().total_bytes, block_size_bound / 4);
+  settings.largest_block = std::min(abilities.largest_allocation, settings.capacity);
+  return settings;
+}
+
+}  // namespace forebay::detail

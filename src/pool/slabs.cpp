@@ -1,0 +1,114 @@
+#include "pool/slabs.hpp"
+
+#include <new>
+
+namespace forebay::detail {
+namespace {
+
+constexpr std::align_val_t record_alignment{alignof(Slab)};
+
+bool is_empty(const Slab& slab) noexcept {
+  return slab.free.count == class_info[slab.size_class].slots;
+}
+
+}  // namespace
+
+void SlabDeleter::operator()(Slab* slab) const noexcept {
+  operator delete(slab, record_alignment);
+}
+
+SlotList Slabs::take(SizeClass size_class, const Timeline* home, std::uint32_t most) noexcept {
+  SlotList taken;
+  const std::size_t set = set_of(home);
+  if (set >= sets_.size() || !sets_[set]) return taken;
+  while (Slab* slab = (*sets_[set])[size_class]) {
+    while (slab->free.count != 0 && taken.count < most) taken.push(slab->free.pop());
+    if (slab->free.count != 0) break;
+    unlink(*slab);
+  }
+  return taken;
+}
+
+void Slabs::add(Block* block, SizeClass size_class, Timeline* home) {
+  const std::size_t set = set_of(home);
+  if (set >= sets_.size()) sets_.resize(set + 1);
+  if (!sets_[set]) sets_[set] = std::make_unique<Heads>();
+
+  const ClassInfo& info = class_info[size_class];
+  auto* slab = new (operator new(sizeof(Slab) + info.slots * sizeof(Slot), record_alignment)) Slab{};
+  slab->block = block;
+  slab->home = home;
+  slab->size_class = size_class;
+  block->sequence = 0;
+  for (std::size_t index = info.slots; index-- > 0;) {
+    slab->free.push(new (slab->slots() + index) Slot{block->address + index * info.bytes, nullptr});
+  }
+  link(*slab);
+  note_emptied(*slab);
+  ++slab_count_;
+  slot_count_ += info.slots;
+  regions_.of_slab(block->address).set_slab(block->address, slab);
+}
+
+void Slabs::put(Slot* slot, Slab& slab) noexcept {
+  if (slab.free.count == 0) link(slab);
+  slab.free.push(slot);
+  if (is_empty(slab)) note_emptied(slab);
+}
+
+void Slabs::put(SlotList slots) noexcept {
+  while (slots.count != 0) {
+    Slot* const slot = slots.pop();
+    put(slot, *regions_.of_slab(slot->address()).slot_at(slot->address()).slab);
+  }
+}
+
+void Slabs::dissolve_empty(const std::function<void(Block*, Mark)>& receive) {
+  while (Slab* slab = emptied_) {
+    if (is_empty(*slab)) dissolved_.emplace_back(slab);
+    emptied_ = slab->next_emptied;
+    slab->listed_as_emptied = false;
+    if (!is_empty(*slab)) continue;
+    unlink(*slab);
+    --slab_count_;
+    slot_count_ -= slab->free.count;
+    regions_.of_slab(slab->block->address).set_slab(slab->block->address, nullptr);
+    receive(slab->block, {slab->home, slab->block->sequence});
+  }
+}
+
+std::size_t Slabs::metadata_bytes() const noexcept {
+  std::size_t bytes = slab_count_ * sizeof(Slab) + slot_count_ * sizeof(Slot);
+  for (const SlabRecord& each : dissolved_) bytes += sizeof(Slab) + each->free.count * sizeof(Slot);
+  for (const auto& each : sets_) bytes += sizeof(each) + (each ? sizeof(Heads) : 0);
+  return bytes;
+}
+
+bool Slabs::lists(const Slab& slab) const noexcept {
+  const Slab* const from =
+      slab.previous != nullptr ? slab.previous->next : (*sets_[set_of(slab.home)])[slab.size_class];
+  return from == &slab;
+}
+
+void Slabs::link(Slab& slab) noexcept {
+  Slab*& head = head_of(slab);
+  slab.previous = nullptr;
+  slab.next = head;
+  if (head != nullptr) head->previous = &slab;
+  head = &slab;
+}
+
+void Slabs::unlink(Slab& slab) noexcept {
+  (slab.previous != nullptr ? slab.previous->next : head_of(slab)) = slab.next;
+  if (slab.next != nullptr) slab.next->previous = slab.previous;
+  slab.previous = nullptr;
+}
+
+void Slabs::note_emptied(Slab& slab) noexcept {
+  if (slab.listed_as_emptied) return;
+  slab.listed_as_emptied = true;
+  slab.next_emptied = emptied_;
+  emptied_ = &slab;
+}
+
+}  // namespace forebay::detail

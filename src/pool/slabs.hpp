@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "pool/arena.hpp"
+#include "pool/regions.hpp"
+#include "pool/slab.hpp"
+
+namespace forebay::detail {
+
+struct SlabDeleter {
+  void operator()(Slab* slab) const noexcept;
+};
+using SlabRecord = std::unique_ptr<Slab, SlabDeleter>;
+
+/// The small blocks that no thread has cached, slab by slab. The pool's lock guards it.
+///
+/// `home` is null, unless memory is bound to a stream: then each stream has slabs of its own.
+class Slabs {
+ public:
+  explicit Slabs(const Regions& regions) noexcept : regions_{regions} {}
+
+  /// Up to `most` slots of the slabs that exist.
+  [[nodiscard]] SlotList take(SizeClass size_class, const Timeline* home, std::uint32_t most) noexcept;
+  /// Makes a slab of a taken block.
+  void add(Block* block, SizeClass size_class, Timeline* home);
+  void put(Slot* slot, Slab& slab) noexcept;
+  void put(SlotList slots) noexcept;
+
+  /// Empty slabs keep their class until this hands their blocks to `receive`, with their last free.
+  void dissolve_empty(const std::function<void(Block*, Mark)>& receive);
+  /// The records of dissolved slabs, which must outlive a `wait_for_readers`.
+  [[nodiscard]] std::vector<SlabRecord> take_dissolved() noexcept { return std::exchange(dissolved_, {}); }
+  [[nodiscard]] std::size_t dissolved_count() const noexcept { return dissolved_.size(); }
+
+  [[nodiscard]] std::size_t slot_count() const noexcept { return slot_count_; }
+  [[nodiscard]] std::size_t metadata_bytes() const noexcept;
+  /// Whether `take` can reach the slab.
+  [[nodiscard]] bool lists(const Slab& slab) const noexcept;
+
+ private:
+  using Heads = std::array<Slab*, class_count>;
+
+  [[nodiscard]] static std::size_t set_of(const Timeline* home) noexcept {
+    return home != nullptr ? home->index() : 0;
+  }
+  Slab*& head_of(const Slab& slab) noexcept { return (*sets_[set_of(slab.home)])[slab.size_class]; }
+  void link(Slab& slab) noexcept;
+  void unlink(Slab& slab) noexcept;
+  void note_emptied(Slab& slab) noexcept;
+
+  const Regions& regions_;
+  std::vector<std::unique_ptr<Heads>> sets_;
+  Slab* emptied_{};  // Each has been empty since the last `dissolve_empty`, and may be in use again.
+  std::vector<SlabRecord> dissolved_;
+  std::size_t slab_count_{};
+  std::size_t slot_count_{};
+};
+
+}  // namespace forebay::detail

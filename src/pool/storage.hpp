@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstddef>
+
+#include "base/sanitizers.hpp"
+#include "base/spin_lock.hpp"
+#include "pool/arena.hpp"
+#include "pool/regions.hpp"
+#include "pool/slabs.hpp"
+
+namespace forebay::detail {
+
+/// What is fixed about a pool's memory.
+struct Traits {
+  bool paged{};  ///< It grows by pages; otherwise by whole driver allocations.
+  bool exact{};
+  /// The driver orders access by allocation, so a segment changes stream only when it is empty.
+  bool bound{};
+  /// The CPU writes it, so even the freeing stream must wait for a free to complete.
+  bool cpu_written{};
+  /// AddressSanitizer is running, and CPU code can touch these addresses.
+  bool poisoned{};
+  std::size_t alignment{};
+};
+
+/// The memory that a pool holds from its driver. `lock` guards all of it, and the rest of the pool's
+/// metadata; it is never held across a driver call.
+struct Storage {
+  Storage(DeviceState& device, MemoryKind memory, const Traits& fixed)
+      : traits{fixed},
+        regions{device, memory},
+        blocks{Arena::Rules{fixed.exact, fixed.bound}},
+        slab_space{Arena::Rules{false, fixed.bound}} {}
+
+  [[nodiscard]] Arena& arena_of(RegionKind kind) noexcept {
+    return kind == RegionKind::slabs ? slab_space : blocks;
+  }
+
+  void poison(Address address, std::size_t bytes) const noexcept {
+    if (traits.poisoned) detail::poison(address, bytes);
+  }
+  void unpoison(Address address, std::size_t bytes) const noexcept {
+    if (traits.poisoned) detail::unpoison(address, bytes);
+  }
+
+  void add_reserved(std::size_t bytes) noexcept {
+    reserved_bytes += bytes;
+    peak_reserved_bytes = std::max(peak_reserved_bytes, reserved_bytes);
+  }
+
+  // Threads that use their caches read these, so they keep off the lock's cache line.
+  const Traits traits;
+  Regions regions;
+
+  alignas(cache_line_bytes) SpinLock lock;
+  std::size_t reserved_bytes{};
+  std::size_t peak_reserved_bytes{};
+  Arena blocks;
+  Arena slab_space;
+  Slabs slabs{regions};
+};
+
+}  // namespace forebay::detail

@@ -1,0 +1,126 @@
+#include "pool/thread_caches.hpp"
+
+#include <algorithm>
+#include <mutex>
+
+#include "base/fail.hpp"
+
+namespace forebay::detail {
+namespace {
+
+constexpr std::uint64_t stopped_key = ~std::uint64_t{0};
+
+std::uint64_t next_key() noexcept {
+  static std::atomic<std::uint64_t> last;
+  return ++last;
+}
+
+}  // namespace
+
+/// One thread's caches. The pools own them; this returns them when the thread exits.
+class ThreadCaches::Attachment final : public ThreadAttachment {
+ public:
+  struct Entry {
+    std::uint64_t key{};
+    ThreadCache* cache{};
+    std::weak_ptr<ThreadCaches> owner;
+  };
+
+  Attachment() = default;
+  Attachment(const Attachment&) = delete;
+  Attachment& operator=(const Attachment&) = delete;
+  ~Attachment() override {
+    for (const Entry& each : entries) {
+      if (const auto owner = each.owner.lock()) owner->remove(each.cache);
+    }
+  }
+
+  std::vector<Entry> entries;
+};
+
+ThreadCaches::ThreadCaches(Storage& storage, Backlog& backlog, bool enabled) noexcept
+    : live_key_{next_key()}, key_{live_key_}, enabled_{enabled}, storage_{storage}, backlog_{backlog} {}
+
+ThreadCache* ThreadCaches::switch_to(ThreadState& thread) const noexcept {
+  if (!thread.caches) return nullptr;
+  for (const Attachment::Entry& each : static_cast<Attachment&>(*thread.caches).entries) {
+    if (each.key != key_) continue;
+    thread.cache_key = key_;
+    thread.cache = each.cache;
+    return each.cache;
+  }
+  return nullptr;
+}
+
+ThreadCache* ThreadCaches::create(ThreadState& thread, const std::shared_ptr<ThreadCaches>& self) {
+  if (!thread.caches) thread.caches = std::make_unique<Attachment>();
+  auto& entries = static_cast<Attachment&>(*thread.caches).entries;
+  std::erase_if(entries, [](const Attachment::Entry& each) { return each.owner.expired(); });
+  auto fresh = std::make_unique<ThreadCache>(!storage_.traits.cpu_written);
+  ThreadCache* const cache = fresh.get();
+  {
+    const std::lock_guard guard{storage_.lock};
+    caches_.push_back(std::move(fresh));
+  }
+  entries.push_back({key_, cache, self});
+  return switch_to(thread);
+}
+
+void ThreadCaches::remove(ThreadCache* cache) noexcept {
+  const std::lock_guard guard{storage_.lock};
+  // If the host is out of memory the cache stays, where `collect` still reaches it.
+  if (!succeeds([&] { cache->spill_all(backlog_); })) return;
+  usage_.absorb(cache->usage);
+  std::erase_if(caches_, [&](const auto& each) { return each.get() == cache; });
+}
+
+Usage ThreadCaches::total_usage() noexcept {
+  std::int64_t bytes = usage_.bytes;
+  std::int64_t blocks = usage_.blocks;
+  std::int64_t drop = 0;  // The furthest that one thread has come down from its own peak.
+  for (const auto& each : caches_) {
+    const std::int64_t own_bytes = each->usage.bytes;
+    bytes += own_bytes;
+    blocks += each->usage.blocks;
+    drop = std::max(drop, each->usage.peak_bytes - own_bytes);
+  }
+  usage_.peak_bytes = std::max<std::int64_t>(usage_.peak_bytes, bytes + drop);
+  return {{std::max<std::int64_t>(bytes, 0)}, {std::max<std::int64_t>(blocks, 0)}, {usage_.peak_bytes}};
+}
+
+void ThreadCaches::stop() noexcept {
+  {
+    const std::lock_guard guard{storage_.lock};
+    ++stops_;
+    live_key_ = stopped_key;
+  }
+  if (enabled_) wait_for_readers();
+  storage_.lock.lock();
+}
+
+void ThreadCaches::resume() noexcept {
+  if (--stops_ == 0) live_key_ = key_;
+  storage_.lock.unlock();
+}
+
+void ThreadCaches::while_stopped(const std::function<void()>& action) {
+  stop();
+  try {
+    action();
+  } catch (...) {
+    resume();
+    throw;
+  }
+  resume();
+}
+
+void ThreadCaches::spill_all() {
+  for (const auto& each : caches_) each->spill_all(backlog_);
+}
+
+void ThreadCaches::reset_peak() noexcept {
+  for (const auto& each : caches_) usage_.absorb(each->usage);
+  usage_.peak_bytes = std::int64_t{usage_.bytes};
+}
+
+}  // namespace forebay::detail

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "base/thread_state.hpp"
+#include "pool/thread_cache.hpp"
+
+namespace forebay::detail {
+
+/// The caches of one pool, and the pool's `Usage`, of which each holds a share.
+class ThreadCaches {
+ public:
+  ThreadCaches(Storage& storage, Backlog& backlog, bool enabled) noexcept;
+
+  /// Null unless this pool's cache is the thread's current one and may be used now. Needs a `ReadSection`.
+  [[nodiscard]] ThreadCache* current(const ThreadState& thread) const noexcept {
+    return thread.cache_key == live_key_.load() ? static_cast<ThreadCache*>(thread.cache) : nullptr;
+  }
+  /// Makes this pool's cache the thread's current one, creating it if need be. Null if the pool has no
+  /// caches. `pool` keeps this object alive. Call it without the pool's lock.
+  template <class Owner>
+  ThreadCache* select(ThreadState& thread, Owner& pool) {
+    if (thread.cache_key == key_) return static_cast<ThreadCache*>(thread.cache);
+    if (!enabled_) return nullptr;
+    ThreadCache* const known = switch_to(thread);
+    return known != nullptr ? known : create(thread, {pool.shared_from_this(), this});
+  }
+  [[nodiscard]] bool selected(const ThreadState& thread) const noexcept { return thread.cache_key == key_; }
+
+  /// The pool's usage, with the changes of `cache`, which is the caller's or null. Needs the pool's lock.
+  Usage& usage_with(ThreadCache* cache) noexcept {
+    if (cache != nullptr) usage_.absorb(cache->usage);
+    return usage_;
+  }
+  /// With every thread's changes. Needs the pool's lock.
+  [[nodiscard]] Usage total_usage() noexcept;
+
+  /// Runs `action` under the pool's lock, while no thread is using its cache.
+  void while_stopped(const std::function<void()>& action);
+  /// The two halves of that. `stop` returns with the lock held, and `resume` releases it.
+  void stop() noexcept;
+  void resume() noexcept;
+  /// In a forked child, where only the forking thread has stopped them.
+  void forget_other_stops() noexcept { stops_ = 1; }
+  /// The caches, which must be stopped, are never used again.
+  void stop_for_good() noexcept { ++stops_; }
+
+  // These need the caches stopped.
+  void spill_all();
+  void reset_peak() noexcept;
+  [[nodiscard]] const std::vector<std::unique_ptr<ThreadCache>>& all() const noexcept { return caches_; }
+
+ private:
+  class Attachment;
+
+  ThreadCache* switch_to(ThreadState& thread) const noexcept;
+  ThreadCache* create(ThreadState& thread, const std::shared_ptr<ThreadCaches>& self);
+  void remove(ThreadCache* cache) noexcept;
+
+  // `key_`, or while the caches are stopped a value that no thread has.
+  std::atomic<std::uint64_t> live_key_;
+  const std::uint64_t key_;
+  const bool enabled_;
+  Storage& storage_;
+  Backlog& backlog_;
+
+  alignas(cache_line_bytes) Usage usage_;
+  std::size_t stops_{};
+  std::vector<std::unique_ptr<ThreadCache>> caches_;
+};
+
+}  // namespace forebay::detail

@@ -1,0 +1,200 @@
+#include "pool/validator.hpp"
+
+#include <algorithm>
+#include <string_view>
+#include <unordered_map>
+
+#include "base/fail.hpp"
+
+namespace forebay::detail {
+namespace {
+
+void require(bool holds, std::string_view invariant, Address address = 0) {
+  if (holds) return;
+  fail(ErrorCode::internal, "a pool's metadata is broken: it is not true that {} (at {:#x})", invariant,
+       address);
+}
+
+/// Gathers every block from the lists and tables that should hold it, then checks that they tile the regions.
+class Validator {
+ public:
+  Validator(const Storage& storage, const Backlog& backlog) noexcept : storage_{storage}, backlog_{backlog} {}
+
+  void add_free_slots(SizeClass size_class, const SlotList& list) {
+    std::size_t count = 0;
+    for (const Slot* each = list.head; each != nullptr && count <= list.count; each = each->next, ++count) {
+      add_free_slot(size_class, each);
+    }
+    require(count == list.count, "a list of slots has the length that it records");
+  }
+
+  void run(const LiveTotals& counted) {
+    add_lists(storage_.blocks);
+    add_lists(storage_.slab_space);
+    backlog_.for_each_batch(
+        [&](SizeClass size_class, const SlotList& list) { add_free_slots(size_class, list); });
+    backlog_.for_each_parked([&](const Freed& freed) {
+      if (freed.block != nullptr) {
+        blocks_.push_back(freed.block);
+      } else {
+        add_free_slot(freed.small.size_class, freed.small.slot);
+      }
+    });
+    for (const auto& [base, region] : storage_.regions.all()) add_live(*region);
+    require(std::all_of(free_slots_.begin(), free_slots_.end(),
+                        [](const auto& each) { return each.second == 1; }),
+            "a free slot is in one list");
+    require(free_slots_.size() == slots_not_live_, "every free slot is in a list");
+    check_tiling();
+    require(live_.bytes == counted.bytes && live_.blocks == counted.blocks, "the in-use counters are exact");
+    require(live_.locked_bytes == counted.locked_bytes && live_.locked_blocks == counted.locked_blocks,
+            "the locked counters are exact");
+    require(live_.shared_blocks == counted.shared_blocks, "uses are kept for the shared blocks alone");
+  }
+
+ private:
+  void add_free_slot(SizeClass size_class, const Slot* slot) {
+    const Address address = slot->address();
+    require(SlotWord{address}.flags() == 0, "a listed slot is not live");
+    const Region* const region = storage_.regions.find(address);
+    require(region != nullptr && region->holds_slabs(), "a listed slot is in a slab region", address);
+    const SlotRef ref = region->slot_at(address);
+    require(ref.slot == slot && ref.offset == 0 && ref.size_class == size_class,
+            "a listed slot holds its own address, in a list of its class", address);
+    ++free_slots_[slot];
+  }
+
+  void add_list(const FreeLists& lists, Block::State state, LaneId lane) {
+    std::size_t bytes = 0;
+    std::size_t count = 0;
+    lists.for_each([&](const Block* each) {
+      require(each->state == state && each->flags == 0, "a listed block has its list's state", each->address);
+      require(state == Block::State::hole || each->lane == lane, "a free block is in its lane",
+              each->address);
+      require(each->bin == FreeLists::bin_of(each->bytes), "a listed block is in its size's list",
+              each->address);
+      require(each->next == nullptr || each->next->previous == each, "a list links both ways", each->address);
+      bytes += each->bytes;
+      ++count;
+      blocks_.push_back(each);
+    });
+    require(bytes == lists.bytes() && count == lists.count(), "a lane's totals are exact");
+  }
+
+  void add_lists(const Arena& arena) {
+    add_list(arena.holes(), Block::State::hole, ready_lane);
+    arena.for_each_lane([&](LaneId lane, const FreeLists& lists) {
+      add_list(lists, Block::State::free, lane);
+      if (lane == ready_lane) return;
+      lists.for_each([&](const Block* each) {
+        const bool stays = arena.rules().bound && !each->is_whole_region();
+        require(stays || backlog_.will_retire(lane, each->sequence), "a pending block will be retired",
+                each->address);
+      });
+    });
+  }
+
+  void count_live(BlockFlags flags, std::size_t requested, std::size_t charged, std::size_t room,
+                  Address address) {
+    require((flags & live_flag) != 0, "a block in a table is live", address);
+    require((flags & freed_flag) == 0 || (flags & locked_flag) != 0, "only a lock delays a free", address);
+    require(requested != 0 && requested <= charged && charged <= room, "a block has room for its request",
+            address);
+    require(address % storage_.traits.alignment == 0, "a block is aligned", address);
+    const bool locked = (flags & locked_flag) != 0;
+    live_.bytes += charged;
+    live_.blocks += 1;
+    live_.locked_bytes += locked ? charged : 0;
+    live_.locked_blocks += locked ? 1 : 0;
+    live_.shared_blocks += (flags & shared_flag) != 0 ? 1 : 0;
+  }
+
+  void add_slab(Slab& slab) {
+    const ClassInfo& info = class_info[slab.size_class];
+    blocks_.push_back(slab.block);
+    require(slab.block->bytes == slab_bytes, "a slab has 64 KiB", slab.block->address);
+    require(storage_.slabs.lists(slab) == (slab.free.count != 0), "the slabs with room are listed",
+            slab.block->address);
+    add_free_slots(slab.size_class, slab.free);
+    for (std::size_t index = 0; index < info.slots; ++index) {
+      const SlotWord word{slab.slots()[index].word.load()};
+      if (word.flags() == 0) {
+        ++slots_not_live_;
+      } else {
+        count_live(word.flags(), word.requested(), word.charged(), info.bytes,
+                   slab.block->address + index * info.bytes);
+      }
+    }
+  }
+
+  void add_live(const Region& region) {
+    if (region.holds_slabs()) {
+      region.for_each<Slab>([&](Slab& slab) { add_slab(slab); });
+      return;
+    }
+    region.for_each<Block>([&](const Block& each) {
+      blocks_.push_back(&each);
+      count_live(each.flags, each.requested, each.charged, each.bytes, each.address);
+      require(each.state == Block::State::taken, "a live block is in no list", each.address);
+      require(region.block_from(each.address + each.requested - 1) == &each,
+              "a block is found from its last byte", each.address);
+    });
+  }
+
+  static void check_neighbours(const Block* before, const Block* block) {
+    require(block->before == before && (before == nullptr || before->after == block),
+            "neighbours link both ways", block->address);
+    if (block->state == Block::State::hole) {
+      require(block->address % page_bytes == 0 && block->bytes % page_bytes == 0, "a hole is whole pages",
+              block->address);
+    }
+    if (before == nullptr || before->state != block->state) return;
+    require(block->state != Block::State::hole, "neighbouring holes are merged", block->address);
+    require(!is_free(block) || block->lane != ready_lane || before->lane != ready_lane,
+            "ready neighbours are merged", block->address);
+  }
+
+  void check_tiling() {
+    std::sort(blocks_.begin(), blocks_.end(),
+              [](const Block* a, const Block* b) { return a->address < b->address; });
+    auto next = blocks_.begin();
+    std::size_t mapped = 0;
+    for (const auto& [base, region] : storage_.regions.all()) {
+      const Block* before = nullptr;
+      Address at = base;
+      for (; at < base + region->bytes(); at = before->end(), ++next) {
+        require(next != blocks_.end() && (*next)->address == at, "each byte is in exactly one block", at);
+        check_neighbours(before, *next);
+        before = *next;
+        mapped += before->state != Block::State::hole ? before->bytes : 0;
+      }
+      require(at == base + region->bytes() && before != nullptr && before->after == nullptr,
+              "blocks end with their region", at);
+    }
+    require(next == blocks_.end(), "every block is in a region");
+    require(mapped == storage_.reserved_bytes, "reserved_bytes is exact");
+  }
+
+  const Storage& storage_;
+  const Backlog& backlog_;
+  std::vector<const Block*> blocks_;
+  std::unordered_map<const Slot*, int> free_slots_;
+  std::size_t slots_not_live_{};
+  LiveTotals live_;
+};
+
+}  // namespace
+
+void validate_pool(const Storage& storage, const Backlog& backlog,
+                   const std::vector<std::unique_ptr<ThreadCache>>& caches, const LiveTotals& counted,
+                   std::size_t limit) {
+  require(storage.reserved_bytes <= limit, "reserved bytes are within the limit");
+  Validator validator{storage, backlog};
+  for (const auto& cache : caches) {
+    cache->for_each_list(
+        [&](SizeClass size_class, const SlotList& list) { validator.add_free_slots(size_class, list); });
+  }
+  validator.run(counted);
+}
+
+}  // namespace forebay::detail
