@@ -156,6 +156,7 @@ ReplayReport replay(const ReplayRequest& request) {
                         request.native_streams ? StreamKind::native : StreamKind::default_first};
   // All are read first, so that a bad file is refused before any long work.
   std::vector<Trace> traces;
+  traces.reserve(request.files.size());
   for (const std::string& file : request.files) {
     traces.push_back(request.streams == 0 ? read_trace(file)
                                           : spread_over_streams(read_trace(file), request.streams));

@@ -16,7 +16,10 @@ std::uint64_t parse_bytes(const Input& input, std::string_view text) {
   if (error == std::errc::result_out_of_range) {
     input.refuse(text_of("size {} is more than 64 bits can hold", excerpt(text)));
   }
-  if (error != std::errc{} || end != text.end()) {
+  // pandas writes 4096.0 once a column has an empty cell. Other forms are refused: 4.000 is ambiguous, and a
+  // spreadsheet's 1.5E+08 has been rounded.
+  const std::string_view rest{end, text.end()};
+  if (error != std::errc{} || (!rest.empty() && rest != ".0")) {
     input.refuse(
         text_of("size {} is not a number of bytes; write digits alone, such as 4096", excerpt(text)));
   }

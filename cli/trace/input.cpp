@@ -75,7 +75,8 @@ void Input::refuse_line(std::size_t line, std::string_view cause) const {
 std::string excerpt(std::string_view text) {
   constexpr std::size_t longest = 60;
   std::string shown{text.substr(0, longest)};
-  std::replace_if(shown.begin(), shown.end(), [](char letter) { return letter < ' ' || letter > '~'; }, '?');
+  std::replace_if(
+      shown.begin(), shown.end(), [](unsigned char byte) { return byte < ' ' || byte == 0x7F; }, '?');
   return text_of("'{}{}'", shown, text.size() > longest ? "..." : "");
 }
 

@@ -4,6 +4,7 @@ endif()
 find_package(nlohmann_json 3.10 REQUIRED CONFIG)
 
 add_library(forebay_cli_faulty_pool MODULE faulty_pool.c)
+target_compile_definitions(forebay_cli_faulty_pool PRIVATE _GNU_SOURCE)
 target_link_libraries(forebay_cli_faulty_pool PRIVATE forebay::forebay ${CMAKE_DL_LIBS})
 set_target_properties(forebay_cli_faulty_pool PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 

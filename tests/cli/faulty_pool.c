@@ -1,5 +1,4 @@
 /* Preloaded into the command, this breaks the pool in the way that FAULT names, for --verify to catch. */
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <forebay/forebay.h>
 #include <stdlib.h>
