@@ -23,4 +23,9 @@ if(FOREBAY_OPENCL AND FOREBAY_BUILD_TESTS)
   target_include_directories(forebay_opencl_program SYSTEM INTERFACE ${FOREBAY_OPENCL_INCLUDE_DIR})
   target_compile_definitions(forebay_opencl_program INTERFACE CL_TARGET_OPENCL_VERSION=120)
   target_link_libraries(forebay_opencl_program INTERFACE forebay::forebay ${FOREBAY_OPENCL_LIBRARY})
+
+  # For tests: two PoCL devices and no other driver, whatever the machine has.
+  set(FOREBAY_POCL_ENVIRONMENT
+      OCL_ICD_VENDORS=pocl.icd "POCL_DEVICES=pthread pthread" POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/pocl_cache
+      CACHE INTERNAL "")
 endif()

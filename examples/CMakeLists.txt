@@ -9,3 +9,8 @@ function(forebay_add_example name source)
   add_test(NAME example.${name} COMMAND example_${name})
   set_tests_properties(example.${name} PROPERTIES TIMEOUT 120 SKIP_RETURN_CODE 77 ENVIRONMENT "${arg_ENVIRONMENT}")
 endfunction()
+
+if(FOREBAY_OPENCL)
+  forebay_add_example(opencl_kernel opencl_kernel.cpp
+                      LIBRARIES forebay_opencl_program ENVIRONMENT ${FOREBAY_POCL_ENVIRONMENT})
+endif()

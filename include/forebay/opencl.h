@@ -30,7 +30,7 @@ FOREBAY_API forebay_status forebay_opencl_event(forebay_event* event, struct _cl
 
 /** Makes a device of the caller's context, and gives its name. Both last as long as the process. */
 FOREBAY_API forebay_status forebay_opencl_adopt_context(struct _cl_context* context,
-                                                        struct _cl_device_id* device_id, const char** device);
+                                                        struct _cl_device_id* device_id, const char** out);
 /** Wraps the caller's in-order queue, which must outlive the stream, and adopts its context. `device`, which
  * may be null, receives the device's name. */
 FOREBAY_API forebay_status forebay_opencl_adopt_queue(struct _cl_command_queue* queue, forebay_stream** out,

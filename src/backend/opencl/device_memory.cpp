@@ -1,5 +1,7 @@
 #include "backend/opencl/device_memory.hpp"
 
+#include <algorithm>
+
 #include "backend/opencl/event.hpp"
 #include "base/fail.hpp"
 #include "base/virtual_memory.hpp"
@@ -40,7 +42,8 @@ MemoryInfo DeviceMemory::info() {
 
 void* DeviceMemory::allocate(std::size_t bytes, std::size_t alignment) {
   if (bytes > context_.facts().largest_buffer || !claim(bytes)) return nullptr;
-  void* base = reserve_addresses(bytes, alignment);
+  // Addresses cost nothing, and whole aligned pages are looked up without a lock.
+  void* base = reserve_addresses(bytes, bytes < page_bytes ? alignment : std::max(alignment, page_bytes));
   const auto undo = [&] {
     if (base != nullptr) release_addresses(base, bytes);
     held_bytes_ -= bytes;

@@ -1,0 +1,5 @@
+if(FOREBAY_OPENCL)
+  add_executable(forebay_opencl_benchmark buffer_cycle.cpp)
+  target_include_directories(forebay_opencl_benchmark PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(forebay_opencl_benchmark PRIVATE forebay_opencl_program)
+endif()

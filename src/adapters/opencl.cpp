@@ -1,0 +1,133 @@
+#include <forebay/opencl.hpp>
+
+#include <string_view>
+
+#include "backend/opencl/interop.hpp"
+#include "base/fail.hpp"
+#include "device/event_state.hpp"
+#include "device/lookup.hpp"
+#include "device/registry.hpp"
+
+namespace forebay::opencl {
+namespace {
+
+using detail::address_of;
+using detail::fail;
+using detail::opencl::InteropBackend;
+
+// Each `action` completes "cannot ...".
+
+InteropBackend& backend_on(const detail::DeviceState& device, std::string_view action) {
+  auto* backend = dynamic_cast<InteropBackend*>(&device.backend());
+  if (backend == nullptr) {
+    fail(ErrorCode::invalid_argument, "cannot {} on {}, which is not an OpenCL device", action,
+         device.name());
+  }
+  device.require_driver(action);
+  return *backend;
+}
+
+void require_handle(const void* handle, std::string_view type, std::string_view action) {
+  if (handle == nullptr) fail(ErrorCode::invalid_argument, "cannot {}: the {} is null", action, type);
+  if (detail::in_stream_callback()) {
+    fail(ErrorCode::invalid_state,
+         "cannot {} inside a stream callback, where no driver may be called; do it before or after", action);
+  }
+}
+
+struct DeviceBlock {
+  InteropBackend& backend;
+  Range range;
+};
+
+DeviceBlock block_holding(const void* pointer) {
+  const auto [block, device, memory] = detail::look_up(address_of(pointer));
+  if (device != nullptr) device->require_present("get the cl_mem of a block");
+  if (block.base == 0) detail::fail_not_in_block(address_of(pointer), "get the cl_mem of");
+  InteropBackend& backend = backend_on(*device, "get the cl_mem of a block");
+  if (memory == MemoryKind::pinned) {
+    fail(ErrorCode::invalid_argument,
+         "cannot get the cl_mem of {}: pinned memory stays mapped for the host, so no kernel may use it; "
+         "copy it "
+         "to device memory",
+         pointer);
+  }
+  return {backend, {detail::pointer_to(block.base), block.bytes}};
+}
+
+_cl_mem* part_of(const DeviceBlock& block, const void* pointer, std::size_t bytes) {
+  const std::size_t offset = address_of(pointer) - address_of(block.range.data);
+  const std::size_t rest = block.range.bytes - offset;
+  if (bytes > rest) {
+    fail(ErrorCode::invalid_argument, "cannot make a sub-buffer of {} bytes at {}: its block ends after {}",
+         bytes, pointer, rest);
+  }
+  const std::size_t alignment = block.backend.memory(MemoryKind::device).abilities().alignment;
+  if (offset % alignment != 0) {
+    fail(ErrorCode::invalid_argument,
+         "cannot make a sub-buffer {} bytes into a block: this device needs a multiple of {}; pass the "
+         "block's "
+         "start and an index, or use the buffer and offset that locate gives",
+         offset, alignment);
+  }
+  return block.backend.sub_buffer(block.range, {pointer, bytes != 0 ? bytes : rest});
+}
+
+}  // namespace
+
+_cl_context* context(const Device& device) {
+  return backend_on(device.state(), "get a cl_context").context();
+}
+
+_cl_device_id* device_id(const Device& device) {
+  return backend_on(device.state(), "get a cl_device_id").device_id();
+}
+
+_cl_command_queue* queue(const Stream& stream) {
+  backend_on(stream.device().state(), "get a cl_command_queue");
+  return static_cast<_cl_command_queue*>(stream.native_handle());
+}
+
+_cl_event* event(const Event& event) {
+  backend_on(event.c_handle()->device, "get a cl_event");
+  return static_cast<_cl_event*>(event.native_handle());
+}
+
+Device adopt(_cl_context* context, _cl_device_id* device_id) {
+  require_handle(context, "cl_context", "adopt a context");
+  require_handle(device_id, "cl_device_id", "adopt a context");
+  return Device{detail::add_device(detail::opencl::backend_of(context, device_id))};
+}
+
+Stream adopt(_cl_command_queue* queue) {
+  require_handle(queue, "cl_command_queue", "adopt a queue");
+  return Stream::wrap(Device{detail::add_device(detail::opencl::backend_of(queue))}, queue);
+}
+
+Event adopt(_cl_event* event) {
+  require_handle(event, "cl_event", "adopt an event");
+  // An event's device only says which driver it needs, so its context is not kept for ever on that account.
+  detail::DeviceState& device = Device{"opencl"}.state();
+  return Event{detail::Counted{new forebay_event{{}, device, detail::opencl::share_event(event), {}}}};
+}
+
+Location locate(const void* pointer) {
+  return block_holding(pointer).backend.locate(pointer);
+}
+
+_cl_mem* sub_buffer(const void* pointer, std::size_t bytes) {
+  return part_of(block_holding(pointer), pointer, bytes);
+}
+
+void set_argument(_cl_kernel* kernel, std::uint32_t index, const void* pointer, std::size_t bytes) {
+  require_handle(kernel, "cl_kernel", "set a kernel argument");
+  _cl_mem* memory = nullptr;
+  if (pointer != nullptr) {
+    const DeviceBlock block = block_holding(pointer);
+    block.backend.check_kernel(kernel);
+    memory = part_of(block, pointer, bytes);
+  }
+  detail::opencl::set_buffer_argument(kernel, index, memory);
+}
+
+}  // namespace forebay::opencl

@@ -1,0 +1,63 @@
+#include <forebay/opencl.hpp>
+
+#include "c_api/guard.hpp"
+
+namespace opencl = forebay::opencl;
+using forebay::detail::device_or_default;
+using forebay::detail::guarded;
+using forebay::detail::hand_over;
+using forebay::detail::produce;
+using forebay::detail::required;
+using forebay::detail::stream_or_default;
+
+forebay_status forebay_opencl_context(const char* device, _cl_context** context, _cl_device_id** device_id) {
+  return guarded([&] {
+    const forebay::Device named = device_or_default(device);
+    if (context != nullptr) *context = opencl::context(named);
+    _cl_device_id* const id = opencl::device_id(named);
+    if (device_id != nullptr) *device_id = id;
+  });
+}
+
+forebay_status forebay_opencl_queue(forebay_stream* stream, _cl_command_queue** out) {
+  return produce(out, [&] { return opencl::queue(stream_or_default(stream)); });
+}
+
+forebay_status forebay_opencl_event(forebay_event* event, _cl_event** out) {
+  return produce(out, [&] { return opencl::event(forebay::Event{required(event, "event")}); });
+}
+
+forebay_status forebay_opencl_adopt_context(_cl_context* context, _cl_device_id* device_id,
+                                            const char** out) {
+  return produce(out, [&] { return opencl::adopt(context, device_id).name().c_str(); });
+}
+
+forebay_status forebay_opencl_adopt_queue(_cl_command_queue* queue, forebay_stream** out,
+                                          const char** device) {
+  return produce(out, [&] {
+    const forebay::Stream stream = opencl::adopt(queue);
+    if (device != nullptr) *device = stream.device().name().c_str();
+    return hand_over(stream);
+  });
+}
+
+forebay_status forebay_opencl_adopt_event(_cl_event* event, forebay_event** out) {
+  return produce(out, [&] { return hand_over(opencl::adopt(event)); });
+}
+
+forebay_status forebay_opencl_locate(const void* ptr, _cl_mem** buffer, size_t* offset) {
+  return guarded([&] {
+    const opencl::Location location = opencl::locate(ptr);
+    if (buffer != nullptr) *buffer = location.buffer;
+    if (offset != nullptr) *offset = location.offset;
+  });
+}
+
+forebay_status forebay_opencl_sub_buffer(const void* ptr, size_t bytes, _cl_mem** out) {
+  return produce(out, [&] { return opencl::sub_buffer(ptr, bytes); });
+}
+
+forebay_status forebay_opencl_set_argument(_cl_kernel* kernel, uint32_t index, const void* ptr,
+                                           size_t bytes) {
+  return guarded([&] { opencl::set_argument(kernel, index, ptr, bytes); });
+}
