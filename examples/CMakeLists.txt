@@ -10,6 +10,13 @@ function(forebay_add_example name source)
   set_tests_properties(example.${name} PROPERTIES TIMEOUT 120 SKIP_RETURN_CODE 77 ENVIRONMENT "${arg_ENVIRONMENT}")
 endfunction()
 
+forebay_add_example(quick_start quick_start.cpp)
+forebay_add_example(c_api c_api.c)
+forebay_add_example(two_streams two_streams.cpp)
+forebay_add_example(out_of_memory out_of_memory.cpp)
+forebay_add_example(containers containers.cpp)
+forebay_add_example(testing_with_sim testing_with_sim.cpp)
+
 if(FOREBAY_OPENCL)
   forebay_add_example(opencl_kernel opencl_kernel.cpp
                       LIBRARIES forebay_opencl_program ENVIRONMENT ${FOREBAY_POCL_ENVIRONMENT})
