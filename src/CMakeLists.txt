@@ -25,7 +25,8 @@ set_target_properties(forebay PROPERTIES
 target_link_libraries(forebay PRIVATE $<BUILD_INTERFACE:forebay_objects>)
 target_include_directories(forebay PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_compile_features(forebay PUBLIC cxx_std_20)
+# CMake refuses a C++ feature in a user's folder that enables only C.
+target_compile_features(forebay INTERFACE $<$<BOOL:$<CXX_COMPILER_ID>>:cxx_std_20>)
 # nodelete: threads, fork handlers and thread-exit hooks would outlive a dlclose.
 target_link_options(forebay PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-z,nodelete LINKER:-Bsymbolic-functions)

@@ -1,0 +1,22 @@
+# These check the sources and the packaging, which a sanitizer does not change.
+if(FOREBAY_SANITIZE)
+  return()
+endif()
+
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
+
+# Runs one class of a unittest module in this folder.
+function(add_python_test module class)
+  add_test(NAME install.${class} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+           COMMAND Python3::Interpreter -B -m unittest --verbose ${module}.${class})
+  set_property(TEST install.${class} PROPERTY ENVIRONMENT
+    BUILD=${PROJECT_BINARY_DIR} CMAKE=${CMAKE_COMMAND} CC=${CMAKE_C_COMPILER} CXX=${CMAKE_CXX_COMPILER}
+    LIBDIR=${CMAKE_INSTALL_LIBDIR} VERSION=${PROJECT_VERSION} HAS_COMMAND=$<BOOL:${FOREBAY_BUILD_CLI}>)
+endfunction()
+
+add_python_test(layers_test Layers)
+foreach(class Library Headers Consumers)
+  add_python_test(install_test ${class})
+  # Each install rewrites the manifest in the build folder.
+  set_property(TEST install.${class} PROPERTY RESOURCE_LOCK install)
+endforeach()
