@@ -4,12 +4,6 @@ if(unit_sources)
   forebay_add_gtest(forebay_unit_tests SOURCES ${unit_sources} LIBRARIES forebay_objects)
 endif()
 
-# The conformance suite sees only what a user sees.
-file(GLOB conformance_sources CONFIGURE_DEPENDS conformance/*.cpp)
-if(conformance_sources)
-  forebay_add_gtest(forebay_conformance_tests SOURCES ${conformance_sources} LIBRARIES forebay::forebay)
-endif()
-
 # Any other suite is a folder with a CMakeLists.txt of its own.
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite IN LISTS suites)

@@ -1,0 +1,181 @@
+#include <sys/resource.h>
+
+#include <fstream>
+#include <string>
+#include <vector>
+
+#include "process/child.hpp"
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" [[gnu::weak]] int __asan_address_is_poisoned(const volatile void* address);
+
+namespace forebay::test {
+namespace {
+
+void touch(void* pointer) {
+  *static_cast<volatile char*>(pointer) = 1;
+}
+
+TEST(StrictMemory, FaultsWhenTheHostTouchesIt) {
+  for (const char* options :
+       {"sim.strict=on", "sim.strict=on,strategy=exact", "sim.strict=on,sim.virtual_memory=off"}) {
+    expect_fault(options, [] {
+      const Stream stream{Device{"sim:0"}};
+      void* block = allocate_filled(stream.device().default_pool(), 1000, 1, stream);
+      stream.launch([=] { touch(block); }, {}, {{block, 1000}});
+      stream.synchronize();
+      touch(block);
+    });
+  }
+}
+
+TEST(StrictMemory, FaultsWhenALaunchTouchesABlockThatItDidNotDeclare) {
+  expect_fault("sim.strict=on", [] {
+    const Stream stream{Device{"sim:0"}};
+    const Pool pool{stream.device()};
+    void* declared = pool.allocate(page, stream);
+    void* undeclared = pool.allocate(page, stream);
+    stream.launch([=] { touch(offset(undeclared, mib)); }, {}, {{declared, page}});
+    stream.synchronize();
+  });
+}
+
+class Poisoning : public testing::Test {
+ public:
+  void SetUp() override {
+    if (__asan_address_is_poisoned == nullptr) GTEST_SKIP() << "this needs AddressSanitizer";
+    for (const char* device : {"host", "sim:0"}) {
+      for (const char* options : {"strategy=heap", "strategy=exact", "memory=pinned"}) {
+        pools.emplace_back(Device{device}, PoolOptions::parse(options));
+      }
+    }
+  }
+
+  static bool poisoned(const void* block, std::size_t at) {
+    return __asan_address_is_poisoned(offset(block, at)) != 0;
+  }
+
+  std::vector<Pool> pools;
+};
+
+TEST_F(Poisoning, OnlyTheRequestedBytesOfFreshMemoryMayBeTouched) {
+  for (const Pool& pool : pools) {
+    for (const std::size_t bytes : {std::size_t{1001}, 300 * kib + 1}) {
+      void* block = pool.allocate(bytes);
+      EXPECT_FALSE(poisoned(block, 0));
+      EXPECT_FALSE(poisoned(block, bytes - 1));
+      EXPECT_TRUE(poisoned(block, bytes));
+      EXPECT_TRUE(poisoned(block, round_up(bytes, pool.step()) - 1));
+      if (pool.stats().reserved_bytes >= page) {
+        EXPECT_TRUE(poisoned(block, bytes + 4 * kib));
+      }
+    }
+  }
+}
+
+TEST_F(Poisoning, AFreedBlockIsPoisonedOnceItsStreamsWorkIsDoneAndNotBefore) {
+  for (const Pool& pool : pools) {
+    const Stream stream{pool.device()};
+    for (const std::size_t bytes : small_and_large) {
+      void* block = pool.allocate(bytes, stream);
+      {
+        const Stall stall{stream};
+        stream.launch([=] { touch(block); }, {}, {{block, bytes}});
+        pool.free(block, stream);
+        EXPECT_FALSE(poisoned(block, 0));
+      }
+      stream.synchronize();
+      EXPECT_TRUE(poisoned(block, 0));
+      EXPECT_TRUE(poisoned(block, bytes - 1));
+    }
+  }
+}
+
+TEST_F(Poisoning, ABlockReusedOnABusyStreamStaysUsableWhenTheEarlierFreeCompletes) {
+  for (const Pool& pool : pools) {
+    const Stream stream{pool.device()};
+    for (const std::size_t bytes : small_and_large) {
+      Stall stall{stream};
+      pool.free(allocate_filled(pool, bytes, 1, stream), stream);
+      void* block = allocate_filled(pool, bytes - 20, 2, stream);
+      stall.release();
+      EXPECT_TRUE(holds(block, bytes - 20, 2, stream));
+      EXPECT_FALSE(poisoned(block, 0));
+    }
+  }
+}
+
+TEST_F(Poisoning, AUseAfterAFreeIsReported) {
+  expect_fault("", [&] {
+    void* block = pools[0].allocate(1000);
+    pools[0].free(block);
+    touch(block);
+  });
+}
+
+TEST(AddressSpace, ManyPoolsWorkUnderALimitOnIt) {
+  if (sanitized) GTEST_SKIP() << "a sanitizer's shadow memory does not fit under such a limit";
+  in_new_process("", [] {
+    const rlimit limit{4 * gib, 4 * gib};
+    ASSERT_EQ(setrlimit(RLIMIT_AS, &limit), 0);
+    std::vector<Pool> pools;
+    for (std::uint8_t index = 0; index < 8; ++index) {
+      const Pool& pool = pools.emplace_back(Device{index % 2 == 0 ? "host" : "sim:0"});
+      const Stream stream = pool.device().default_stream();
+      for (const std::size_t bytes : small_and_large) {
+        EXPECT_TRUE(holds(allocate_filled(pool, bytes, index, stream), bytes, index, stream));
+      }
+    }
+  });
+}
+
+TEST(AddressSpace, UnderALimitOnItAPoolUsesMostOfItAndThenIsOutOfMemory) {
+  if (sanitized) GTEST_SKIP() << "a sanitizer's shadow memory does not fit under such a limit";
+  for (const char* device : {"host", "sim:0"}) {
+    in_new_process("", [&] {
+      const rlimit limit{2 * gib, 2 * gib};
+      ASSERT_EQ(setrlimit(RLIMIT_AS, &limit), 0);
+      const Pool pool{Device{device}};
+      const std::vector<void*> blocks{pool.allocate(100), pool.allocate(600 * mib), pool.allocate(600 * mib)};
+      EXPECT_ERROR(out_of_memory, pool.allocate(gib));
+      for (void* block : blocks) pool.free(block);
+      pool.free(pool.allocate(gib));
+      EXPECT_TRUE(lost_nothing(pool));
+    });
+  }
+}
+
+TEST(AddressSpace, AThousandPoolsFitInOneProcess) {
+  std::vector<Pool> pools;
+  while (pools.size() < 1000) {
+    const Pool& pool = pools.emplace_back(Device{"sim:0"});
+    EXPECT_TRUE(find_block(pool.allocate(small_and_large[pools.size() % 2])));
+  }
+}
+
+std::size_t kernel_mappings() {
+  std::ifstream maps{"/proc/self/maps"};
+  std::size_t count = 0;
+  for (std::string line; std::getline(maps, line);) ++count;
+  return count;
+}
+
+TEST(AddressSpace, MovingPagesAgainAndAgainDoesNotUseUpTheKernelsMappings) {
+  constexpr std::size_t pages = 128;
+  for (const char* device : {"host", "sim:0"}) {
+    const Pool pool{Device{device}, {.limit = pages * page}};
+    const std::size_t before = kernel_mappings();
+    for (int round = 0; round < 12; ++round) {
+      std::vector<void*> blocks(pages);
+      for (void*& block : blocks) block = pool.allocate(page);
+      for (std::size_t index = 0; index < pages; index += 2) pool.free(blocks[index]);
+      pool.free(pool.allocate(pages / 2 * page));
+      for (std::size_t index = 1; index < pages; index += 2) pool.free(blocks[index]);
+    }
+    EXPECT_LE(kernel_mappings(), before + 2 * pages + 32) << device;
+    EXPECT_TRUE(lost_nothing(pool));
+  }
+}
+
+}  // namespace
+}  // namespace forebay::test
