@@ -129,7 +129,7 @@ class CopyStamper final : public Stamper {
     for (const StampedBlock& block : blocks) {
       for (std::size_t offset = 0; offset < block.bytes; offset += capacity_) {
         const std::size_t bytes = std::min(capacity_, block.bytes - offset);
-        if (bytes > capacity_ - used_) settle();
+        if (bytes > capacity_ - used_) empty_staging();
         copy(staging_ + used_, block.data + offset, bytes, stream_);
         pieces_.push_back({block, offset, bytes, staging_ + used_});
         used_ += bytes;
@@ -138,16 +138,7 @@ class CopyStamper final : public Stamper {
   }
 
   void settle() override {
-    stream_.synchronize();
-    for (const Piece& piece : std::exchange(pieces_, {})) {
-      Stamp expected;
-      expected.fill(std::byte{value_of(piece.block)});
-      for_each_stamp(
-          piece.block.data + piece.offset, piece.bytes, [&](std::size_t offset, std::size_t length) {
-            verdict_.compare(piece.block, piece.offset + offset, piece.copy + offset, expected, length);
-          });
-    }
-    used_ = 0;
+    empty_staging();
     verdict_.report();
   }
 
@@ -158,6 +149,19 @@ class CopyStamper final : public Stamper {
     std::size_t bytes;
     const std::byte* copy;
   };
+
+  void empty_staging() {
+    stream_.synchronize();
+    for (const Piece& piece : std::exchange(pieces_, {})) {
+      Stamp expected;
+      expected.fill(std::byte{value_of(piece.block)});
+      for_each_stamp(
+          piece.block.data + piece.offset, piece.bytes, [&](std::size_t offset, std::size_t length) {
+            verdict_.compare(piece.block, piece.offset + offset, piece.copy + offset, expected, length);
+          });
+    }
+    used_ = 0;
+  }
 
   // Never 0, which is what fresh memory holds; a prime period does not fall into step with a program's loops.
   static std::uint8_t value_of(const StampedBlock& block) {
