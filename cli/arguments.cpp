@@ -38,7 +38,7 @@ Examples:
   forebay replay trace.csv --device sim:0 --streams 16 --verify)";
 
 constexpr const char* bench_footer = R"(Examples:
-  forebay bench                                  every row, in about a minute
+  forebay bench                                  every row, in under a minute
   forebay bench --rows 'traces,memory*' my.csv   some rows, on a trace of your own
   perf record forebay bench --rows churn --alone --seconds 10)";
 

@@ -75,9 +75,11 @@ void add_growth_targets(TargetList& list) {
   blocks("blocks-10k", "1,000 to 10,000 live blocks", 10'000, {256, 4 * mib});
   blocks("blocks-100k", "10,000 to 100,000 live blocks", 100'000, modest_size);
   streams("streams-10", "1 to 10 streams", 10, created);
+  streams("streams-10-native", "the same, native handles taken", 10, native);
   streams("streams-100", "10 to 100 streams", 100, created);
   streams("streams-100-native", "the same, native handles taken", 100, native);
   streams("streams-1000", "100 to 1,000 streams", 1000, created);
+  streams("streams-1000-native", "the same, native handles taken", 1000, native);
 }
 
 }  // namespace

@@ -106,8 +106,13 @@ Figure time_growth(const Bench& bench, StreamKind streams, const Population& sma
   const Rig large_rig{bench.setting(streams), large.streams};
   std::vector<Round> rounds{alone(make<Churn>(small_rig.allocator(), small)),
                             alone(make<Churn>(large_rig.allocator(), large))};
+  // tcmalloc has one heap, so its two populations cannot be live at once. Each is timed against the pool's
+  // small one, which cancels any change in the machine between them.
+  double tcmalloc_small = 0;
   if (bench.tcmalloc) {
-    rounds.push_back(alone(make<Churn>(*bench.tcmalloc, small)));
+    const auto before =
+        warm_and_interleave(bench, {rounds[0], rounds[1], alone(make<Churn>(*bench.tcmalloc, small))});
+    tcmalloc_small = median_ratio(before[2], before[0]);
     rounds.push_back(alone(make<Churn>(*bench.tcmalloc, large)));
   }
   const std::vector<Samples> samples = warm_and_interleave(bench, rounds);
@@ -116,8 +121,8 @@ Figure time_growth(const Bench& bench, StreamKind streams, const Population& sma
                 .forebay_ns = median(samples[1]),
                 .note = text_of("from {}", format_time(median(samples[0])))};
   if (bench.tcmalloc) {
-    figure.rival_ns = median(samples[3]);
-    figure.allowance = median_ratio(samples[3], samples[2]);
+    figure.rival_ns = median(samples[2]);
+    figure.allowance = median_ratio(samples[2], samples[0]) / tcmalloc_small;
     figure.note += text_of("; tcmalloc grows {:.2f}", *figure.allowance);
   }
   return figure;
