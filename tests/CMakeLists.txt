@@ -1,7 +1,8 @@
-# Unit tests link the library's objects, so they reach its internals.
+# Unit tests link the library's objects, so they reach its internals. They compile the checks that they use,
+# since forebay_test_support would bring in a second copy of the library.
 file(GLOB unit_sources CONFIGURE_DEPENDS base/*.cpp backend/*.cpp device/*.cpp pool/*.cpp)
 if(unit_sources)
-  forebay_add_gtest(forebay_unit_tests SOURCES ${unit_sources} LIBRARIES forebay_objects)
+  forebay_add_gtest(forebay_unit_tests SOURCES ${unit_sources} support/checks.cpp LIBRARIES forebay_objects)
 endif()
 
 # Any other suite is a folder with a CMakeLists.txt of its own.

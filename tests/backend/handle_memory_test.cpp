@@ -1,0 +1,171 @@
+#include "backend/handle_memory.hpp"
+
+#include <map>
+#include <set>
+#include <vector>
+
+#include "support/checks.hpp"
+
+namespace forebay::test {
+namespace {
+
+using detail::PageHandle;
+
+void* slot(std::size_t index) {
+  return offset(nullptr, (index + 1) * page);
+}
+
+/// A driver that deals with one page a call, has room for six, and fails a chosen run of calls.
+class FakeDriver final : public detail::HandleMemory {
+ public:
+  using HandleMemory::retry_clean_up;
+
+  void fail_calls(int first, int count, ErrorCode code = ErrorCode::driver) {
+    until_failure_ = first;
+    failures_ = count;
+    code_ = code;
+  }
+
+  [[nodiscard]] bool failed() const { return until_failure_ <= 0; }
+
+  /// Lets clean-up finish, and expects exactly `pages` to be left, usable from `at` on.
+  void expect_only(void* at, const std::vector<PageHandle>& pages) {
+    failures_ = 0;
+    retry_clean_up();
+    std::map<void*, PageHandle> expected;
+    for (const PageHandle each : pages) expected.emplace(offset(at, expected.size() * page), each);
+    EXPECT_EQ(mapped_, expected);
+    EXPECT_EQ(held_, std::set(pages.begin(), pages.end()));
+    EXPECT_EQ(accessible_.size(), pages.size());
+  }
+
+  [[nodiscard]] detail::MemoryAbilities abilities() const noexcept override { return {}; }
+  [[nodiscard]] MemoryInfo info() override { return {}; }
+  [[nodiscard]] void* allocate(std::size_t, std::size_t) override { return nullptr; }
+  void release(void*, std::size_t) override {}
+
+ private:
+  void begin_call() {
+    if (--until_failure_ <= 0 && failures_-- > 0) throw Error{code_, "injected"};
+  }
+
+  std::size_t create_pages(std::span<PageHandle> pages) override {
+    begin_call();
+    if (held_.size() == 6) return 0;
+    held_.insert(pages[0] = ++last_handle_);
+    return 1;
+  }
+
+  std::size_t map_pages(void* at, std::span<const PageHandle> pages) override {
+    begin_call();
+    EXPECT_TRUE(held_.contains(pages[0]));
+    EXPECT_TRUE(mapped_.emplace(at, pages[0]).second);
+    return 1;
+  }
+
+  void grant_access(void* at, std::size_t bytes) override {
+    begin_call();
+    for (std::size_t done = 0; done < bytes; done += page) accessible_.insert(offset(at, done));
+  }
+
+  std::size_t unmap_pages(void* at, std::span<const PageHandle> pages) override {
+    begin_call();
+    EXPECT_EQ(mapped_[at], pages[0]);
+    mapped_.erase(at);
+    accessible_.erase(at);
+    return 1;
+  }
+
+  std::size_t release_pages(std::span<const PageHandle> pages) override {
+    begin_call();
+    EXPECT_EQ(held_.erase(pages[0]), 1U);
+    return 1;
+  }
+
+  void free_addresses(void*, std::size_t) override {
+    begin_call();
+    EXPECT_TRUE(mapped_.empty());
+  }
+
+  std::set<PageHandle> held_;
+  std::map<void*, PageHandle> mapped_;
+  std::set<void*> accessible_;
+  PageHandle last_handle_{};
+  int until_failure_{};
+  int failures_{};
+  ErrorCode code_{};
+};
+
+/// Each case has runs of one, two and endless failures start at each call of one operation.
+class HandleMemoryFailing : public testing::Test {
+ protected:
+  void at_every_call(bool start_mapped, const std::function<void(FakeDriver&)>& check) {
+    for (const int count : {1, 2, 1000}) {
+      for (int first = 1; first <= 8; ++first) {
+        SCOPED_TRACE(testing::Message() << count << " failures from call " << first);
+        FakeDriver driver;
+        ASSERT_TRUE(!start_mapped || driver.map(slot(0), pages));
+        driver.fail_calls(first, count);
+        check(driver);
+      }
+    }
+  }
+
+  static bool throws(const std::function<void()>& action) { return fails_with(ErrorCode::driver, action); }
+
+  std::vector<PageHandle> pages = std::vector<PageHandle>(3);
+};
+
+TEST_F(HandleMemoryFailing, MappingGivesAllPagesOrNone) {
+  at_every_call(false, [&](FakeDriver& driver) {
+    const bool threw = throws([&] { EXPECT_TRUE(driver.map(slot(0), pages)); });
+    EXPECT_EQ(threw, driver.failed());
+    driver.expect_only(slot(0), threw ? std::vector<PageHandle>{} : pages);
+  });
+}
+
+TEST_F(HandleMemoryFailing, MovingLeavesThePagesWhollyAtOneAddress) {
+  at_every_call(true, [&](FakeDriver& driver) {
+    const bool threw = throws([&] { driver.move(slot(0), slot(10), pages); });
+    driver.expect_only(slot(threw ? 0 : 10), pages);
+  });
+}
+
+TEST_F(HandleMemoryFailing, UnmappingLosesNoPage) {
+  at_every_call(true, [&](FakeDriver& driver) {
+    const bool threw = throws([&] { driver.unmap(slot(0), pages); });
+    driver.expect_only(slot(0), threw ? pages : std::vector<PageHandle>{});
+  });
+}
+
+TEST_F(HandleMemoryFailing, AMappingLeftOverIsClearedBeforeItsAddressIsUsedOrFreed) {
+  FakeDriver driver;
+  ASSERT_TRUE(driver.map(slot(0), pages));
+  driver.fail_calls(6, 1000);
+  driver.move(slot(0), slot(10), pages);
+  EXPECT_ERROR(driver, driver.unreserve(slot(0), 4 * page));
+  driver.fail_calls(0, 0);
+  driver.move(slot(10), slot(0), pages);
+  driver.expect_only(slot(0), pages);
+
+  driver.fail_calls(2, 1000);
+  driver.unmap(slot(0), pages);
+  driver.fail_calls(0, 0);
+  driver.unreserve(slot(0), 20 * page);
+  driver.expect_only(slot(0), {});
+}
+
+TEST_F(HandleMemoryFailing, RunningOutAtAnyStepIsAResultAndKeepsNothing) {
+  FakeDriver driver;
+  for (int first = 1; first <= 7; ++first) {
+    driver.fail_calls(first, 1, ErrorCode::out_of_memory);
+    EXPECT_FALSE(driver.map(slot(0), pages));
+    driver.expect_only(slot(0), {});
+  }
+  pages.resize(7);
+  EXPECT_FALSE(driver.map(slot(0), pages));
+  driver.expect_only(slot(0), {});
+}
+
+}  // namespace
+}  // namespace forebay::test
