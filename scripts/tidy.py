@@ -10,6 +10,7 @@ import functools
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -101,17 +102,30 @@ def stamp_of(unit: Unit) -> Path:
     return CACHE / hashlib.sha256(facts.encode()).hexdigest()
 
 
-def tidy(database: Path, unit: Unit) -> bool:
+def tidy(database: Path, unit: Unit) -> list[str]:
+    """The findings, each with its notes. An empty list is a pass."""
     command = [*TIDY, f"-p={database.parent}", str(unit.source)]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
-        print(f"tidy: {unit.source.relative_to(ROOT)} failed\n{result.stdout or result.stderr}", flush=True)
-        return False
+        findings = re.split(r"(?m)^(?=\S.*: error: )", result.stdout)
+        return list(filter(None, findings)) or [f"{unit.source}: clang-tidy failed\n{result.stderr}"]
     # A file saved during the run may not be the one that the stamp describes.
     started = database.stat().st_mtime_ns
     if unit.inputs and all(path.stat().st_mtime_ns < started for path in unit.inputs):
         stamp_of(unit).touch()
-    return True
+    return []
+
+
+def tidy_all(database: Path, units: list[Unit]) -> int:
+    """Prints each finding once, however many sources include its header, and returns their number."""
+    # The largest go first, so that no core idles at the end.
+    units = sorted(units, key=lambda unit: -unit.source.stat().st_size)
+    seen: set[str] = set()
+    with ThreadPoolExecutor(JOBS) as workers:
+        for findings in workers.map(functools.partial(tidy, database), units):
+            print(*(finding for finding in findings if finding not in seen), sep="", end="", flush=True)
+            seen.update(findings)
+    return len(seen)
 
 
 def main() -> int:
@@ -128,12 +142,9 @@ def main() -> int:
         find_inputs(units, database)
         chosen = choose_units([file.resolve() for file in options.files], units)
         work = [unit for unit in chosen if not stamp_of(unit).exists()]
-        # The largest go first, so that no core idles at the end.
-        work.sort(key=lambda unit: -unit.source.stat().st_size)
-        with ThreadPoolExecutor(JOBS) as workers:
-            failures = list(workers.map(functools.partial(tidy, database), work)).count(False)
-    print(f"tidy: {len(work)} sources checked, {failures} failed, {len(chosen) - len(work)} passed before")
-    return 1 if failures else 0
+        findings = tidy_all(database, work)
+    print(f"tidy: {findings} findings in {len(work)} sources; {len(chosen) - len(work)} more passed before")
+    return 1 if findings else 0
 
 
 if __name__ == "__main__":
