@@ -10,8 +10,21 @@
 #include "failure.hpp"
 #include "output/format.hpp"
 
+// NOLINTBEGIN(readability-identifier-naming): LeakSanitizer's, and null without it
+extern "C" [[gnu::weak]] void __lsan_disable();
+extern "C" [[gnu::weak]] void __lsan_enable();
+// NOLINTEND(readability-identifier-naming)
+
 namespace forebay::cli {
 namespace {
+
+// tcmalloc leaks an object as it loads, which must not count against the command.
+void* open_library(const std::string& path) {
+  if (__lsan_disable != nullptr) __lsan_disable();
+  void* const handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (__lsan_enable != nullptr) __lsan_enable();
+  return handle;
+}
 
 class Library {
  public:
@@ -19,7 +32,7 @@ class Library {
     std::string first_error;
     for (const char* file : files) {
       const std::string path = folder.empty() ? file : text_of("{}/{}", folder, file);
-      handle_ = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+      handle_ = open_library(path);
       if (handle_ != nullptr) return;
       if (first_error.empty()) first_error = dlerror();  // NOLINT(concurrency-mt-unsafe): thread-local
     }

@@ -10,16 +10,20 @@
 namespace forebay::cli {
 namespace {
 
+// pandas writes 4096.0 once a column has an empty cell. Other forms are left to be refused: 4.000 is
+// ambiguous, and a spreadsheet's 1.5E+08 has been rounded.
+std::string without_point_zero(std::string text) {
+  if (text.size() > 2 && text.ends_with(".0")) text.resize(text.size() - 2);
+  return text;
+}
+
 std::uint64_t parse_bytes(const Input& input, std::string_view text) {
   std::uint64_t bytes = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), bytes);
   if (error == std::errc::result_out_of_range) {
     input.refuse(text_of("size {} is more than 64 bits can hold", excerpt(text)));
   }
-  // pandas writes 4096.0 once a column has an empty cell. Other forms are refused: 4.000 is ambiguous, and a
-  // spreadsheet's 1.5E+08 has been rounded.
-  const std::string_view rest{end, text.end()};
-  if (error != std::errc{} || (!rest.empty() && rest != ".0")) {
+  if (error != std::errc{} || end != text.end()) {
     input.refuse(
         text_of("size {} is not a number of bytes; write digits alone, such as 4096", excerpt(text)));
   }
@@ -46,8 +50,8 @@ Trace read_csv_trace(Input& input) {
       input.refuse(text_of("op {} is not alloc, free or step", excerpt(table.field(op_column))));
     }
     const std::string& id = table.field(id_column);
-    const std::string& size = table.field(size_column);
-    const std::string stream = stream_column ? table.field(*stream_column) : "";
+    const std::string size = without_point_zero(table.field(size_column));
+    const std::string stream = stream_column ? without_point_zero(table.field(*stream_column)) : "";
     if (op == "alloc") {
       builder.allocate(id, parse_bytes(input, size), stream);
     } else {

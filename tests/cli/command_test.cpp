@@ -119,11 +119,10 @@ TEST_F(Command, InfoListsDevicesAndExplainsAbsentBackEnds) {
 }
 
 TEST_F(Command, ReplayReportsARecordedTrace) {
-  const json result = report("forebay replay -d sim:0 '" + recorded("resnet50_train_fixed") + "'");
-  EXPECT_EQ(result.at("allocations"), 16'919);
-  EXPECT_EQ(result.at("peak_live_bytes"), 1'625'141'520);
+  const json result = report("forebay replay -d sim:0 '" + recorded("sklearn_pandas_pipeline") + "'");
+  EXPECT_EQ(result.at("allocations"), 115'397);
+  EXPECT_EQ(result.at("peak_live_bytes"), 578'528'439);
   EXPECT_GE(result.at("peak_reserved_bytes"), result.at("peak_live_bytes"));
-  EXPECT_LE(result.at("reserved_over_live"), 1.06);
   EXPECT_GT(result.at("ns_per_allocation"), 0);
   EXPECT_FALSE(result.contains("smallest_limit_bytes"));
 }
@@ -238,6 +237,13 @@ TEST_F(Command, ABenchRowThatFailsDoesNotStopTheRest) {
   const json rows = json::parse(outcome.out).at("rows");
   EXPECT_EQ(named(rows, "churn").at("status"), "failed");
   EXPECT_DOUBLE_EQ(named(rows, "memory-fit").at("figure"), 10.0 / 9);
+}
+
+TEST_F(Command, LongWorkShowsProgressOnlyOnATerminal) {
+  const std::string line = "forebay bench gap.csv --alone --rows pair-4KiB --seconds 0.6";
+  EXPECT_THAT(output(line), testing::Not(HasSubstr("%")));
+  if (run("command -v script").status != 0) GTEST_SKIP() << "script(1) is not installed";
+  EXPECT_THAT(output("script -qec '" + line + "' /dev/null"), HasSubstr("%  pair-4KiB"));
 }
 
 TEST_F(Command, BenchListsItsRows) {

@@ -72,7 +72,7 @@ TEST_F(Reader, FilesSavedInOtherWaysGiveTheSameEvents) {
            "op,id,size,stream\r\nalloc,1,10,0\r\nalloc,2,20,7\r\nstep,0,0,0\r\nfree,1,10,7",
            "op,id,size,stream\ralloc,1,10,0\ralloc,2,20,7\rstep\rfree,1,,7\r",
            "\xEF\xBB\xBFOp;ID;Size;Stream\nALLOC;1;10;0\nAlloc;2;20;7\nStep;;;\nFree;1;10;7\n",
-           "op,id,size,stream\nalloc,1,10.0,0\nalloc,2,20.0,7\nstep,,,\nfree,1,10.0,7\n",
+           "op,id,size,stream\nalloc,1.0,10.0,0.0\nalloc,2.0,20.0,7.0\nstep,,,\nfree,1.0,10.0,7.0\n",
            "size\tstream\top\tid\n10\t\talloc\t0xa0\n20\ts\talloc\t0xb0\n\t\tstep\t\n10\ts\tfree\t0xa0\n",
            "My \"run\n\nop, id, size, stream\n\nalloc, 1, 10, 0\n,,,\nalloc,2,20,7,\nstep\nfree,1,10,7\n\n",
            "\"op\",id,note,size,stream\n\"alloc\",1,\"a,\nb\",\"10\",0\nalloc,2,,20,7\nstep\nfree,1,,10,7\n",
