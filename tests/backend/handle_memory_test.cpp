@@ -97,8 +97,7 @@ class FakeDriver final : public detail::HandleMemory {
 };
 
 /// Each case has runs of one, two and endless failures start at each call of one operation.
-class HandleMemoryFailing : public testing::Test {
- protected:
+struct HandleMemoryFailing : testing::Test {
   void at_every_call(bool start_mapped, const std::function<void(FakeDriver&)>& check) {
     for (const int count : {1, 2, 1000}) {
       for (int first = 1; first <= 8; ++first) {

@@ -21,8 +21,7 @@ using detail::HostMemory;
 using detail::Remapping;
 
 /// What every kind of memory on `host` and `sim` promises.
-class BackendMemory : public testing::TestWithParam<std::string> {
- protected:
+struct BackendMemory : testing::TestWithParam<std::string> {
   void fill(void* at, std::size_t bytes, std::uint8_t value) {
     backend.fill(nullptr, {at, &backend, kind}, value, bytes);
     backend.synchronize(nullptr);
@@ -229,8 +228,7 @@ TEST(HostMemory, ScatteringPagesDoesNotPileUpKernelMappings) {
 }
 
 /// A folder that stands in for /proc and /sys, of a machine with 8 GiB of which 6 are available.
-class Machine : public testing::Test {
- protected:
+struct Machine : testing::Test {
   Machine() { put("proc/meminfo", "MemTotal:  8388608 kB\nMemFree: 1 kB\nMemAvailable:  6291456 kB"); }
   ~Machine() override { std::filesystem::remove_all(root); }
 

@@ -22,8 +22,7 @@ std::size_t resident_bytes() {
   return pages * system_page;
 }
 
-class SimDevice : public testing::TestWithParam<bool> {
- protected:
+struct SimDevice : testing::TestWithParam<bool> {
   Backend& sim_of(std::size_t bytes) const {
     return new_sim({.memory = bytes, .strict = GetParam(), .virtual_memory = true});
   }
@@ -234,8 +233,7 @@ TEST(SimBackend, AFailedCallThatTakesMemoryLooksLikeAFullDevice) {
   EXPECT_EQ(sim.memory(MemoryKind::device).info().free_bytes, open_sim.memory);
 }
 
-class StrictSim : public testing::Test {
- protected:
+struct StrictSim : testing::Test {
   static constexpr std::size_t bytes = 64 * mib;
 
   ~StrictSim() override { memory.release(block, bytes); }

@@ -25,8 +25,7 @@ void await_worker_threads(std::size_t count) {
   while (worker_threads() != count) std::this_thread::sleep_for(std::chrono::milliseconds{20});
 }
 
-class WorkerStreams : public testing::TestWithParam<std::string> {
- protected:
+struct WorkerStreams : testing::TestWithParam<std::string> {
   std::vector<NativeStream> create_streams(std::size_t count) {
     std::vector<NativeStream> streams(count);
     for (NativeStream& each : streams) each = backend.create_stream();
