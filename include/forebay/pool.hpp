@@ -81,7 +81,8 @@ class FOREBAY_API Pool : public detail::Handle<forebay_pool> {
   void collect() const;
 
   /// Called with the bytes requested when all other recovery has failed, with no lock held. It frees what it
-  /// can and returns true to have the allocation tried again. An empty function removes it.
+  /// can and returns true to have the allocation tried again. What it throws reaches the caller of
+  /// `allocate`. An empty function removes it.
   void set_out_of_memory_handler(std::function<bool(std::size_t bytes)> handler) const;
 
   [[nodiscard]] std::size_t step() const noexcept;

@@ -7,6 +7,40 @@
 #include "pool/validator.hpp"
 
 namespace forebay::detail {
+namespace {
+
+/// Calls `visit(span, requested, label, flags)` for each live block, by address. It needs the pool's lock.
+template <class Visit>
+void for_each_live(const Region& region, const Visit& visit) {
+  if (!region.holds_slabs()) {
+    region.for_each<Block>([&](const Block& each) {
+      visit(Span{each.address, each.end()}, each.requested, each.label, each.flags);
+    });
+    return;
+  }
+  region.for_each<Slab>([&](Slab& slab) {
+    const ClassInfo& info = class_info[slab.size_class];
+    for (std::size_t index = 0; index < info.slots; ++index) {
+      const SlotWord word{slab.slots()[index].word.load(std::memory_order_acquire)};
+      const Address base = slab.block->address + index * info.bytes;
+      if (word.flags() != 0)
+        visit(Span{base, base + info.bytes}, word.requested(), word.label(), word.flags());
+    }
+  });
+}
+
+std::size_t bytes_of_pages_in_use(const Region& region) {
+  std::size_t bytes = 0;
+  Address counted = 0;
+  for_each_live(region, [&](Span span, std::size_t /*requested*/, LabelId /*label*/, BlockFlags /*flags*/) {
+    const Address begin = std::max(counted, align_down(span.begin, page_bytes));
+    counted = align_up(span.end, page_bytes);
+    bytes += counted - begin;
+  });
+  return bytes;
+}
+
+}  // namespace
 
 PoolStats PoolState::stats() {
   const std::lock_guard guard{storage_.lock};
@@ -39,28 +73,25 @@ void PoolState::reset_peaks() {
 
 std::vector<BlockInfo> PoolState::blocks() {
   std::vector<BlockInfo> found;
-  const auto add = [&](Address base, std::size_t bytes, LabelId label, BlockFlags flags) {
-    found.push_back({pointer_to(base), bytes, label_text(label), Device{device_}, settings_.memory,
-                     (flags & locked_flag) != 0});
-  };
-  const auto add_slab = [&](Slab& slab) {
-    const ClassInfo& info = class_info[slab.size_class];
-    for (std::size_t index = 0; index < info.slots; ++index) {
-      const SlotWord word{slab.slots()[index].word.load(std::memory_order_acquire)};
-      if (word.flags() != 0)
-        add(slab.block->address + index * info.bytes, word.requested(), word.label(), word.flags());
-    }
-  };
   const std::lock_guard guard{storage_.lock};
   for (const auto& [base, region] : storage_.regions.all()) {
-    if (region->holds_slabs()) {
-      region->for_each<Slab>(add_slab);
-    } else {
-      region->for_each<Block>(
-          [&](const Block& each) { add(each.address, each.requested, each.label, each.flags); });
-    }
+    for_each_live(*region, [&](Span span, std::size_t requested, LabelId label, BlockFlags flags) {
+      found.push_back({pointer_to(span.begin), requested, label_text(label), Device{device_},
+                       settings_.memory, (flags & locked_flag) != 0});
+    });
   }
   return found;
+}
+
+std::size_t PoolState::reclaimable_bytes() {
+  const std::lock_guard guard{storage_.lock};
+  std::size_t bytes = storage_.reserved_bytes;
+  if (closed_) return bytes;
+  for (const auto& [base, region] : storage_.regions.all()) {
+    const std::size_t occupied = bytes_of_pages_in_use(*region);
+    bytes -= storage_.traits.paged || occupied == 0 ? occupied : region->bytes();
+  }
+  return bytes;
 }
 
 std::vector<LabelTotal> PoolState::labels() {

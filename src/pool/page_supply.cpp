@@ -79,7 +79,9 @@ class PageSupply final : public Supply {
         if (growth && pressure) idle.take(growth->fresh.bytes(), growth->covered);
       }
       if (growth) return fill(arena, *growth, idle);
-      if (!reserve(kind, need)) return Supplied::no_addresses;
+      if (reserve(kind, need)) continue;
+      // A reservation can be given up only once its idle pages are.
+      if (!pressure || shrink(SIZE_MAX) == 0) return Supplied::no_addresses;
     }
   }
 

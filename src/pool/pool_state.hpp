@@ -143,6 +143,10 @@ class PoolState final : public forebay_pool,
   [[noreturn]] void fail_out_of_memory(std::size_t requested, std::string_view cause,
                                        std::string_view advice);
 
+  // inspect.cpp
+  /// The pages, or the segments, that no live block touches, pending frees included. It visits every block.
+  [[nodiscard]] std::size_t reclaimable_bytes();
+
   // lifetime.cpp
   void reserve_initial();
   /// Ends the pool's life as an allocator, and notes the work that its memory must outlast.

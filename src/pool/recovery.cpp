@@ -12,8 +12,10 @@ namespace forebay::detail {
 namespace {
 
 constexpr std::size_t lanes_to_poll_at_once = 16;
-// Other threads can take what a round frees, and can go on freeing for ever, so there are a few and no more.
-constexpr int recovery_rounds = 3;
+// Other threads can take what a round frees and free it again, so rounds go on while free pages would cover
+// the request. The bound is for a driver that refuses memory which it reports as free.
+constexpr int least_recovery_rounds = 3;
+constexpr int most_recovery_rounds = 256;
 constexpr int most_fruitless_handler_calls = 8;
 
 // The defaults of `pending_limit`. Making the host wait is the greater evil, so it comes later.
@@ -39,7 +41,8 @@ void* PoolState::Recovery::run() {
   if (void* block = take_if_too_much_is_pending()) return block;
   if (void* block = grow(false)) return block;
   do {
-    for (int round = 0; round < recovery_rounds; ++round) {
+    for (int round = 0; round < most_recovery_rounds; ++round) {
+      if (round >= least_recovery_rounds && !free_pages_would_cover()) break;
       if (void* block = take_after_waiting()) return block;
     }
   } while (ask_handler());
@@ -171,6 +174,30 @@ bool PoolState::Recovery::waiting_could_help() {
   return wanted <= obtainable;
 }
 
+bool PoolState::Recovery::graphs_hold_memory() const {
+  std::unique_lock guard{pool_.storage_.lock};
+  const std::vector<Mark> marks = pool_.backlog_.all_marks();
+  guard.unlock();
+  return std::any_of(marks.begin(), marks.end(), [](const Mark& each) { return !each.timeline->waitable(); });
+}
+
+bool PoolState::Recovery::free_pages_would_cover() {
+  if (refusal_ == Supplied::no_addresses || !may_disturb_driver() || graphs_hold_memory()) return false;
+  const std::size_t wanted =
+      align_up(request_.shortage.need.bytes, pool_.storage_.traits.exact ? 1 : page_bytes);
+  // So that no memory is on its way from or to the driver.
+  std::unique_lock supplying{pool_.supply_->mutex};
+  std::size_t obtainable = pool_.reclaimable_bytes();
+  const std::size_t occupied = pool_.storage_.reserved_bytes - obtainable;
+  supplying.unlock();
+  if (wanted > pool_.settings_.limit.value_or(SIZE_MAX) - occupied) return false;
+  if (refusal_ != Supplied::device_full) return true;
+  for (const auto& rival : rivals()) obtainable += rival->reclaimable_bytes();
+  if (obtainable == 0) return false;
+  ++pool_.driver_calls_;
+  return wanted <= obtainable + pool_.settings_.source->info().free_bytes;
+}
+
 void* PoolState::Recovery::take_after_waiting() {
   if (void* block = take_all_that_is_idle()) return block;
   if (!waiting_could_help()) return nullptr;
@@ -234,15 +261,11 @@ void PoolState::Recovery::give_up() {
   }
 
   if (const std::size_t idle = pool_.idle_bytes(); idle >= request_.charged) {
-    std::unique_lock guard{pool_.storage_.lock};
-    const std::vector<Mark> marks = pool_.backlog_.all_marks();
-    guard.unlock();
-    const auto held = [](const Mark& each) { return !each.timeline->waitable(); };
     if (!may_disturb_driver()) {
       cause +=
           text("; {} is idle, but none can be moved or released during a graph capture", format_size(idle));
       advice = "call collect before the capture, " + advice;
-    } else if (std::any_of(marks.begin(), marks.end(), held)) {
+    } else if (graphs_hold_memory()) {
       cause += text("; {} is idle, but graphs hold some of it", format_size(idle));
       advice = "release graph memory, " + advice;
     } else {

@@ -33,6 +33,9 @@ class PoolState::Recovery {
   void wait_for_any(std::vector<Mark>& marks);
   [[nodiscard]] bool too_much_is_pending();
   [[nodiscard]] bool waiting_could_help();
+  /// Whether the request would be served if other threads left the pool alone.
+  [[nodiscard]] bool free_pages_would_cover();
+  [[nodiscard]] bool graphs_hold_memory() const;
   [[nodiscard]] bool may_disturb_driver() const noexcept;
   /// The other pools that draw on the same memory, if that is what has run out.
   [[nodiscard]] std::vector<std::shared_ptr<PoolState>> rivals() const;

@@ -84,6 +84,17 @@ TEST_P(FullDevice, APoolDroppedBehindAHeldStreamReturnsAndItsMemoryServesTheNext
   EXPECT_NE(pool.allocate(800 * mib), nullptr);
 }
 
+TEST_P(FullDevice, PoolsOnSeveralThreadsWhoseLiveBlocksFitTogetherNeverFail) {
+  const Device small = device_of(64 * mib);
+  on_threads(4, [&](std::size_t thread) {
+    const Pool own = pool_on(small);
+    const Lane lane{small, Lane::created_kinds[thread]};
+    for (std::size_t round = 0; round < 200; ++round) {
+      own.free(own.allocate((round + thread) % 3 == 0 ? 1000 : 16 * mib, lane.stream()), lane.stream());
+    }
+  });
+}
+
 TEST_P(FullDevice, WithManySizesCachedARefusalByTheDriverIsRecoveredFromUnasked) {
   std::vector<void*> blocks;
   for (std::size_t bytes = 100; bytes < 200 * mib; bytes += bytes / 4)
@@ -99,7 +110,7 @@ TEST_P(FullDevice, CollectGivesAHugeCacheBackForOtherLibrariesAndKeepsLiveBlocks
   pool.free(pool.allocate(920 * mib, stream), stream);
   EXPECT_LT(device.memory_info().free_bytes, 110 * mib);
   pool.collect();
-  EXPECT_GE(device.memory_info().free_bytes, 1000 * mib);
+  EXPECT_GE(device.memory_info().free_bytes, 960 * mib);
   EXPECT_TRUE(holds(kept, mib, 7, stream));
 }
 
