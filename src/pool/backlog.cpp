@@ -82,6 +82,21 @@ void Backlog::release(const Freed& freed, std::vector<Mark> marks) {
   if (!settle(parked)) parked_.push_back(std::move(parked));
 }
 
+bool Backlog::release_with_region(const Freed& freed, Mark mark) {
+  if (freed.block == nullptr) return false;
+  const Timeline& home = *freed.region->home;
+  const auto idle_to_the_edge = [&](Block* Block::* side) {
+    const Block* const next = freed.block->*side;
+    return next == nullptr || (is_free(next) && next->*side == nullptr && next->sequence <= home.completed());
+  };
+  if (!idle_to_the_edge(&Block::before) || !idle_to_the_edge(&Block::after)) return false;
+  Arena& arena = storage_.blocks;
+  Block* const whole = arena.release(freed.block, {home.index()});
+  freed.region->home = mark.timeline;
+  release_bound(arena, arena.cut(whole, {whole->address, whole->end()}), *mark.timeline, mark.sequence);
+  return true;
+}
+
 bool Backlog::settle(Parked& parked) {
   std::vector<Mark>& marks = parked.marks;
   std::erase_if(marks, [](const Mark& each) { return each.done(); });
@@ -94,6 +109,7 @@ bool Backlog::settle(Parked& parked) {
     release(parked.freed, last);
     return true;
   }
+  if (one_stream && release_with_region(parked.freed, last)) return true;
   for (const Mark& each : marks) {
     Lane& lane = note(*each.timeline, each.sequence);
     lane.newest_parked = std::max(lane.newest_parked, each.sequence);

@@ -125,6 +125,9 @@ class Backlog {
   }
 
   void release_bound(Arena& arena, Block* block, Timeline& home, Sequence sequence);
+  /// Frees a block whose last user is not its region's stream, if nothing else in the region is live or
+  /// pending: the empty region then becomes that user's.
+  bool release_with_region(const Freed& freed, Mark mark);
   /// False if the block must stay parked.
   bool settle(Parked& parked);
   void settle_parked();
