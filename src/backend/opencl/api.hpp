@@ -79,6 +79,7 @@ struct Api {
   FOREBAY_ENTRY(retain_context, clRetainContext);
   FOREBAY_ENTRY(create_queue, clCreateCommandQueue);
   FOREBAY_ENTRY(queue_info, clGetCommandQueueInfo);
+  FOREBAY_ENTRY(retain_queue, clRetainCommandQueue);
   FOREBAY_ENTRY(release_queue, clReleaseCommandQueue);
   FOREBAY_ENTRY(flush, clFlush);
   FOREBAY_ENTRY(create_buffer, clCreateBuffer);

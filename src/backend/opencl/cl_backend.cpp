@@ -56,6 +56,10 @@ NativeStream ClBackend::accept_stream(NativeStream stream) {
   return stream;
 }
 
+std::uint64_t ClBackend::stream_id(NativeStream stream) {
+  return queue_ids_.of(queue_of(stream));
+}
+
 std::shared_ptr<BackendEvent> ClBackend::record(NativeStream stream) {
   return std::make_shared<ClEvent>(context_.get(), mark(queue_of(stream)));
 }

@@ -7,6 +7,7 @@
 #include "backend/opencl/host_functions.hpp"
 #include "backend/opencl/interop.hpp"
 #include "backend/opencl/pinned_memory.hpp"
+#include "backend/opencl/queue_ids.hpp"
 #include "backend/opencl/transfers.hpp"
 
 namespace forebay::detail::opencl {
@@ -34,7 +35,7 @@ class ClBackend final : public InteropBackend {
   [[nodiscard]] NativeStream create_stream() override { return context_.create_queue().release(); }
   void destroy_stream(NativeStream stream) noexcept override;
   [[nodiscard]] NativeStream accept_stream(NativeStream stream) override;
-  [[nodiscard]] std::uint64_t stream_id(NativeStream /*stream*/) override { return 0; }
+  [[nodiscard]] std::uint64_t stream_id(NativeStream stream) override;
 
   [[nodiscard]] std::shared_ptr<BackendEvent> record(NativeStream stream) override;
   [[nodiscard]] bool wait(NativeStream stream, const std::shared_ptr<BackendEvent>& event) override;
@@ -61,6 +62,7 @@ class ClBackend final : public InteropBackend {
   PinnedMemory pinned_memory_{context_};
   Transfers transfers_{device_memory_};
   HostFunctions host_functions_;
+  QueueIds queue_ids_;
   std::mutex default_queue_mutex_;
   Owned<cl_command_queue> default_queue_;
 };

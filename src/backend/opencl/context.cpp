@@ -12,8 +12,8 @@
 namespace forebay::detail::opencl {
 namespace {
 
-// The bounds of `MemoryAbilities::alignment`.
-constexpr std::size_t least_alignment = 64;
+// What Forebay promises on every accelerator, and the most that a pool can keep to.
+constexpr std::size_t least_alignment = 256;
 constexpr std::size_t greatest_alignment = 4096;
 
 std::string device_text(cl_device_id device, cl_device_info name) {

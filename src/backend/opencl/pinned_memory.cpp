@@ -31,7 +31,7 @@ void* PinnedMemory::allocate(std::size_t bytes, std::size_t alignment) {
   const Address base = align_up(address_of(mapping->start), alignment);
   if (base - address_of(mapping->start) > slack) {
     needs_slack_ = true;
-    unmap_buffer(*mapping);
+    if (!succeeds([&] { unmap_buffer(*mapping); })) unmap_buffer(*mapping);
     mapping.reset();
     return allocate(bytes, alignment);
   }
@@ -43,9 +43,15 @@ void* PinnedMemory::allocate(std::size_t bytes, std::size_t alignment) {
 void PinnedMemory::release(void* base, std::size_t /*bytes*/) {
   if (!may_release()) return;
   std::unique_lock lock{mutex_};
-  const auto mapping = mappings_.extract(address_of(base));
+  auto mapping = mappings_.extract(address_of(base));
   lock.unlock();
-  if (mapping) unmap_buffer(mapping.mapped());
+  try {
+    if (mapping) unmap_buffer(mapping.mapped());
+  } catch (...) {
+    lock.lock();
+    mappings_.insert(std::move(mapping));
+    throw;
+  }
 }
 
 std::optional<PinnedMemory::Mapping> PinnedMemory::map_new(std::size_t bytes) {
@@ -65,14 +71,18 @@ std::optional<PinnedMemory::Mapping> PinnedMemory::map_new(std::size_t bytes) {
   }
 }
 
-// The buffer is released whether or not this works, so a failure would leave the caller nothing to retry.
+// It throws only if the buffer stays mapped. The wait just lets the memory be free on return.
 void PinnedMemory::unmap_buffer(const Mapping& mapping) {
-  succeeds([&] {
+  bool queued = false;
+  try {
     context_.on_idle_queue([&](cl_command_queue queue) {
       cl().enqueue_unmap(queue, mapping.buffer.get(), mapping.start, 0U, nullptr, nullptr);
+      queued = true;
       wait_for(mark(queue).get());
     });
-  });
+  } catch (...) {
+    if (!queued) throw;
+  }
 }
 
 }  // namespace forebay::detail::opencl
