@@ -113,6 +113,7 @@ cl_int clGetCommandQueueInfo(cl_command_queue handle, cl_command_queue_info name
     const auto queue = state.find<Queue>(handle);
     if (name == CL_QUEUE_CONTEXT) return answer(queue->context);
     if (name == CL_QUEUE_DEVICE) return answer(queue->context->device);
+    if (name == CL_QUEUE_REFERENCE_COUNT) return answer(state.held(handle).references);
     if (name == CL_QUEUE_PROPERTIES) return answer(queue->properties);
     throw Failure{CL_INVALID_VALUE};
   });
@@ -179,6 +180,10 @@ cl_int clRetainDevice(cl_device_id) {
 
 cl_int clRetainContext(cl_context context) {
   return retain(context);
+}
+
+cl_int clRetainCommandQueue(cl_command_queue queue) {
+  return retain(queue);
 }
 
 cl_int clRetainEvent(cl_event event) {
