@@ -24,6 +24,7 @@ struct Family {
 constexpr std::array families{
     Family{"host", discover_host},
     Family{"sim", discover_sim},
+    Family{"cuda", discover_cuda},
     Family{"opencl", discover_opencl},
 };
 

@@ -41,19 +41,34 @@ Timeline::Submission::~Submission() {
 
 Timeline::Timeline(Backend& backend) : index_{next_index()}, backend_{backend} {}
 
+// A dead device uses no memory any more. Its error is for those who use it, not for every pool that has a
+// free pending on one of its streams.
+template <class Action>
+void Timeline::unless_failed(const Action& action) {
+  try {
+    if (!backend_.has_failed()) return action();
+  } catch (const Error&) {
+    if (!backend_.has_failed()) throw;
+  }
+  complete(close_for_synchronize());
+}
+
 bool Timeline::poll(Sequence sequence, CallCounter& calls) {
   if (sequence <= completed()) return true;
   const std::lock_guard guard{mutex_};
   if (!waitable()) return false;
-  cover(sequence, calls);
-  query(calls);
+  unless_failed([&] {
+    cover(sequence, calls);
+    query(calls);
+  });
   return sequence <= completed();
 }
 
 Timeline::Recorded Timeline::event_after(Sequence sequence, CallCounter& calls) {
   const std::lock_guard guard{mutex_};
   if (sequence <= completed() || !waitable()) return {};
-  cover(sequence, calls);
+  unless_failed([&] { cover(sequence, calls); });
+  if (sequence <= completed()) return {};
   const auto first = std::find_if(events_.begin(), events_.end(),
                                   [&](const Recorded& each) { return each.sequence >= sequence; });
   return first == events_.end() ? Recorded{} : *first;
@@ -63,7 +78,7 @@ void Timeline::wait(Sequence sequence, CallCounter& calls) {
   const Recorded recorded = event_after(sequence, calls);
   if (!recorded.event) return;
   ++calls;
-  recorded.event->synchronize();
+  unless_failed([&] { recorded.event->synchronize(); });
   complete(recorded.sequence);
 }
 

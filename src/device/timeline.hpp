@@ -86,6 +86,8 @@ class alignas(cache_line_bytes) Timeline {
   void forget_parent() noexcept;
 
  private:
+  template <class Action>
+  void unless_failed(const Action& action);
   Recorded record_locked(CallCounter& calls);
   void cover(Sequence sequence, CallCounter& calls);
   void remember(const Recorded& recorded, CallCounter& calls);

@@ -22,6 +22,7 @@ class Context {
   [[nodiscard]] CUdevice device() const noexcept { return device_; }
   /// "cuda:N".
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
+  [[nodiscard]] bool dead() const noexcept { return dead_; }
   /// Throws `Error` if the context is dead or the driver is gone.
   [[nodiscard]] CUcontext handle();
 

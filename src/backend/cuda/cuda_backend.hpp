@@ -23,6 +23,7 @@ class CudaBackend final : public Backend {
   [[nodiscard]] std::string_view family() const noexcept override { return "cuda"; }
   [[nodiscard]] std::string description() const override { return description_; }
   [[nodiscard]] bool is_gpu() const noexcept override { return true; }
+  [[nodiscard]] bool has_failed() const noexcept override { return context_.dead(); }
   [[nodiscard]] StreamAbilities stream_abilities() const noexcept override;
   [[nodiscard]] MemorySource& memory(MemoryKind kind) noexcept override;
 
