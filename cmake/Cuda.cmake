@@ -37,3 +37,46 @@ file(GLOB cuda_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backend/cuda/
 list(REMOVE_ITEM cuda_sources ${cuda_left_out})
 target_sources(forebay_objects PRIVATE ${cuda_sources})
 target_include_directories(forebay_objects SYSTEM PRIVATE ${FOREBAY_CUDA_INCLUDE_DIR})
+
+if(NOT FOREBAY_BUILD_TESTS)
+  return()
+endif()
+
+# Tests, examples and benchmarks that use the toolkit, as a user's program does. Its runtime is linked statically, so
+# that they can be carried to a machine that has only a driver. nvcc is slow, and sanitizers cannot see into kernels.
+set(toolkit_is_recent FALSE)
+if(FOREBAY_NVCC AND EXISTS ${nvcc_folder}/../include/cudaTypedefs.h)
+  set(toolkit_is_recent TRUE)
+  forebay_check_cuda_headers(toolkit_is_recent ${nvcc_folder}/../include)
+endif()
+if(NOT toolkit_is_recent)
+  message(STATUS "No nvcc of CUDA 12.0 or later: leaving out the programs that need the toolkit")
+  return()
+endif()
+file(REAL_PATH ${nvcc_folder}/.. toolkit)
+add_library(forebay_cuda_toolkit_headers INTERFACE)
+target_include_directories(forebay_cuda_toolkit_headers SYSTEM INTERFACE ${toolkit}/include/cccl ${toolkit}/include)
+if(FOREBAY_SANITIZE)
+  return()
+endif()
+
+set(FOREBAY_CUDA_ARCHITECTURE sm_75 CACHE STRING "What the kernels of tests and examples are compiled for, with PTX")
+find_library(FOREBAY_CUDART_LIBRARY cudart_static HINTS ${toolkit}/lib64 ${toolkit}/lib REQUIRED)
+add_library(forebay_cuda_program INTERFACE)
+target_link_libraries(forebay_cuda_program INTERFACE
+  forebay::forebay forebay_cuda_toolkit_headers ${FOREBAY_CUDART_LIBRARY} ${CMAKE_DL_LIBS} pthread rt)
+
+# forebay_compile_cuda(<variable> <source>)
+#
+# Sets the variable to the object file of a .cu file, to list among a program's sources. CMake's CUDA language would
+# take longer to set up, in each new build folder, than the rest of the configuration.
+function(forebay_compile_cuda variable source)
+  cmake_path(GET source STEM name)
+  set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}.cu.o)
+  add_custom_command(OUTPUT ${object} DEPENDS ${source} DEPFILE ${object}.d VERBATIM COMMENT "Compiling ${source}"
+    COMMAND ${CMAKE_CUDA_COMPILER_LAUNCHER} ${FOREBAY_NVCC} -std=c++20 -arch=${FOREBAY_CUDA_ARCHITECTURE}
+            -ccbin ${CMAKE_CXX_COMPILER} -Xcompiler=-fPIE -Werror=cross-execution-space-call
+            -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/tests -MD -MF ${object}.d
+            -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${object})
+  set(${variable} ${object} PARENT_SCOPE)
+endfunction()

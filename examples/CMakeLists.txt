@@ -21,3 +21,9 @@ if(FOREBAY_OPENCL)
   forebay_add_example(opencl_kernel opencl_kernel.cpp
                       LIBRARIES forebay_opencl_program ENVIRONMENT ${FOREBAY_POCL_ENVIRONMENT})
 endif()
+
+if(TARGET forebay_cuda_program)
+  forebay_compile_cuda(cuda_kernels cuda_kernels.cu)
+  forebay_add_example(cuda_kernels ${cuda_kernels} LIBRARIES forebay_cuda_program)
+  set_target_properties(example_cuda_kernels PROPERTIES LINKER_LANGUAGE CXX)
+endif()

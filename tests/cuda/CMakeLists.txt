@@ -12,3 +12,29 @@ target_include_directories(forebay_cuda_stand_in SYSTEM PUBLIC ${FOREBAY_CUDA_IN
 target_compile_options(forebay_cuda_stand_in PRIVATE -O1)
 find_package(Threads REQUIRED)
 target_link_libraries(forebay_cuda_stand_in PRIVATE Threads::Threads)
+
+# A program that links the stand-in, or has its folder in LD_LIBRARY_PATH, finds it when Forebay opens the driver.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+forebay_add_gtest(forebay_cuda_tests SOURCES ${sources} LIBRARIES forebay_test_support forebay_cuda_stand_in)
+if(TARGET forebay_cuda_toolkit_headers)
+  target_sources(forebay_cuda_tests PRIVATE toolkit/resource_test.cpp)
+  target_link_libraries(forebay_cuda_tests PRIVATE forebay_cuda_toolkit_headers)
+endif()
+
+set(on_stand_in LD_LIBRARY_PATH=${stand_in_folder})
+forebay_add_conformance(cuda_stand_in DEVICE cuda:0 ENVIRONMENT ${on_stand_in})
+forebay_add_conformance(cuda_stand_in_segments DEVICE cuda:0 ENVIRONMENT ${on_stand_in} CUDA_STAND_IN_SEGMENTS=1)
+
+if(TARGET forebay_cuda_program)
+  forebay_compile_cuda(gpu_test toolkit/gpu_test.cu)
+  forebay_add_gtest(forebay_gpu_tests SOURCES ${gpu_test} LIBRARIES forebay_test_support forebay_cuda_program)
+  set_target_properties(forebay_gpu_tests PROPERTIES LINKER_LANGUAGE CXX)
+endif()
+
+# What scripts/gpu-check runs.
+if(FOREBAY_BUILD_CLI)
+  add_custom_target(forebay_gpu_check DEPENDS forebay_cli forebay_conformance_tests)
+  if(TARGET forebay_cuda_program)
+    add_dependencies(forebay_gpu_check forebay_gpu_tests example_cuda_kernels forebay_cuda_benchmark)
+  endif()
+endif()

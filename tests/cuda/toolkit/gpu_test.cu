@@ -1,0 +1,197 @@
+// What only a real card can show: kernels, Thrust, and life beside the CUDA runtime.
+#include <cuda_runtime.h>
+#include <thrust/device_vector.h>
+#include <thrust/reduce.h>
+#include <thrust/sequence.h>
+#include <forebay/cuda/memory_resource.hpp>
+#include <forebay/cuda/thrust.hpp>
+
+#include <optional>
+#include <thread>
+
+#include "support/checks.hpp"
+
+#define ASSERT_CUDA(call) ASSERT_EQ((call), cudaSuccess)
+
+namespace forebay::test {
+namespace {
+
+__global__ void spin(long long cycles) {
+  for (const long long start = clock64(); clock64() - start < cycles;) {
+  }
+}
+
+__global__ void write_bytes(unsigned char* to, std::size_t bytes, unsigned char value) {
+  for (std::size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < bytes; i += gridDim.x * blockDim.x)
+    to[i] = value;
+}
+
+void write(void* to, std::uint8_t value, std::size_t bytes, cudaStream_t stream) {
+  write_bytes<<<64, 256, 0, stream>>>(static_cast<unsigned char*>(to), bytes, value);
+  ASSERT_CUDA(cudaGetLastError());
+}
+
+// Some tens of milliseconds late, which is long enough for a stream that lacks a wait to get ahead.
+void write_late(void* to, std::uint8_t value, std::size_t bytes, cudaStream_t stream) {
+  spin<<<1, 1, 0, stream>>>(50'000'000);
+  write(to, value, bytes, stream);
+}
+
+class Gpu : public testing::Test {
+ protected:
+  void SetUp() override {
+    try {
+      found_.emplace("cuda:0");
+    } catch (const Error& error) {
+      GTEST_SKIP() << error.what();
+    }
+    int count = 0;
+    const cudaError_t status = cudaGetDeviceCount(&count);
+    if (status == cudaErrorInsufficientDriver) GTEST_SKIP() << cudaGetErrorString(status);
+    // Loading a kernel on first use may wait for the device, and so hide a missing wait.
+    cudaFuncAttributes attributes{};
+    ASSERT_CUDA(cudaFuncGetAttributes(&attributes, write_bytes));
+  }
+
+  [[nodiscard]] Device device() const { return *found_; }
+
+ private:
+  std::optional<Device> found_;
+};
+
+TEST_F(Gpu, ALateKernelCannotReachItsBlocksNextOwner) {
+  constexpr std::size_t bytes = 32 * mib;
+  const Pool pool{device(), {.limit = bytes}};
+  const Stream owned{device()};
+  const Stream next{device()};
+  for (cudaStream_t late : {cuda_stream(owned), cudaStreamLegacy, cudaStreamPerThread}) {
+    for (const auto adopt : {wrap_cuda_stream, borrow_cuda_stream}) {
+      const Stream first = adopt(device(), late);
+      void* block = pool.allocate(bytes, first);
+      write_late(block, 1, bytes, late);
+      pool.free(block, first);
+
+      block = pool.allocate(bytes, next);
+      write(block, 2, bytes, cuda_stream(next));
+      ASSERT_CUDA(cudaDeviceSynchronize());
+      EXPECT_TRUE(holds(block, bytes, 2, next));
+      pool.free(block, next);
+    }
+  }
+}
+
+TEST_F(Gpu, KernelsUsePagesThatWereMoved) {
+  if (!device().abilities().virtual_memory) GTEST_SKIP() << "this card has no virtual memory";
+  const Pool pool{device(), {.limit = 16 * page}};
+  const Stream stream{device()};
+  std::vector<void*> blocks(16);
+  for (void*& block : blocks) write(block = pool.allocate(page, stream), 1, page, cuda_stream(stream));
+  for (std::size_t i = 0; i < blocks.size(); i += 2) pool.free(blocks[i], stream);
+
+  void* joined = pool.allocate(8 * page, stream);
+  write(joined, 2, 8 * page, cuda_stream(stream));
+  EXPECT_TRUE(holds(joined, 8 * page, 2, stream));
+  for (std::size_t i = 1; i < blocks.size(); i += 2) EXPECT_TRUE(holds(blocks[i], page, 1, stream));
+}
+
+TEST_F(Gpu, CopiesFollowKernelsBetweenEveryKindOfMemory) {
+  constexpr std::size_t bytes = 9 * mib;
+  const Stream stream{device()};
+  void* pinned = device().default_pool(MemoryKind::pinned).allocate(bytes, stream);
+  void* ours = device().default_pool().allocate(bytes, stream);
+  void* theirs = nullptr;
+  ASSERT_CUDA(cudaMalloc(&theirs, bytes));
+  std::vector<std::uint8_t> pageable(bytes);
+
+  write_late(pinned, 7, bytes, cuda_stream(stream));
+  copy(theirs, pinned, bytes, stream);
+  copy(pageable.data(), theirs, bytes, stream);
+  copy(ours, pageable.data(), bytes, stream);
+  EXPECT_TRUE(holds(ours, bytes, 7, stream));
+  ASSERT_CUDA(cudaFree(theirs));
+}
+
+TEST_F(Gpu, ABlockedCallbackStopsNoOtherStream) {
+  const Stream held{device()};
+  const Stream other{device()};
+  void* block = device().default_pool().allocate(kib, other);
+  write_late(block, 2, kib, cuda_stream(other));
+  ASSERT_TRUE(holds(block, kib, 2, other));
+
+  const sim::Hold hold{held};
+  write_late(block, 3, kib, cuda_stream(other));
+  EXPECT_TRUE(holds(block, kib, 3, other));
+}
+
+TEST_F(Gpu, AGraphKeepsItsScratchWhileAnotherThreadUsesThePool) {
+  const Pool pool{device()};
+  const Stream stream{device()};
+  const Stream outside{device()};
+  void* result = pool.allocate(mib, stream);
+  const GraphMemory memory;
+  cudaGraph_t graph = nullptr;
+  void* bystander = nullptr;
+  {
+    const CaptureScope scope{stream, memory};
+    ASSERT_CUDA(cudaStreamBeginCapture(cuda_stream(stream), cudaStreamCaptureModeGlobal));
+    void* scratch = pool.allocate(mib, stream);
+    write(scratch, 4, mib, cuda_stream(stream));
+    copy(result, scratch, mib, stream);
+    stream.call([] {});
+    pool.free(scratch, stream);
+    std::thread{[&] {
+      pool.free(pool.allocate(64 * mib, outside), outside);
+      bystander = allocate_filled(pool, mib, 5, outside);
+      outside.synchronize();
+    }}.join();
+    ASSERT_CUDA(cudaStreamEndCapture(cuda_stream(stream), &graph));
+  }
+  cudaGraphExec_t instance = nullptr;
+  ASSERT_CUDA(cudaGraphInstantiate(&instance, graph));
+  ASSERT_CUDA(cudaGraphLaunch(instance, cuda_stream(stream)));
+  EXPECT_TRUE(holds(result, mib, 4, stream));
+  EXPECT_TRUE(holds(bystander, mib, 5, outside));
+  ASSERT_CUDA(cudaGraphExecDestroy(instance));
+  ASSERT_CUDA(cudaGraphDestroy(graph));
+}
+
+TEST_F(Gpu, AKernelOnAPeerWritesTheFirstCardsPages) {
+  int can = 0;
+  if (cudaDeviceCanAccessPeer(&can, 1, 0) != cudaSuccess || can == 0 ||
+      !device().abilities().virtual_memory) {
+    static_cast<void>(cudaGetLastError());
+    GTEST_SKIP() << "this needs two cards that are peers";
+  }
+  const Stream peer{Device{"cuda:1"}};
+  void* block = device().default_pool().allocate(page, peer);
+  ASSERT_CUDA(cudaSetDevice(1));
+  write(block, 6, page, cuda_stream(peer));
+  ASSERT_CUDA(cudaSetDevice(0));
+  EXPECT_TRUE(holds(block, page, 6, peer));
+}
+
+TEST_F(Gpu, ThrustTakesVectorsAndTemporariesFromPools) {
+  constexpr long long count = 1'000'000;
+  using Vector = thrust::device_vector<long long, ThrustAllocator<long long>>;
+  const Pool vectors{device()};
+  const Pool temporaries{device()};
+  const Stream stream{device()};
+  {
+    Vector values(count, ThrustAllocator<long long>{vectors, stream});
+    EXPECT_GE(vectors.stats().in_use_bytes, count * sizeof(long long));
+    thrust::sequence(thrust_policy(temporaries, stream), values.begin(), values.end());
+    EXPECT_EQ(thrust::reduce(thrust_policy(temporaries, stream), values.begin(), values.end()),
+              count * (count - 1) / 2);
+    EXPECT_GT(temporaries.stats().peak_in_use_bytes, 0U);
+
+    Vector other(10, 1, ThrustAllocator<long long>{temporaries});
+    other.swap(values);
+    values = std::move(other);
+    EXPECT_EQ(values.back(), count - 1);
+  }
+  EXPECT_TRUE(lost_nothing(vectors));
+  EXPECT_TRUE(lost_nothing(temporaries));
+}
+
+}  // namespace
+}  // namespace forebay::test
