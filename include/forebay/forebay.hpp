@@ -8,6 +8,7 @@
 #include <forebay/event.hpp>
 #include <forebay/graph.hpp>
 #include <forebay/label.hpp>
+#include <forebay/managed.hpp>
 #include <forebay/pool.hpp>
 #include <forebay/sim.hpp>
 #include <forebay/size.hpp>
