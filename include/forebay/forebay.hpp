@@ -2,6 +2,7 @@
 
 #include <forebay/allocator.hpp>
 #include <forebay/block.hpp>
+#include <forebay/buffer.hpp>
 #include <forebay/copy.hpp>
 #include <forebay/device.hpp>
 #include <forebay/error.hpp>
@@ -13,3 +14,4 @@
 #include <forebay/sim.hpp>
 #include <forebay/size.hpp>
 #include <forebay/stream.hpp>
+#include <forebay/view.hpp>

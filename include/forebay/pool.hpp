@@ -14,6 +14,8 @@
 
 namespace forebay {
 
+class Buffer;
+
 enum class Strategy : std::uint8_t {
   heap,   ///< Blocks are cut from pages or segments, and merge when freed.
   exact,  ///< One driver allocation a block, reused by rounded size.
@@ -71,8 +73,14 @@ class FOREBAY_API Pool : public detail::Handle<forebay_pool> {
   [[nodiscard]] void* allocate_aligned(std::size_t bytes, std::size_t alignment, const Stream& stream) const;
   [[nodiscard]] void* allocate_aligned(std::size_t bytes, std::size_t alignment) const;
 
+  /// A block that a counted handle owns and frees on `stream`; see buffer.hpp. An empty label means the
+  /// thread's current one. Throws as `allocate` does, and `Error` for a borrowed stream.
+  [[nodiscard]] Buffer buffer(std::size_t bytes, std::string_view label, const Stream& stream) const;
+  [[nodiscard]] Buffer buffer(std::size_t bytes, std::string_view label = {}) const;
+
   /// Gives a block back, after the work queued on `stream` so far. Never waits, and does nothing for null.
-  /// Throws `Error`, changing nothing, unless `pointer` is the start of one of this pool's live blocks.
+  /// Throws `Error`, changing nothing, unless `pointer` is the start of one of this pool's live blocks,
+  /// and no buffer's.
   void free(void* pointer, const Stream& stream) const;
   void free(void* pointer) const;
 

@@ -32,6 +32,8 @@ struct MemoryAbilities {
   bool cpu_written{};
   /// The driver orders access by whole allocation, so two streams must not share one.
   bool ordered_by_allocation{};
+  /// Its addresses stand for objects of the driver's, so memory that others allocated has none.
+  bool own_addresses_only{};
   /// A power of two, from 64 to 4,096.
   std::size_t alignment{};
   std::size_t largest_allocation{};

@@ -17,6 +17,7 @@ struct Options {
   bool cuda_virtual_memory = true;
   bool cuda_peer_access = true;
   bool cuda_callback_threads = true;
+  bool leaks = false;
   std::string opencl_library = "libOpenCL.so.1";
   std::size_t sim_devices = 2;
   std::size_t sim_memory = 16 * gib;

@@ -14,6 +14,7 @@ struct Relaxed {
     __atomic_store_n(&value, replacement, __ATOMIC_RELAXED);
     return *this;
   }
+  T operator->() const noexcept { return *this; }
   void operator+=(T amount) noexcept { *this = *this + amount; }
   void operator-=(T amount) noexcept { *this = *this - amount; }
 };

@@ -23,11 +23,15 @@ struct alignas(cache_line_bytes) ThreadState {
   /// Without `membarrier`, readers pay for the fence.
   bool fences_itself{};
   bool in_handler{};
+  bool in_clean_up{};
   std::uint16_t callback_depth{};
   LabelId label{};
   /// The pool cache that this thread used last. No pool has the key 0.
   std::uint64_t cache_key{};
   void* cache{};
+  /// Records for buffers. They pass to the next thread with this record.
+  void* spare_buffers{};
+  std::uint32_t spare_buffer_count{};
   std::unique_ptr<ThreadAttachment> caches;
   std::string last_error;
 

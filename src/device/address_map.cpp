@@ -84,10 +84,11 @@ class AddressMap final : ForkParticipant {
     ragged_count = ragged_.size();
   }
 
-  AddressOwner* find_ragged(Address address) noexcept {
+  /// The first owner with a ragged range that overlaps this one.
+  AddressOwner* find_ragged(Address address, std::size_t bytes = 1) noexcept {
     const std::lock_guard guard{lock_};
     const auto next = ragged_.upper_bound(address);
-    return next != ragged_.end() && next->second.base <= address ? next->second.owner : nullptr;
+    return next != ragged_.end() && next->second.base < address + bytes ? next->second.owner : nullptr;
   }
 
  private:
@@ -111,6 +112,16 @@ void claim_addresses(Address base, std::size_t bytes, AddressOwner& owner) {
 
 void disclaim_addresses(Address base, std::size_t bytes) noexcept {
   immortal<AddressMap>().disclaim(base, bytes);
+}
+
+bool any_claimed(Address base, std::size_t bytes) noexcept {
+  if (immortal<AddressMap>().find_ragged(base, bytes) != nullptr) return true;
+  for (Address at = base; at < std::min(base + bytes, table_end);) {
+    if (owner_of(at) != nullptr) return true;
+    const std::size_t stride = branches[at / gib].leaf.load() != nullptr ? page_bytes : gib;
+    at = align_down(at, stride) + stride;
+  }
+  return false;
 }
 
 AddressOwner* owner_of(Address address) noexcept {

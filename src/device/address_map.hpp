@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <vector>
 
 #include "base/bytes.hpp"
 #include "base/labels.hpp"
@@ -12,6 +13,7 @@ namespace forebay::detail {
 
 class DeviceState;
 class StreamState;
+struct Mark;
 
 /// Takes the requests about a block that outlast a `ReadSection`. Each throws `Error` if no live block holds
 /// the address.
@@ -19,6 +21,8 @@ class BlockKeeper {
  public:
   virtual void record_use(Address address, StreamState& stream) = 0;
   virtual void set_locked(Address address, bool locked) = 0;
+  /// Adds the work so far of the streams that `record_use` named. It does not throw for a miss.
+  virtual void add_marks_of_uses(Address /*address*/, std::vector<Mark>& /*marks*/) {}
 
  protected:
   ~BlockKeeper() = default;
@@ -29,6 +33,8 @@ struct FoundBlock {
   std::size_t bytes{};
   LabelId label{};
   bool locked{};
+  /// The record of the buffer that holds it, or did a moment ago.
+  void* owner{};
 };
 
 /// Whoever holds a range of addresses. What `owner_of` returns is valid only inside a `ReadSection`.
@@ -52,6 +58,8 @@ class AddressOwner {
 
 /// Ranges never overlap.
 void claim_addresses(Address base, std::size_t bytes, AddressOwner& owner);
+/// Whether a claim overlaps the range.
+[[nodiscard]] bool any_claimed(Address base, std::size_t bytes) noexcept;
 /// Undoes one claim. The owner must last until `wait_for_readers` has returned.
 void disclaim_addresses(Address base, std::size_t bytes) noexcept;
 /// Takes no lock for an address in a 2 MiB page that one owner holds whole.

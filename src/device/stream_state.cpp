@@ -38,16 +38,20 @@ class CallbackFailure {
 
 namespace {
 
-std::atomic<SynchronizationObserver*> synchronization_observer;
+std::atomic<SynchronizationObserver*> newest_observer;
 
 }  // namespace
 
 void observe_synchronization(SynchronizationObserver& observer) noexcept {
-  synchronization_observer = &observer;
+  observer.next_observer_ = newest_observer.load();
+  while (!newest_observer.compare_exchange_weak(observer.next_observer_, &observer)) {
+  }
 }
 
 void report_synchronization() noexcept {
-  if (SynchronizationObserver* observer = synchronization_observer.load()) observer->on_synchronization();
+  for (auto* each = newest_observer.load(); each != nullptr; each = each->next_observer_) {
+    each->on_synchronization();
+  }
 }
 
 StreamState::StreamState(DeviceState& device, NativeStream native, Origin origin)

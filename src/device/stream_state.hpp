@@ -110,9 +110,14 @@ class SynchronizationObserver {
 
  protected:
   ~SynchronizationObserver() = default;
+
+ private:
+  friend void observe_synchronization(SynchronizationObserver& observer) noexcept;
+  friend void report_synchronization() noexcept;
+  SynchronizationObserver* next_observer_{};
 };
 
-/// There is one, which is never destroyed.
+/// The observer must never be destroyed. Later ones hear first.
 void observe_synchronization(SynchronizationObserver& observer) noexcept;
 void report_synchronization() noexcept;
 

@@ -20,6 +20,20 @@ inline constexpr BlockFlags live_flag = 1;
 inline constexpr BlockFlags locked_flag = 2;
 inline constexpr BlockFlags freed_flag = 4;   ///< Freed while locked.
 inline constexpr BlockFlags shared_flag = 8;  ///< Further streams use it.
+inline constexpr BlockFlags owned_flag = 16;  ///< It has an owner, which alone may free it.
+
+/// Who holds a live block. It shares its place with a link, so a look-up that races with the block's free may
+/// read one; the low bit tells them apart.
+struct OwnerSlot {
+  Address tagged;
+
+  void set(void* owner) noexcept { __atomic_store_n(&tagged, address_of(owner) | 1, __ATOMIC_RELEASE); }
+  [[nodiscard]] void* get(BlockFlags flags) const noexcept {
+    if ((flags & owned_flag) == 0) return nullptr;
+    const Address seen = __atomic_load_n(&tagged, __ATOMIC_ACQUIRE);
+    return (seen & 1) != 0 ? pointer_to(seen - 1) : nullptr;
+  }
+};
 
 /// One piece of an arena, in one cache line. Lookups read the `Relaxed` fields without the pool's lock.
 struct alignas(cache_line_bytes) Block {
@@ -36,7 +50,10 @@ struct alignas(cache_line_bytes) Block {
   Block* after;
 
   // In each union the first member is a listed block's, and the second a live block's.
-  Block* next;
+  union {
+    Relaxed<Block*> next;
+    OwnerSlot owner;
+  };
   union {
     Relaxed<Block*> previous;
     Relaxed<std::size_t> requested;

@@ -16,18 +16,26 @@ constexpr std::size_t labels_to_name = 5;
 std::string largest_labels(const std::vector<LabelTotal>& totals) {
   std::string list;
   for (std::size_t index = 0; index < std::min(totals.size(), labels_to_name); ++index) {
-    const LabelTotal& each = totals[index];
-    append_to_list(list,
-                   text("{} {} in {} block{}", each.label.empty() ? "(no label)" : text("\"{}\"", each.label),
-                        format_size(each.bytes), each.blocks, each.blocks == 1 ? "" : "s"));
+    append_to_list(list, describe(totals[index]));
   }
   return list.empty() ? list : text(" Largest labels: {}.", list);
 }
 
 }  // namespace
 
+std::string describe(const LabelTotal& total) {
+  return text("{} {} in {} block{}", total.label.empty() ? "(no label)" : text("\"{}\"", total.label),
+              format_size(total.bytes), total.blocks, total.blocks == 1 ? "" : "s");
+}
+
 void PoolState::fail_bad_free(Address address) const {
   const auto [block, device, memory] = look_up(address);
+  if (block.owner != nullptr) {
+    fail(ErrorCode::invalid_argument,
+         "cannot free {:#x}: it belongs to the buffer \"{}\", which frees it; drop that buffer's handles "
+         "instead",
+         address, label_text(block.label));
+  }
   if (block.base != 0 && block.base != address) {
     fail(ErrorCode::invalid_argument,
          "cannot free {:#x}: it is an interior pointer, {} bytes into the block at {:#x}; free the block's "

@@ -1,5 +1,4 @@
 // Frees, and what holds a free back: further streams and locks.
-#include <algorithm>
 #include <mutex>
 
 #include "base/fail.hpp"
@@ -9,23 +8,12 @@
 namespace forebay::detail {
 
 void PoolState::add_use(Address base, Timeline& timeline) {
-  std::vector<Use>& uses = uses_[base];
-  // A long-lived block may be used by any number of short-lived streams.
-  std::erase_if(uses, [&](const Use& each) {
-    return each.timeline == &timeline || each.generation != each.timeline->generation();
-  });
-  uses.push_back({&timeline, timeline.generation()});
+  uses_[base].add(timeline);
 }
 
 std::vector<Mark> PoolState::marks_of_uses(Address base) const {
   std::vector<Mark> marks;
-  const auto found = uses_.find(base);
-  if (found == uses_.end()) return marks;
-  for (const Use& each : found->second) {
-    // The mark is read first: if the generation is still the same after that, it was this stream's.
-    const Mark mark = Mark::now(*each.timeline);
-    if (each.generation == each.timeline->generation()) marks.push_back(mark);
-  }
+  if (const auto found = uses_.find(base); found != uses_.end()) found->second.add_marks(marks);
   return marks;
 }
 
@@ -47,7 +35,7 @@ void PoolState::finish_free(const LiveBlock& block, BlockFlags flags, Mark mark,
 
 bool PoolState::free_locked(Address address, const Position& position, ThreadCache* cache) {
   std::optional<LiveBlock> block = LiveBlock::find(storage_.regions, address);
-  if (!block || block->base() != address || (block->flags() & freed_flag) != 0) return false;
+  if (!block || block->base() != address || (block->flags() & (freed_flag | owned_flag)) != 0) return false;
   BlockFlags flags = block->flags();
   const bool locked = (flags & locked_flag) != 0;
   if (locked || position.capturing()) {
@@ -57,8 +45,7 @@ bool PoolState::free_locked(Address address, const Position& position, ThreadCac
 
   Timeline* timeline = position.timeline;
   if (position.capturing()) {
-    const std::vector<Use>& uses = uses_[address];
-    if (std::none_of(uses.begin(), uses.end(), [&](const Use& each) { return each.timeline == timeline; })) {
+    if (!uses_[address].includes(timeline)) {
       if (position.before_capture != nullptr) add_use(address, *position.before_capture);
       timeline = position.graph_inputs;
     }

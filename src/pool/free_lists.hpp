@@ -129,7 +129,7 @@ class FreeLists {
     Block* const previous = block->previous;
     if (block->next != nullptr) block->next->previous = previous;
     if (previous != nullptr) {
-      previous->next = block->next;
+      previous->next = static_cast<Block*>(block->next);
       return;
     }
     const unsigned bin = block->bin;

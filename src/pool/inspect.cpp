@@ -50,7 +50,7 @@ PoolStats PoolState::stats() {
                          storage_.regions.metadata_bytes() + backlog_.metadata_bytes() +
                          caches_.all().size() * sizeof(ThreadCache);
   // A node, a bucket and one use for each.
-  metadata += uses_.size() * (sizeof(decltype(uses_)::value_type) + 2 * sizeof(void*) + sizeof(Use));
+  metadata += uses_.size() * (sizeof(decltype(uses_)::value_type) + 2 * sizeof(void*) + sizeof(Uses::Use));
   return {.in_use_bytes = static_cast<std::uint64_t>(usage.bytes),
           .in_use_blocks = static_cast<std::uint64_t>(usage.blocks),
           .reserved_bytes = storage_.reserved_bytes,
@@ -95,8 +95,12 @@ std::size_t PoolState::reclaimable_bytes() {
 }
 
 std::vector<LabelTotal> PoolState::labels() {
+  return total_by_label(blocks());
+}
+
+std::vector<LabelTotal> total_by_label(const std::vector<BlockInfo>& blocks) {
   std::unordered_map<const char*, LabelTotal> by_label;
-  for (const BlockInfo& each : blocks()) {
+  for (const BlockInfo& each : blocks) {
     LabelTotal& total = by_label[each.label.data()];
     total = {each.label, total.bytes + each.bytes, total.blocks + 1};
   }

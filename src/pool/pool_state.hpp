@@ -13,6 +13,7 @@
 
 #include "base/counted.hpp"
 #include "device/stream_state.hpp"
+#include "device/uses.hpp"
 #include "pool/backlog.hpp"
 #include "pool/live_block.hpp"
 #include "pool/settings.hpp"
@@ -34,6 +35,19 @@ struct Request {
   Shortage shortage{};
 };
 
+/// What the owner of a block keeps, so as to free it.
+struct OwnedBlock {
+  void* data;
+  // One of these is null.
+  Slot* slot;
+  Block* block;
+};
+
+/// Largest first.
+[[nodiscard]] std::vector<LabelTotal> total_by_label(const std::vector<BlockInfo>& blocks);
+/// As in: "halo" 4 KiB in 2 blocks.
+[[nodiscard]] std::string describe(const LabelTotal& total);
+
 /// A pool. Handles count the user's interest, and when the last goes so does the memory. The record itself is
 /// shared, so that exiting threads and other pools can finish what they are doing with it.
 ///
@@ -54,6 +68,13 @@ class PoolState final : public forebay_pool,
   void free(Address address, StreamState& stream);
   void record_use(Address address, StreamState& stream) override;
   void set_locked(Address address, bool locked) override;
+
+  // owners.cpp
+
+  /// A block of at least a byte that `free` refuses, and whose look-up gives `owner`.
+  [[nodiscard]] OwnedBlock allocate_owned(std::size_t bytes, StreamState& stream, LabelId label, void* owner);
+  void free_owned(const OwnedBlock& owned, StreamState& stream);
+  void add_marks_of_uses(Address address, std::vector<Mark>& marks) override;
 
   // collect.cpp
 
@@ -77,6 +98,7 @@ class PoolState final : public forebay_pool,
   PoolState(DeviceState& device, const Settings& settings);
   /// After the last handle.
   void destroy() noexcept;
+  [[nodiscard]] bool closed();
   void set_step(std::size_t bytes);
   void before_fork() noexcept;
   void after_fork(bool in_child) noexcept;
@@ -90,11 +112,6 @@ class PoolState final : public forebay_pool,
   }
 
  private:
-  /// A stream that also uses a block.
-  struct Use {
-    Timeline* timeline{};
-    std::uint32_t generation{};
-  };
   class Recovery;
 
   // shortcuts.hpp
@@ -151,7 +168,6 @@ class PoolState final : public forebay_pool,
   void reserve_initial();
   /// Ends the pool's life as an allocator, and notes the work that its memory must outlast.
   void close();
-  [[nodiscard]] bool closed();
   [[nodiscard]] bool final_work_is_done() noexcept;
   std::size_t release_memory() noexcept;
 
@@ -166,7 +182,7 @@ class PoolState final : public forebay_pool,
   ThreadCaches caches_;
 
   // Under the lock.
-  std::unordered_map<Address, std::vector<Use>> uses_;  // Of the blocks that have `shared_flag`.
+  std::unordered_map<Address, Uses> uses_;  // Of the blocks that have `shared_flag`.
   std::size_t locked_bytes_{};
   std::size_t locked_blocks_{};
   std::shared_ptr<const std::function<bool(std::size_t)>> handler_;

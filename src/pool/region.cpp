@@ -79,12 +79,14 @@ FoundBlock Region::find(Address address) const noexcept {
     if (ref.slot == nullptr) return {};
     const SlotWord word{ref.slot->word.load(std::memory_order_acquire)};
     if (word.flags() == 0 || ref.offset >= word.requested()) return {};
-    return {address - ref.offset, word.requested(), word.label(), (word.flags() & locked_flag) != 0};
+    return {address - ref.offset, word.requested(), word.label(), (word.flags() & locked_flag) != 0,
+            ref.slot->owner.get(word.flags())};
   }
   const Block* const block = block_from(address);
   if (block == nullptr) return {};
   const BlockFlags flags = block->flags;
-  const FoundBlock found{block->address, block->requested, block->label, (flags & locked_flag) != 0};
+  const FoundBlock found{block->address, block->requested, block->label, (flags & locked_flag) != 0,
+                         block->owner.get(flags)};
   return flags != 0 && address - found.base < found.bytes ? found : FoundBlock{};
 }
 

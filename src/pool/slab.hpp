@@ -81,7 +81,10 @@ struct SlotWord {
 struct Slot {
   /// A `SlotWord` while it is live. Otherwise its address, whose low bits read as no flags.
   std::atomic<std::uint64_t> word;
-  Slot* next;
+  union {
+    Relaxed<Slot*> next;
+    OwnerSlot owner;
+  };
 
   /// Of a slot that is not live.
   [[nodiscard]] Address address() const noexcept { return word.load(std::memory_order_relaxed); }

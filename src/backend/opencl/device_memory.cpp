@@ -30,6 +30,7 @@ void commit(cl_command_queue queue, cl_mem buffer, std::size_t bytes) {
 MemoryAbilities DeviceMemory::abilities() const noexcept {
   // Whole pages, so that a request which fits still does once a pool has rounded it.
   return {.ordered_by_allocation = true,
+          .own_addresses_only = true,
           .alignment = context_.facts().base_alignment,
           .largest_allocation = align_down(context_.facts().largest_buffer, page_bytes)};
 }

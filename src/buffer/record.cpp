@@ -1,0 +1,99 @@
+// The store of records. Each thread keeps a few spare ones, so that making a buffer takes no lock.
+#include "buffer/record.hpp"
+
+#include <array>
+#include <mutex>
+
+#include "base/fork.hpp"
+#include "base/immortal.hpp"
+#include "base/spin_lock.hpp"
+
+namespace forebay::detail {
+namespace {
+
+// Records move between a thread and the store this many at a time, and a thread keeps up to twice as many.
+constexpr std::uint32_t batch_records = 32;
+
+void push(void*& list, BufferRecord& record) noexcept {
+  record.next_spare = static_cast<BufferRecord*>(list);
+  list = &record;
+}
+
+BufferRecord& pop(void*& list) noexcept {
+  BufferRecord& record = *static_cast<BufferRecord*>(list);
+  list = record.next_spare;
+  return record;
+}
+
+class RecordStore final : ForkParticipant {
+ public:
+  struct Chunk {
+    std::array<BufferRecord, batch_records> records;
+    Chunk* next;
+  };
+
+  RecordStore() { join_forks(ForkStage::labels); }
+
+  [[gnu::noinline]] void refill(ThreadState& thread) {
+    const std::lock_guard guard{lock_};
+    if (spare_ == nullptr) {
+      auto* const fresh = new Chunk{{}, chunks_.load()};
+      for (BufferRecord& each : fresh->records) push(spare_, each);
+      chunks_ = fresh;
+    }
+    move_batch(spare_, thread.spare_buffers);
+    thread.spare_buffer_count += batch_records;
+  }
+
+  [[gnu::noinline]] void drain(ThreadState& thread) noexcept {
+    const std::lock_guard guard{lock_};
+    move_batch(thread.spare_buffers, spare_);
+    thread.spare_buffer_count -= batch_records;
+  }
+
+  [[nodiscard]] Chunk* chunks() const noexcept { return chunks_.load(); }
+
+ private:
+  static void move_batch(void*& from, void*& to) noexcept {
+    for (std::uint32_t moved = 0; moved < batch_records; ++moved) push(to, pop(from));
+  }
+
+  void before_fork() noexcept override { lock_.lock(); }
+  void after_fork(bool /*in_child*/) noexcept override { lock_.unlock(); }
+
+  SpinLock lock_;
+  void* spare_{};  // Whole batches.
+  std::atomic<Chunk*> chunks_{};
+};
+
+}  // namespace
+
+BufferRecord& take_record(ThreadState& thread) {
+  if (thread.spare_buffer_count == 0) immortal<RecordStore>().refill(thread);
+  --thread.spare_buffer_count;
+  return pop(thread.spare_buffers);
+}
+
+void return_record(ThreadState& thread, BufferRecord& record) noexcept {
+  push(thread.spare_buffers, record);
+  if (++thread.spare_buffer_count > 2 * batch_records) immortal<RecordStore>().drain(thread);
+}
+
+Buffer try_share(BufferRecord& record) noexcept {
+  std::size_t seen = record.count.load(std::memory_order_relaxed);
+  while (seen != 0 && !record.count.compare_exchange_weak(seen, seen + 1, std::memory_order_acquire)) {
+  }
+  return Buffer{Counted<forebay_buffer>{seen != 0 ? &record : nullptr}};
+}
+
+std::vector<Buffer> share_all_records() {
+  std::vector<Buffer> live;
+  for (auto* chunk = immortal<RecordStore>().chunks(); chunk != nullptr; chunk = chunk->next) {
+    for (BufferRecord& each : chunk->records) {
+      if (Buffer buffer = try_share(each)) live.push_back(std::move(buffer));
+    }
+  }
+  return live;
+}
+
+}  // namespace forebay::detail

@@ -1,0 +1,46 @@
+// Blocks that an owner, such as a buffer, holds: only it may free them.
+#include <mutex>
+
+#include "pool/shortcuts.hpp"
+
+namespace forebay::detail {
+
+OwnedBlock PoolState::allocate_owned(std::size_t bytes, StreamState& stream, LabelId label, void* owner) {
+  void* const data = allocate_on(*this, bytes, stream);
+  const Address address = address_of(data);
+  // Nobody else has the address yet, so its flags need neither the lock nor an atomic exchange.
+  const Region& region = storage_.regions.of_slab(address);
+  if (region.holds_slabs()) {
+    Slot* const slot = region.slot_at(address).slot;
+    const SlotWord word{slot->word.load(std::memory_order_relaxed)};
+    slot->owner.set(owner);
+    slot->word.store(SlotWord::live(bytes, word.charged(), label).bits | word.flags() | owned_flag,
+                     std::memory_order_release);
+    return {data, slot, nullptr};
+  }
+  Block* const block = region.block_starting_near(address);
+  block->label = label;
+  block->owner.set(owner);
+  block->flags = block->flags | owned_flag;
+  return {data, nullptr, block};
+}
+
+void PoolState::free_owned(const OwnedBlock& owned, StreamState& stream) {
+  if (owned.slot != nullptr) {
+    owned.slot->word.fetch_and(~std::uint64_t{owned_flag}, std::memory_order_relaxed);
+  } else {
+    const std::lock_guard guard{storage_.lock};
+    owned.block->flags = owned.block->flags & ~owned_flag;
+  }
+  free_on(*this, owned.data, stream);
+}
+
+void PoolState::add_marks_of_uses(Address address, std::vector<Mark>& marks) {
+  const std::lock_guard guard{storage_.lock};
+  if (const std::optional<LiveBlock> block = LiveBlock::find(storage_.regions, address)) {
+    const std::vector<Mark> used = marks_of_uses(block->base());
+    marks.insert(marks.end(), used.begin(), used.end());
+  }
+}
+
+}  // namespace forebay::detail
