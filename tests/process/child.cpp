@@ -43,7 +43,7 @@ void in_new_process(const char* options, const std::function<void()>& body) {
 
 void expect_fault(const char* options, const std::function<void()>& body) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
-  if (sanitized) {
+  if (sanitized()) {
     EXPECT_DEATH(run_with_options(options, body), "SEGV|use-after-poison");
   } else {
     EXPECT_EXIT(run_with_options(options, body), testing::KilledBySignal(SIGSEGV), "");

@@ -4,6 +4,11 @@
 
 #include "support/streams.hpp"
 
+// NOLINTBEGIN(readability-identifier-naming)
+extern "C" [[gnu::weak]] int __asan_address_is_poisoned(const volatile void* address);
+extern "C" [[gnu::weak]] void __tsan_acquire(void* address);
+// NOLINTEND(readability-identifier-naming)
+
 namespace forebay::test {
 
 /// Runs `body` in a new process in which Forebay has not been used yet, with `options` as `FOREBAY_OPTIONS`.
@@ -17,12 +22,12 @@ void expect_fault(const char* options, const std::function<void()>& body);
 /// Runs `body` in a fork of this process, which must exit cleanly and with no failed check.
 void in_fork(const std::function<void()>& body);
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-inline constexpr bool sanitized = true;
-#elif defined(__has_feature)
-inline constexpr bool sanitized = __has_feature(address_sanitizer) || __has_feature(thread_sanitizer);
-#else
-inline constexpr bool sanitized = false;
-#endif
+[[nodiscard]] inline bool under_address_sanitizer() {
+  return __asan_address_is_poisoned != nullptr;
+}
+
+[[nodiscard]] inline bool sanitized() {
+  return under_address_sanitizer() || __tsan_acquire != nullptr;
+}
 
 }  // namespace forebay::test

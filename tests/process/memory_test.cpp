@@ -1,19 +1,19 @@
 #include <sys/resource.h>
 
+#include <cstring>
 #include <fstream>
 #include <string>
 #include <vector>
 
 #include "process/child.hpp"
 
-// NOLINTNEXTLINE(readability-identifier-naming)
-extern "C" [[gnu::weak]] int __asan_address_is_poisoned(const volatile void* address);
-
 namespace forebay::test {
 namespace {
 
+// Through the C library, so that AddressSanitizer sees it even when it is only preloaded.
 void touch(void* pointer) {
-  *static_cast<volatile char*>(pointer) = 1;
+  const volatile std::size_t bytes = 1;
+  std::memset(pointer, 1, bytes);
 }
 
 TEST(StrictMemory, FaultsWhenTheHostTouchesIt) {
@@ -43,7 +43,7 @@ TEST(StrictMemory, FaultsWhenALaunchTouchesABlockThatItDidNotDeclare) {
 class Poisoning : public testing::Test {
  public:
   void SetUp() override {
-    if (__asan_address_is_poisoned == nullptr) GTEST_SKIP() << "this needs AddressSanitizer";
+    if (!under_address_sanitizer()) GTEST_SKIP() << "this needs AddressSanitizer";
     for (const char* device : {"host", "sim:0"}) {
       for (const char* options : {"strategy=heap", "strategy=exact", "memory=pinned"}) {
         pools.emplace_back(Device{device}, PoolOptions::parse(options));
@@ -114,7 +114,7 @@ TEST_F(Poisoning, AUseAfterAFreeIsReported) {
 }
 
 TEST(AddressSpace, ManyPoolsWorkUnderALimitOnIt) {
-  if (sanitized) GTEST_SKIP() << "a sanitizer's shadow memory does not fit under such a limit";
+  if (sanitized()) GTEST_SKIP() << "a sanitizer's shadow memory does not fit under such a limit";
   in_new_process("", [] {
     const rlimit limit{4 * gib, 4 * gib};
     ASSERT_EQ(setrlimit(RLIMIT_AS, &limit), 0);
@@ -130,7 +130,7 @@ TEST(AddressSpace, ManyPoolsWorkUnderALimitOnIt) {
 }
 
 TEST(AddressSpace, UnderALimitOnItAPoolUsesMostOfItAndThenIsOutOfMemory) {
-  if (sanitized) GTEST_SKIP() << "a sanitizer's shadow memory does not fit under such a limit";
+  if (sanitized()) GTEST_SKIP() << "a sanitizer's shadow memory does not fit under such a limit";
   for (const char* device : {"host", "sim:0"}) {
     in_new_process("", [&] {
       const rlimit limit{2 * gib, 2 * gib};
