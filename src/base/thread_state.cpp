@@ -34,7 +34,7 @@ bool enable_membarrier() noexcept {
 
 void retire_thread(void* record) {
   auto& state = *static_cast<ThreadState*>(record);
-  state.cache_key = 0;
+  state.cache_key = state.shortcut_key = 0;
   state.caches.reset();
   state.label = 0;
   state.last_error.clear();

@@ -28,6 +28,8 @@ struct alignas(cache_line_bytes) ThreadState {
   LabelId label{};
   /// The pool cache that this thread used last. No pool has the key 0.
   std::uint64_t cache_key{};
+  /// The same where the pool's shortcuts apply, and otherwise 0.
+  std::uint64_t shortcut_key{};
   void* cache{};
   /// Records for buffers. They pass to the next thread with this record.
   void* spare_buffers{};
@@ -57,12 +59,17 @@ struct alignas(cache_line_bytes) ThreadState {
 /// since `wait_for_readers` pays for the fence. Sections are short, do not nest, and take no pool's lock.
 class ReadSection {
  public:
-  explicit ReadSection(ThreadState& thread) noexcept : thread_{thread} {
+  /// For a caller that reads nothing unless it finds that its thread need not fence itself.
+  static constexpr struct Unfenced {
+  } unfenced{};
+
+  ReadSection(ThreadState& thread, Unfenced /*unused*/) noexcept : thread_{thread} {
+    thread.reading.store(1, std::memory_order_relaxed);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  }
+  explicit ReadSection(ThreadState& thread) noexcept : ReadSection{thread, unfenced} {
     if (thread.fences_itself) [[unlikely]] {
       thread.reading.exchange(1);
-    } else {
-      thread.reading.store(1, std::memory_order_relaxed);
-      std::atomic_signal_fence(std::memory_order_seq_cst);
     }
   }
   ReadSection(const ReadSection&) = delete;

@@ -16,13 +16,30 @@ FoundBlock block_holding(const void* pointer) {
   return block;
 }
 
+[[gnu::noinline]] forebay_status allocate_guarded(forebay_pool* pool, size_t bytes, forebay_stream* stream,
+                                                  void** out) noexcept {
+  return produce(out, [&]() __attribute__((always_inline)) {
+    PoolState& state = state_of(required(pool, "pool"));
+    return allocate_uncached(state, bytes, state.stream_or_default(stream));
+  });
+}
+
+[[gnu::noinline]] forebay_status free_guarded(forebay_pool* pool, void* ptr,
+                                              forebay_stream* stream) noexcept {
+  return guarded([&]() __attribute__((always_inline)) {
+    PoolState& state = state_of(required(pool, "pool"));
+    free_uncached(state, address_of(ptr), state.stream_or_default(stream));
+  });
+}
+
 }  // namespace
 
 forebay_status forebay_allocate(forebay_pool* pool, size_t bytes, forebay_stream* stream, void** out) {
-  return produce(out, [&] {
-    PoolState& state = state_of(required(pool, "pool"));
-    return allocate_on(state, bytes, state.stream_or_default(stream));
-  });
+  if (pool != nullptr && out != nullptr) [[likely]] {
+    PoolState& state = state_of(pool);
+    if (state.try_allocate_small(bytes, state.stream_or_default(stream), *out)) return FOREBAY_OK;
+  }
+  return allocate_guarded(pool, bytes, stream, out);
 }
 
 forebay_status forebay_allocate_aligned(forebay_pool* pool, size_t bytes, size_t alignment,
@@ -34,10 +51,11 @@ forebay_status forebay_allocate_aligned(forebay_pool* pool, size_t bytes, size_t
 }
 
 forebay_status forebay_free(forebay_pool* pool, void* ptr, forebay_stream* stream) {
-  return guarded([&] {
-    PoolState& state = state_of(required(pool, "pool"));
-    free_on(state, ptr, state.stream_or_default(stream));
-  });
+  if (pool != nullptr) [[likely]] {
+    PoolState& state = state_of(pool);
+    if (state.try_free_small(address_of(ptr), state.stream_or_default(stream))) return FOREBAY_OK;
+  }
+  return free_guarded(pool, ptr, stream);
 }
 
 forebay_status forebay_record_use(const void* ptr, forebay_stream* stream) {

@@ -52,13 +52,26 @@ void* PoolState::allocate(std::size_t bytes, std::size_t alignment, StreamState&
   if (bytes == 0) return nullptr;
   device_.require_present("allocate");
   const Request request = prepare(bytes, alignment, stream);
-  void* block = take(request);
+  void* block = take_cached(request);
+  if (block == nullptr) block = take(request);
   if (block == nullptr) block = Recovery{*this, request, stream}.run();
   storage_.unpoison(address_of(block), bytes);
   if (request.position.capturing()) {
     // The graph holds the block's address from now on, wherever it is freed.
     const std::lock_guard guard{storage_.lock};
     share(address_of(block), *request.position.timeline);
+  }
+  return block;
+}
+
+void* PoolState::take_cached(const Request& request) {
+  ThreadState& thread = this_thread();
+  if (!request.shortage.small || request.shortage.size_class != class_of(request.charged)) return nullptr;
+  if (caches_.select(thread, *this) == nullptr) return nullptr;
+  const ReadSection section{thread};
+  void* block = nullptr;
+  if (caches_.is_current(thread)) {
+    pop_cached(thread, request.requested, request.charged, *request.position.timeline, block);
   }
   return block;
 }
@@ -76,7 +89,7 @@ void* PoolState::take(const Request& request, bool thorough) {
     if (request.shortage.small) backlog_.dissolve_empty_slabs();
     block = attempt();
   }
-  if (block != nullptr) caches_.usage_with(cache).add(request.charged);
+  if (block != nullptr) caches_.usage().add(request.charged, usage_of(cache));
   if (storage_.slabs.dissolved_count() >= dissolved_slabs_to_bury) {
     guard.unlock();
     bury_dissolved_slabs();

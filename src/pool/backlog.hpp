@@ -49,7 +49,7 @@ class Backlog {
   explicit Backlog(Storage& storage) noexcept : storage_{storage} {}
 
   /// For memory that is not bound to a stream.
-  void release_block(Block* block, Timeline& timeline, Sequence sequence) {
+  [[gnu::always_inline]] void release_block(Block* block, Timeline& timeline, Sequence sequence) {
     if (sequence <= timeline.completed()) {
       storage_.poison(block->address, block->bytes);
       storage_.blocks.release(block, {});

@@ -19,7 +19,7 @@ std::vector<Mark> PoolState::marks_of_uses(Address base) const {
 
 void PoolState::finish_free(const LiveBlock& block, BlockFlags flags, Mark mark, ThreadCache* cache) {
   const Freed& freed = block.parts();
-  caches_.usage_with(cache).subtract(block.charged());
+  caches_.usage().subtract(block.charged(), usage_of(cache));
   if ((flags & shared_flag) != 0) {
     std::vector<Mark> marks = marks_of_uses(block.base());
     uses_.erase(block.base());
@@ -59,6 +59,15 @@ bool PoolState::free_locked(Address address, const Position& position, ThreadCac
   return true;
 }
 
+bool PoolState::free_to_cache(ThreadState& thread, Address address, Timeline& timeline) noexcept {
+  const ReadSection section{thread};
+  const Region* const region =
+      caches_.is_current(thread) ? storage_.regions.find_in_section(address) : nullptr;
+  if (region == nullptr || !region->holds_slabs()) return false;
+  const SlotRef ref = region->slot_at(address);
+  return ref.offset == 0 && push_cached(thread, ref, address, timeline);
+}
+
 void PoolState::free(Address address, StreamState& stream) {
   if (address == 0 || device_.lost_in_fork()) return;
   // In a forked child the parent's streams will run nothing more.
@@ -67,7 +76,7 @@ void PoolState::free(Address address, StreamState& stream) {
   ThreadState& thread = this_thread();
   ThreadCache* const cache = caches_.select(thread, *this);
   const bool plain = cache != nullptr && !position.capturing() && !storage_.traits.poisoned;
-  if (plain && push_cached(thread, nullptr, address, *position.timeline)) return;
+  if (plain && free_to_cache(thread, address, *position.timeline)) return;
 
   std::unique_lock guard{storage_.lock};
   const bool freed = free_locked(address, position, cache);

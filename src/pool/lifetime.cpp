@@ -25,11 +25,12 @@ std::unique_ptr<Supply> supply_for(Storage& storage, const Settings& settings, C
 }  // namespace
 
 PoolState::PoolState(DeviceState& device, const Settings& settings)
-    : device_{device},
+    : tidies_{settings.needs_tidying()},
+      device_{device},
       default_stream_{device.default_stream()},
       settings_{settings},
       storage_{device, settings.memory, settings.traits},
-      caches_{storage_, backlog_, settings.thread_caches},
+      caches_{storage_, backlog_, settings.thread_caches, !settings.needs_tidying()},
       supply_{supply_for(storage_, settings, driver_calls_)} {
   set_step(settings.step);
 }
@@ -55,20 +56,20 @@ void PoolState::reserve_initial() {
   const std::size_t bytes =
       storage_.traits.exact ? settings_.initial : std::max(settings_.initial, largest_small_bytes + 1);
   void* const block = allocate(bytes, 1, default_stream_);
+  ThreadCache* const cache = caches_.select(this_thread(), *this);
   const std::lock_guard guard{storage_.lock};
   std::optional<LiveBlock> live = LiveBlock::find(storage_.regions, address_of(block));
   static_cast<void>(live->set_flags(0));
-  finish_free(*live, live_flag, {}, nullptr);
-  caches_.usage_with(nullptr).peak_bytes = 0;
+  finish_free(*live, live_flag, {}, cache);
+  caches_.reset_peak();
 }
 
 void PoolState::set_step(std::size_t bytes) {
   check_step(bytes);
-  const bool has_shortcuts = settings_.thread_caches && !settings_.needs_tidying() && !device_.lost_in_fork();
   const std::lock_guard guard{storage_.lock};
   step_ = bytes;
-  shortcut_mask_ =
-      has_shortcuts && std::has_single_bit(bytes) ? std::max(bytes, storage_.traits.alignment) - 1 : 0;
+  const bool by_mask = std::has_single_bit(bytes) && !storage_.traits.poisoned;
+  rounding_mask_ = by_mask ? std::max(bytes, storage_.traits.alignment) - 1 : SIZE_MAX;
 }
 
 void PoolState::close() {
@@ -148,10 +149,7 @@ void PoolState::before_fork() noexcept {
 void PoolState::after_fork(bool in_child) noexcept {
   if (in_child) {
     caches_.forget_other_stops();
-    if (closed_ || device_.lost_in_fork()) {
-      caches_.stop_for_good();
-      shortcut_mask_ = 0;
-    }
+    if (closed_ || device_.lost_in_fork()) caches_.stop_for_good();
   }
   caches_.resume();
   if (device_.backend().survives_fork()) supply_->mutex.unlock();

@@ -58,8 +58,10 @@ class PoolState final : public forebay_pool,
  public:
   // shortcuts.hpp: the warm paths. Each changes nothing where it fails.
 
-  [[nodiscard]] void* try_allocate(std::size_t bytes, const StreamState& stream);
-  [[nodiscard]] bool try_free(Address address, const StreamState& stream);
+  [[nodiscard]] bool try_allocate_small(std::size_t bytes, const StreamState& stream, void*& block) noexcept;
+  [[nodiscard]] bool try_free_small(Address address, const StreamState& stream) noexcept;
+  [[nodiscard]] void* try_allocate_large(std::size_t bytes, const StreamState& stream);
+  [[nodiscard]] bool try_free_large(Address address, const StreamState& stream);
 
   // allocate.cpp and free.cpp
 
@@ -114,24 +116,19 @@ class PoolState final : public forebay_pool,
  private:
   class Recovery;
 
-  // shortcuts.hpp
-  void* pop_cached(ThreadState& thread, std::size_t bytes, std::size_t charged,
-                   const Timeline& timeline) noexcept;
-  /// A null `region` is looked up.
-  bool push_cached(ThreadState& thread, const Region* region, Address address, Timeline& timeline) noexcept;
-  void* try_allocate_large(ThreadState& thread, std::size_t bytes, std::size_t charged,
-                           const Timeline& timeline);
-  bool try_free_large(ThreadState& thread, Region& region, Address address, Timeline& timeline);
-
   // allocate.cpp
   Request prepare(std::size_t bytes, std::size_t alignment, StreamState& stream);
+  /// From the thread's cache, for requests that the shortcuts decline.
+  void* take_cached(const Request& request);
   /// From memory that the pool holds, with no driver call. `thorough` looks at every lane.
   void* take(const Request& request, bool thorough = false);
   void* take_large(const Request& request);
   void* take_small(const Request& request, ThreadCache* cache);
   SlotList take_from_slabs(const Request& request, std::uint32_t most);
 
-  // free.cpp. These need the lock.
+  // free.cpp
+  bool free_to_cache(ThreadState& thread, Address address, Timeline& timeline) noexcept;
+  // These need the lock.
   void add_use(Address base, Timeline& timeline);
   bool share(Address address, Timeline& timeline);
   [[nodiscard]] std::vector<Mark> marks_of_uses(Address base) const;
@@ -171,8 +168,9 @@ class PoolState final : public forebay_pool,
   [[nodiscard]] bool final_work_is_done() noexcept;
   std::size_t release_memory() noexcept;
 
-  /// One less than what requests are rounded to, or 0 if the shortcuts do not apply to this pool.
-  std::atomic<std::size_t> shortcut_mask_{};
+  /// One less than what requests are rounded to. All ones, which no shortcut accepts, if they need more care.
+  std::atomic<std::size_t> rounding_mask_{};
+  const bool tidies_;
   std::atomic<std::size_t> step_{};
   DeviceState& device_;
   StreamState& default_stream_;

@@ -77,7 +77,7 @@ bool PoolState::Recovery::too_much_is_pending() {
   if (const auto limit = pool_.settings_.pending_limit) return waiting > *limit;
   const bool host_waits = pool_.storage_.traits.cpu_written;
   if (request_.shortage.small && !host_waits) return waiting > pending_small_bytes;
-  const auto peak = static_cast<std::size_t>(pool_.caches_.usage_with(nullptr).peak_bytes);
+  const auto peak = static_cast<std::size_t>(pool_.caches_.usage().peak_bytes);
   // One block of any size may be pending, or two streams could never work on large blocks at once.
   return waiting > std::max({host_waits ? pending_bytes_before_host_waits : pending_large_bytes,
                              peak / pending_share_of_peak, request_.charged});

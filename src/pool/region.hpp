@@ -58,6 +58,7 @@ class Region final : public AddressOwner {
   /// The last live block that starts at or before the address.
   [[nodiscard]] Block* block_from(Address address) const noexcept;
 
+  [[nodiscard]] const std::atomic<std::uintptr_t>* entries() const noexcept { return entries_; }
   /// Null removes the slab.
   void set_slab(Address address, Slab* slab) noexcept {
     entries_[index_of(address)].store(slab != nullptr ? slab_entry(slab) : 0, std::memory_order_release);

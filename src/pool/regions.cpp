@@ -17,6 +17,11 @@ Region& Regions::add(RegionKind kind, Address base, std::size_t bytes, bool rese
     extend_use(region, base + bytes);
   } else if (main.load() == nullptr) {
     main = &region;
+    if (kind == RegionKind::slabs) {
+      slab_window_.base = base;
+      slab_window_.entries = region.entries();
+      slab_window_.bytes = bytes;
+    }
   }
   return region;
 }

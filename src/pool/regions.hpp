@@ -13,6 +13,13 @@ namespace forebay::detail {
 /// A pool's regions. The pool's lock guards every member but where noted.
 class Regions {
  public:
+  /// What a free needs of the main slab region, one load nearer. It is set once, `bytes` last.
+  struct SlabWindow {
+    Relaxed<Address> base{};
+    std::atomic<std::size_t> bytes{};
+    const std::atomic<std::uintptr_t>* entries{};
+  };
+
   Regions(DeviceState& device, MemoryKind memory) : owner_{device, memory, {}} {}
 
   void set_keeper(std::weak_ptr<BlockKeeper> keeper) noexcept { owner_.keeper = std::move(keeper); }
@@ -23,7 +30,8 @@ class Regions {
   /// The result must outlive a `wait_for_readers`.
   [[nodiscard]] std::unique_ptr<Region> remove(const Region& region) noexcept;
 
-  /// These two need no lock. Null if there is none yet.
+  /// These three need no lock. Empty or null if there is none yet.
+  [[nodiscard]] const SlabWindow& slab_window() const noexcept { return slab_window_; }
   [[nodiscard]] Region* main_slabs() const noexcept { return main_slabs_.load(std::memory_order_acquire); }
   [[nodiscard]] Region* main_blocks() const noexcept { return main_blocks_.load(std::memory_order_acquire); }
 
@@ -52,6 +60,7 @@ class Regions {
                                                           : *static_cast<Region*>(owner_of(address));
   }
 
+  SlabWindow slab_window_;
   std::atomic<Region*> main_slabs_{};
   std::atomic<Region*> main_blocks_{};
   RegionOwner owner_;

@@ -7,6 +7,10 @@
 
 // The warm paths, inlined into each entry point: default alignment, an owned or wrapped stream, and a block
 // that nothing else is known about. Whatever they decline goes to `allocate` and `free`.
+//
+// The small paths call nothing and fit in the registers that need no saving, so an entry point tries them
+// before it sets up a frame. They are bound by their count of instructions: the compare-and-swap and the lock
+// measure as free.
 namespace forebay::detail {
 
 /// Makes a slot the user's, and returns its address.
@@ -14,38 +18,6 @@ inline Address occupy(Slot& slot, SlotWord word) noexcept {
   const Address address = slot.address();
   slot.word.store(word.bits, std::memory_order_release);
   return address;
-}
-
-[[gnu::always_inline]] inline void* PoolState::pop_cached(ThreadState& thread, std::size_t bytes,
-                                                          std::size_t charged,
-                                                          const Timeline& timeline) noexcept {
-  const ReadSection section{thread};
-  ThreadCache* const cache = caches_.current(thread);
-  if (cache == nullptr) return nullptr;
-  Slot* const slot = cache->pop(class_of(charged), timeline);
-  if (slot == nullptr) return nullptr;
-  cache->usage.add(charged);
-  return pointer_to(occupy(*slot, SlotWord::live(bytes, charged, thread.label)));
-}
-
-[[gnu::always_inline]] inline bool PoolState::push_cached(ThreadState& thread, const Region* region,
-                                                          Address address, Timeline& timeline) noexcept {
-  const ReadSection section{thread};
-  ThreadCache* const cache = caches_.current(thread);
-  if (cache == nullptr) return false;
-  if (region == nullptr) {
-    region = storage_.regions.find_in_section(address);
-    if (region == nullptr || !region->holds_slabs()) return false;
-  }
-  const SlotRef ref = region->slot_at(address);
-  if (ref.slot == nullptr || ref.offset != 0) return false;
-  SlotWord word{ref.slot->word.load(std::memory_order_relaxed)};
-  if (word.flags() != live_flag) return false;
-  SlotList* const list = cache->list_for(ref.size_class, Mark::now(timeline));
-  if (list == nullptr || !ref.slot->word.compare_exchange_strong(word.bits, address)) return false;
-  list->push(ref.slot);
-  cache->usage.subtract(word.charged());
-  return true;
 }
 
 /// Makes a taken block the user's.
@@ -59,60 +31,125 @@ inline void* occupy(Region& region, Block& block, std::size_t requested, std::si
   return pointer_to(block.address);
 }
 
-[[gnu::noinline]] inline void* PoolState::try_allocate_large(ThreadState& thread, std::size_t bytes,
-                                                             std::size_t charged, const Timeline& timeline) {
-  if (!caches_.selected(thread)) return nullptr;
-  const LaneId lane = storage_.traits.cpu_written ? ready_lane : timeline.index();
-  const std::lock_guard guard{storage_.lock};
-  Block* const block = storage_.blocks.take_best_fit(charged, lane);
-  if (block == nullptr) return nullptr;
-  caches_.usage_with(static_cast<ThreadCache*>(thread.cache)).add(charged);
-  return occupy(storage_.regions.of_block(block->address), *block, bytes, charged, thread.label);
-}
-
-[[gnu::noinline]] inline bool PoolState::try_free_large(ThreadState& thread, Region& region, Address address,
-                                                        Timeline& timeline) {
-  if (!caches_.selected(thread)) return false;
-  const std::lock_guard guard{storage_.lock};
-  Block* const block = region.block_starting_near(address);
-  if (block == nullptr || block->address != address || block->flags != live_flag) return false;
-  block->flags = 0;
-  region.withdraw(block);
-  caches_.usage_with(static_cast<ThreadCache*>(thread.cache)).subtract(block->charged);
-  backlog_.release_block(block, timeline, timeline.open());
+/// These two need a `ReadSection` in which the cache is current.
+[[gnu::always_inline]] inline bool pop_cached(const ThreadState& thread, std::size_t bytes,
+                                              std::size_t charged, const Timeline& timeline,
+                                              void*& block) noexcept {
+  auto& cache = *static_cast<ThreadCache*>(thread.cache);
+  Slot* const slot = cache.pop(class_of(charged), timeline);
+  if (slot == nullptr) return false;
+  block = pointer_to(occupy(*slot, SlotWord::live(bytes, charged, thread.label)));
+  cache.usage.add(charged);
   return true;
 }
 
-[[gnu::always_inline]] inline void* PoolState::try_allocate(std::size_t bytes, const StreamState& stream) {
-  ThreadState* const thread = current_thread;
-  const Timeline* const timeline = stream.plain_timeline();
-  const std::size_t mask = shortcut_mask_.load(std::memory_order_relaxed);
-  if (thread == nullptr || timeline == nullptr || mask == 0) return nullptr;
-  // Zero bytes wrap round to the largest value, and so take neither branch.
-  const std::size_t last_byte = (bytes - 1) | mask;
-  if (last_byte < largest_small_bytes) return pop_cached(*thread, bytes, last_byte + 1, *timeline);
-  if (last_byte < settings_.largest_block)
-    return try_allocate_large(*thread, bytes, last_byte + 1, *timeline);
-  return nullptr;
-}
-
-[[gnu::always_inline]] inline bool PoolState::try_free(Address address, const StreamState& stream) {
-  ThreadState* const thread = current_thread;
-  Timeline* const timeline = stream.plain_timeline();
-  if (thread == nullptr || timeline == nullptr || shortcut_mask_.load(std::memory_order_relaxed) == 0)
+[[gnu::always_inline]] inline bool push_cached(const ThreadState& thread, SlotRef ref, Address address,
+                                               Timeline& timeline) noexcept {
+  if (ref.slot == nullptr) return false;
+  auto& cache = *static_cast<ThreadCache*>(thread.cache);
+  SlotList* const list = cache.list_for(ref.size_class, Mark::now(timeline));
+  const SlotWord word{ref.slot->word.load(std::memory_order_relaxed)};
+  std::uint64_t expected = word.bits;
+  if (list == nullptr || word.flags() != live_flag ||
+      !ref.slot->word.compare_exchange_strong(expected, address)) {
     return false;
-  if (const Region* slabs = storage_.regions.main_slabs(); slabs != nullptr && slabs->contains(address)) {
-    return push_cached(*thread, slabs, address, *timeline);
   }
-  Region* const blocks = storage_.regions.main_blocks();
-  return blocks != nullptr && blocks->contains(address) &&
-         try_free_large(*thread, *blocks, address, *timeline);
+  list->push(ref.slot);
+  cache.usage.subtract(word.charged());
+  return true;
 }
 
-/// The whole of an allocation and of a free, for the C++ and C entry points.
-[[gnu::always_inline]] inline void* allocate_on(PoolState& pool, std::size_t bytes, StreamState& stream) {
-  void* const block = pool.try_allocate(bytes, stream);
+[[gnu::always_inline]] inline bool PoolState::try_allocate_small(std::size_t bytes, const StreamState& stream,
+                                                                 void*& block) noexcept {
+  // Zero bytes wrap round to the largest value.
+  const std::size_t last_byte = (bytes - 1) | rounding_mask_.load(std::memory_order_relaxed);
+  if (last_byte >= largest_small_bytes) return false;
+  ThreadState* const thread = current_thread;
+  if (thread == nullptr) [[unlikely]]
+    return false;
+  const Timeline* const timeline = stream.plain_timeline();
+  if (timeline == nullptr) [[unlikely]]
+    return false;
+  const ReadSection section{*thread, ReadSection::unfenced};
+  return caches_.has_shortcut(*thread) && pop_cached(*thread, bytes, last_byte + 1, *timeline, block);
+}
+
+[[gnu::always_inline]] inline bool PoolState::try_free_small(Address address,
+                                                             const StreamState& stream) noexcept {
+  const Regions::SlabWindow& window = storage_.regions.slab_window();
+  const std::size_t window_bytes = window.bytes.load(std::memory_order_acquire);
+  const std::size_t offset = address - window.base;
+  if (offset >= window_bytes) return false;
+  ThreadState* const thread = current_thread;
+  if (thread == nullptr) [[unlikely]]
+    return false;
+  Timeline* const timeline = stream.plain_timeline();
+  if (timeline == nullptr) [[unlikely]]
+    return false;
+  const ReadSection section{*thread, ReadSection::unfenced};
+  if (!caches_.has_shortcut(*thread)) [[unlikely]]
+    return false;
+  const std::uintptr_t entry = window.entries[offset >> slab_shift].load(std::memory_order_acquire);
+  return push_cached(*thread, slot_starting_at(entry, offset), address, *timeline);
+}
+
+[[gnu::always_inline]] inline void* PoolState::try_allocate_large(std::size_t bytes,
+                                                                  const StreamState& stream) {
+  const std::size_t last_byte = (bytes - 1) | rounding_mask_.load(std::memory_order_relaxed);
+  const ThreadState* const thread = current_thread;
+  const Timeline* const timeline = stream.plain_timeline();
+  if (last_byte < largest_small_bytes || last_byte >= settings_.largest_block) return nullptr;
+  if (thread == nullptr || timeline == nullptr || !caches_.is_current(*thread)) return nullptr;
+  const std::size_t charged = last_byte + 1;
+  const LaneId lane = storage_.traits.cpu_written ? ready_lane : timeline->index();
+  const std::lock_guard guard{storage_.lock};
+  Block* const block = storage_.blocks.take_best_fit(charged, lane);
+  if (block == nullptr) return nullptr;
+  caches_.usage().add(charged, &static_cast<ThreadCache*>(thread->cache)->usage);
+  return occupy(storage_.regions.of_block(block->address), *block, bytes, charged, thread->label);
+}
+
+[[gnu::always_inline]] inline bool PoolState::try_free_large(Address address, const StreamState& stream) {
+  const ThreadState* const thread = current_thread;
+  Timeline* const timeline = stream.plain_timeline();
+  Region* const region = storage_.regions.main_blocks();
+  if (region == nullptr || !region->contains(address) || tidies_) return false;
+  if (thread == nullptr || timeline == nullptr || !caches_.is_current(*thread)) return false;
+  const std::lock_guard guard{storage_.lock};
+  Block* const block = region->block_starting_near(address);
+  if (block == nullptr || block->address != address || block->flags != live_flag) return false;
+  block->flags = 0;
+  region->withdraw(block);
+  caches_.usage().subtract(block->charged, &static_cast<ThreadCache*>(thread->cache)->usage);
+  backlog_.release_block(block, *timeline, timeline->open());
+  return true;
+}
+
+// What the C++ and C entry points do once the small path has declined.
+
+[[gnu::always_inline]] inline void* allocate_uncached(PoolState& pool, std::size_t bytes,
+                                                      StreamState& stream) {
+  void* const block = pool.try_allocate_large(bytes, stream);
   return block != nullptr ? block : pool.allocate(bytes, 1, stream);
+}
+
+[[gnu::always_inline]] inline void free_uncached(PoolState& pool, Address address, StreamState& stream) {
+  if (!pool.try_free_large(address, stream)) pool.free(address, stream);
+}
+
+// The whole of an allocation and of a free.
+
+[[gnu::noinline]] inline void* allocate_out_of_line(PoolState& pool, std::size_t bytes, StreamState& stream) {
+  return allocate_uncached(pool, bytes, stream);
+}
+
+[[gnu::noinline]] inline void free_out_of_line(PoolState& pool, Address address, StreamState& stream) {
+  free_uncached(pool, address, stream);
+}
+
+[[gnu::always_inline]] inline void* allocate_on(PoolState& pool, std::size_t bytes, StreamState& stream) {
+  void* block = nullptr;
+  return pool.try_allocate_small(bytes, stream, block) ? block : allocate_out_of_line(pool, bytes, stream);
 }
 
 inline void* allocate_aligned_on(PoolState& pool, std::size_t bytes, std::size_t alignment,
@@ -122,7 +159,7 @@ inline void* allocate_aligned_on(PoolState& pool, std::size_t bytes, std::size_t
 }
 
 [[gnu::always_inline]] inline void free_on(PoolState& pool, void* pointer, StreamState& stream) {
-  if (!pool.try_free(address_of(pointer), stream)) pool.free(address_of(pointer), stream);
+  if (!pool.try_free_small(address_of(pointer), stream)) free_out_of_line(pool, address_of(pointer), stream);
 }
 
 }  // namespace forebay::detail

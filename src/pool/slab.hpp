@@ -155,6 +155,19 @@ struct SlotRef {
   return static_cast<Slab*>(pointer_to(align_down(entry, alignof(Slab))));
 }
 
+/// None for an address inside a block.
+[[nodiscard]] inline SlotRef slot_starting_at(std::uintptr_t entry, std::size_t region_offset) noexcept {
+  const auto size_class = static_cast<SizeClass>(entry % alignof(Slab));
+  const ClassInfo& info = class_info[size_class];
+  // The high half is the quotient, and the low half is below the reciprocal only if there is no remainder.
+  const std::uint64_t product = region_offset % slab_bytes * info.reciprocal;
+  if (entry == 0 || static_cast<std::uint32_t>(product) >= info.reciprocal || product >> 32 >= info.slots)
+    return {};
+  Slot* const slot = slab_in(entry)->slots() + (product >> 32);
+  if (slot == nullptr) __builtin_unreachable();
+  return {slot, slab_in(entry), size_class};
+}
+
 [[nodiscard]] inline SlotRef slot_at(std::uintptr_t entry, std::size_t region_offset) noexcept {
   const auto size_class = static_cast<SizeClass>(entry % alignof(Slab));
   const ClassInfo& info = class_info[size_class];

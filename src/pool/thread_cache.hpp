@@ -18,29 +18,26 @@ namespace forebay::detail {
 /// thread needs the lock, and the caches stopped.
 class alignas(cache_line_bytes) ThreadCache {
  public:
-  explicit ThreadCache(bool reuses_pending) noexcept : reuses_pending_{reuses_pending} {}
+  explicit ThreadCache(bool reuses_pending) noexcept;
 
   /// A block that the timeline's stream may use at once; null if there is none.
   [[nodiscard]] Slot* pop(SizeClass size_class, const Timeline& timeline) noexcept {
-    if (SlotList& ready = ready_[size_class]; ready.count != 0) return ready.pop();
-    Pending& pending = pending_[size_class];
-    const bool usable = pending.mark.timeline == &timeline && pending.slots.count != 0 && reuses_pending_;
-    return usable ? pending.slots.pop() : nullptr;
+    Shelf& shelf = shelves_[size_class];
+    if (shelf.ready.head != nullptr) return shelf.ready.pop();
+    const bool usable =
+        shelf.newest.timeline == &timeline && shelf.pending.head != nullptr && reuses_pending_;
+    return usable ? shelf.pending.pop() : nullptr;
   }
 
   /// The list for a block that is freed at `mark`; null if it is full, or another stream's.
   [[nodiscard]] SlotList* list_for(SizeClass size_class, Mark mark) noexcept {
-    const std::uint32_t limit = class_info[size_class].cache_limit;
-    if (mark.sequence <= mark.timeline->completed()) {
-      return ready_[size_class].count < limit ? &ready_[size_class] : nullptr;
-    }
-    Pending& pending = pending_[size_class];
-    if (pending.slots.count != 0 &&
-        (pending.mark.timeline != mark.timeline || pending.slots.count >= limit)) {
-      return nullptr;
-    }
-    pending.mark = mark;
-    return &pending.slots;
+    Shelf& shelf = shelves_[size_class];
+    if (mark.sequence <= mark.timeline->completed())
+      return shelf.ready.count < shelf.limit ? &shelf.ready : nullptr;
+    if (shelf.pending.count >= shelf.limit) return nullptr;
+    if (shelf.newest.timeline != mark.timeline && shelf.pending.head != nullptr) return nullptr;
+    shelf.newest = mark;
+    return &shelf.pending;
   }
 
   // These need the pool's lock.
@@ -48,7 +45,7 @@ class alignas(cache_line_bytes) ThreadCache {
   /// Makes room, and returns the list for a block that is freed at `mark`.
   SlotList& make_room(SizeClass size_class, Mark mark, Backlog& backlog);
   /// For a class whose ready list is empty.
-  void stock_ready(SizeClass size_class, SlotList slots) noexcept { ready_[size_class] = slots; }
+  void stock_ready(SizeClass size_class, SlotList slots) noexcept { shelves_[size_class].ready = slots; }
   void stock_pending(SizeClass size_class, SlotList slots, Mark mark, Backlog& backlog);
   /// Passes the pending blocks on, to where they can be polled for.
   void spill_pending(Backlog& backlog);
@@ -57,24 +54,29 @@ class alignas(cache_line_bytes) ThreadCache {
   template <class Visit>
   void for_each_list(const Visit& visit) const {
     for (SizeClass size_class = 0; size_class < class_count; ++size_class) {
-      visit(size_class, ready_[size_class]);
-      visit(size_class, pending_[size_class].slots);
+      visit(size_class, shelves_[size_class].ready);
+      visit(size_class, shelves_[size_class].pending);
     }
   }
 
-  Usage usage;
+  ThreadUsage usage;
 
  private:
-  struct Pending {
-    SlotList slots;
-    Mark mark;  // The newest of their frees.
+  struct alignas(cache_line_bytes) Shelf {
+    SlotList ready;
+    SlotList pending;
+    Mark newest;  // Of the pending frees.
+    std::uint32_t limit{};
   };
 
   void spill_pending(SizeClass size_class, Backlog& backlog);
 
   const bool reuses_pending_;
-  std::array<SlotList, class_count> ready_{};
-  std::array<Pending, class_count> pending_{};
+  std::array<Shelf, class_count> shelves_{};
 };
+
+[[nodiscard]] inline ThreadUsage* usage_of(ThreadCache* cache) noexcept {
+  return cache != nullptr ? &cache->usage : nullptr;
+}
 
 }  // namespace forebay::detail

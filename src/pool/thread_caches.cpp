@@ -38,14 +38,20 @@ class ThreadCaches::Attachment final : public ThreadAttachment {
   std::vector<Entry> entries;
 };
 
-ThreadCaches::ThreadCaches(Storage& storage, Backlog& backlog, bool enabled) noexcept
-    : live_key_{next_key()}, key_{live_key_}, enabled_{enabled}, storage_{storage}, backlog_{backlog} {}
+ThreadCaches::ThreadCaches(Storage& storage, Backlog& backlog, bool enabled, bool has_shortcuts) noexcept
+    : live_key_{next_key()},
+      key_{live_key_},
+      enabled_{enabled},
+      has_shortcuts_{has_shortcuts},
+      storage_{storage},
+      backlog_{backlog} {}
 
 ThreadCache* ThreadCaches::switch_to(ThreadState& thread) const noexcept {
   if (!thread.caches) return nullptr;
   for (const Attachment::Entry& each : static_cast<Attachment&>(*thread.caches).entries) {
     if (each.key != key_) continue;
     thread.cache_key = key_;
+    thread.shortcut_key = has_shortcuts_ && !thread.fences_itself ? key_ : 0;
     thread.cache = each.cache;
     return each.cache;
   }
@@ -79,13 +85,12 @@ Usage ThreadCaches::total_usage() noexcept {
   std::int64_t blocks = usage_.blocks;
   std::int64_t drop = 0;  // The furthest that one thread has come down from its own peak.
   for (const auto& each : caches_) {
-    const std::int64_t own_bytes = each->usage.bytes;
-    bytes += own_bytes;
-    blocks += each->usage.blocks;
-    drop = std::max(drop, each->usage.peak_bytes - own_bytes);
+    bytes += each->usage.bytes();
+    blocks += each->usage.blocks();
+    drop = std::max(drop, each->usage.drop());
   }
   usage_.peak_bytes = std::max<std::int64_t>(usage_.peak_bytes, bytes + drop);
-  return {{std::max<std::int64_t>(bytes, 0)}, {std::max<std::int64_t>(blocks, 0)}, {usage_.peak_bytes}};
+  return {std::max<std::int64_t>(bytes, 0), std::max<std::int64_t>(blocks, 0), usage_.peak_bytes};
 }
 
 void ThreadCaches::stop() noexcept {
@@ -120,7 +125,7 @@ void ThreadCaches::spill_all() {
 
 void ThreadCaches::reset_peak() noexcept {
   for (const auto& each : caches_) usage_.absorb(each->usage);
-  usage_.peak_bytes = std::int64_t{usage_.bytes};
+  usage_.peak_bytes = usage_.bytes;
 }
 
 }  // namespace forebay::detail

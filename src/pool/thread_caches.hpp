@@ -14,11 +14,16 @@ namespace forebay::detail {
 /// The caches of one pool, and the pool's `Usage`, of which each holds a share.
 class ThreadCaches {
  public:
-  ThreadCaches(Storage& storage, Backlog& backlog, bool enabled) noexcept;
+  ThreadCaches(Storage& storage, Backlog& backlog, bool enabled, bool has_shortcuts) noexcept;
 
-  /// Null unless this pool's cache is the thread's current one and may be used now. Needs a `ReadSection`.
-  [[nodiscard]] ThreadCache* current(const ThreadState& thread) const noexcept {
-    return thread.cache_key == live_key_.load() ? static_cast<ThreadCache*>(thread.cache) : nullptr;
+  /// Whether the thread's current cache is this pool's, and the caches are not stopped. That stays so to the
+  /// end of a `ReadSection`.
+  [[nodiscard]] bool is_current(const ThreadState& thread) const noexcept {
+    return thread.cache_key == live_key_.load();
+  }
+  /// The same, where an unfenced section will do and the pool has nothing to add to a cached free.
+  [[nodiscard]] bool has_shortcut(const ThreadState& thread) const noexcept {
+    return thread.shortcut_key == live_key_.load();
   }
   /// Makes this pool's cache the thread's current one, creating it if need be. Null if the pool has no
   /// caches. `pool` keeps this object alive. Call it without the pool's lock.
@@ -29,13 +34,9 @@ class ThreadCaches {
     ThreadCache* const known = switch_to(thread);
     return known != nullptr ? known : create(thread, {pool.shared_from_this(), this});
   }
-  [[nodiscard]] bool selected(const ThreadState& thread) const noexcept { return thread.cache_key == key_; }
 
-  /// The pool's usage, with the changes of `cache`, which is the caller's or null. Needs the pool's lock.
-  Usage& usage_with(ThreadCache* cache) noexcept {
-    if (cache != nullptr) usage_.absorb(cache->usage);
-    return usage_;
-  }
+  /// Needs the pool's lock.
+  [[nodiscard]] Usage& usage() noexcept { return usage_; }
   /// With every thread's changes. Needs the pool's lock.
   [[nodiscard]] Usage total_usage() noexcept;
 
@@ -65,6 +66,7 @@ class ThreadCaches {
   std::atomic<std::uint64_t> live_key_;
   const std::uint64_t key_;
   const bool enabled_;
+  const bool has_shortcuts_;
   Storage& storage_;
   Backlog& backlog_;
 
