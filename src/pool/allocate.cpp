@@ -98,6 +98,7 @@ void* PoolState::take(const Request& request, bool thorough) {
 }
 
 void* PoolState::take_large(const Request& request) {
+  backlog_.merge_last_freed();
   Block* const block = storage_.blocks.take(request.shortage.need);
   if (block == nullptr) return nullptr;
   Region& region = storage_.regions.of_block(block->address);

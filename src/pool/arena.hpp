@@ -155,14 +155,14 @@ class Arena {
   FreeLists holes_;
 };
 
-inline Block* Arena::best_fit(std::size_t bytes, LaneId lane) const noexcept {
+[[gnu::always_inline]] inline Block* Arena::best_fit(std::size_t bytes, LaneId lane) const noexcept {
   Block* const ready = ready_.best_fit(bytes);
   if (lane >= lanes_.size() || !lanes_[lane]) return ready;
   Block* const own = lanes_[lane]->best_fit(bytes);
   return own != nullptr && (ready == nullptr || own->bytes <= ready->bytes) ? own : ready;
 }
 
-inline Block* Arena::split_front(Block* block, std::size_t bytes) noexcept {
+[[gnu::always_inline]] inline Block* Arena::split_front(Block* block, std::size_t bytes) noexcept {
   Block* const front = store_.make();
   const Address address = block->address;
   front->address = address;
@@ -182,7 +182,7 @@ inline void Arena::dissolve(Block* block) noexcept {
   store_.recycle(block);
 }
 
-inline Block* Arena::take_best_fit(std::size_t bytes, LaneId lane) {
+[[gnu::always_inline]] inline Block* Arena::take_best_fit(std::size_t bytes, LaneId lane) {
   Block* const best = best_fit(bytes, lane);
   if (best == nullptr) return nullptr;
   FreeLists& lists = lists_of(best);
@@ -198,7 +198,8 @@ inline Block* Arena::take_best_fit(std::size_t bytes, LaneId lane) {
 
 // `before` and `after` are the neighbours that are in `lists`, or null. A neighbour that grows keeps its
 // record.
-inline Block* Arena::merge_into(FreeLists& lists, Block* block, Block* before, Block* after) noexcept {
+[[gnu::always_inline]] inline Block* Arena::merge_into(FreeLists& lists, Block* block, Block* before,
+                                                       Block* after) noexcept {
   if (before == nullptr && after == nullptr) {
     lists.insert(block);
     return block;
@@ -218,7 +219,7 @@ inline Block* Arena::merge_into(FreeLists& lists, Block* block, Block* before, B
   return kept;
 }
 
-inline Block* Arena::release(Block* block, const Placement& placement) {
+[[gnu::always_inline]] inline Block* Arena::release(Block* block, const Placement& placement) {
   if (placement.lane != ready_lane) return release_to_lane(block, placement);
   const auto if_ready = [](Block* each) {
     return is_free(each) && each->lane == ready_lane ? each : nullptr;

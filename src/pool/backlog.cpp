@@ -39,6 +39,11 @@ void Backlog::release_slots(SizeClass size_class, SlotList slots, Mark mark) {
   lane.batch_bytes += bytes;
 }
 
+void Backlog::merge_last_freed() {
+  if (last_freed_ != nullptr) release_block(last_freed_, last_free_);
+  last_freed_ = nullptr;
+}
+
 void Backlog::release_bound(Arena& arena, Block* block, Timeline& home, Sequence sequence) {
   Block* const merged = arena.release(block, {home.index(), sequence});
   if (!merged->is_whole_region()) return;
@@ -55,7 +60,7 @@ void Backlog::release(const Freed& freed, Mark mark) {
       freed.small.slot->next = nullptr;
       release_slots(freed.small.size_class, {freed.small.slot, 1}, mark);
     } else if (mark.timeline != nullptr) {
-      release_block(freed.block, *mark.timeline, mark.sequence);
+      release_block(freed.block, mark);
     } else {
       storage_.poison(freed.block->address, freed.block->bytes);
       storage_.blocks.release(freed.block, {});
@@ -183,6 +188,7 @@ bool Backlog::holds_anything(LaneId id) const noexcept {
 }
 
 void Backlog::retire(std::size_t most) {
+  merge_last_freed();
   bool affects_parked = false;
   const auto end = active_.begin() + static_cast<std::ptrdiff_t>(std::min(most, active_.size()));
   const auto kept_end = std::remove_if(active_.begin(), end, [&](LaneId id) {
@@ -201,6 +207,7 @@ void Backlog::retire(const std::vector<Mark>& polled) {
 }
 
 std::vector<Mark> Backlog::next_marks(std::size_t most, LaneId skipped) {
+  merge_last_freed();
   std::vector<Mark> marks;
   for (std::size_t turns = active_.size(); turns != 0 && marks.size() < most; --turns) {
     const LaneId id = active_.front();
@@ -278,6 +285,7 @@ void Backlog::for_each_batch(const std::function<void(SizeClass, const SlotList&
 
 void Backlog::for_each_parked(const std::function<void(const Freed&)>& visit) const {
   for (const Parked& each : parked_) visit(each.freed);
+  if (last_freed_ != nullptr) visit({nullptr, last_freed_, {}});
 }
 
 std::size_t Backlog::metadata_bytes() const noexcept {

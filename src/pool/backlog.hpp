@@ -48,15 +48,35 @@ class Backlog {
  public:
   explicit Backlog(Storage& storage) noexcept : storage_{storage} {}
 
-  /// For memory that is not bound to a stream.
-  [[gnu::always_inline]] void release_block(Block* block, Timeline& timeline, Sequence sequence) {
-    if (sequence <= timeline.completed()) {
+  // These three are for memory that is not bound to a stream, and a mark that has a timeline.
+
+  [[gnu::always_inline]] void release_block(Block* block, Mark mark) {
+    if (mark.sequence <= mark.timeline->completed()) {
       storage_.poison(block->address, block->bytes);
       storage_.blocks.release(block, {});
     } else {
-      storage_.blocks.release(block, placement_behind(timeline, sequence));
+      storage_.blocks.release(block, placement_behind(*mark.timeline, mark.sequence));
     }
   }
+  /// The same, but the merge is put off until the next call: a third of requests are for the size that was
+  /// just freed. Keeping more blocks unmerged is little faster, and costs 5 to 15% in memory.
+  [[gnu::always_inline]] void release_lazily(Block* block, Mark mark) {
+    if (last_freed_ != nullptr) release_block(last_freed_, last_free_);
+    last_freed_ = block;
+    last_free_ = mark;
+  }
+  /// The last block freed, if it was of this size and `reuser`, which may be null, can have it. Otherwise
+  /// that block is merged.
+  [[gnu::always_inline]] Block* take_last_freed(std::size_t charged, const Timeline* reuser) {
+    Block* const block = last_freed_;
+    if (block == nullptr) return nullptr;
+    const bool suits = block->charged == charged && (last_free_.timeline == reuser || last_free_.done());
+    if (!suits) release_block(block, last_free_);
+    last_freed_ = nullptr;
+    return suits ? block : nullptr;
+  }
+  void merge_last_freed();
+
   void release_slots(SizeClass size_class, SlotList slots, Mark mark);
   /// For any memory. Every mark must be complete before another stream has the block.
   void release(const Freed& freed, Mark mark);
@@ -89,6 +109,7 @@ class Backlog {
            sequence <= lanes_[id].newest;
   }
   void for_each_batch(const std::function<void(SizeClass, const SlotList&)>& visit) const;
+  /// The last block freed too, while it is unmerged.
   void for_each_parked(const std::function<void(const Freed&)>& visit) const;
   [[nodiscard]] std::size_t metadata_bytes() const noexcept;
 
@@ -138,6 +159,8 @@ class Backlog {
   [[nodiscard]] bool waitable(LaneId id) const noexcept { return lanes_[id].timeline->waitable(); }
 
   Storage& storage_;
+  Block* last_freed_{};
+  Mark last_free_;
   std::vector<Lane> lanes_;
   std::deque<LaneId> active_;  // The lanes that may hold unfinished frees, in the order of polling.
   std::vector<Parked> parked_;

@@ -101,9 +101,11 @@ inline void* occupy(Region& region, Block& block, std::size_t requested, std::si
   if (last_byte < largest_small_bytes || last_byte >= settings_.largest_block) return nullptr;
   if (thread == nullptr || timeline == nullptr || !caches_.is_current(*thread)) return nullptr;
   const std::size_t charged = last_byte + 1;
-  const LaneId lane = storage_.traits.cpu_written ? ready_lane : timeline->index();
+  const bool reuses = !storage_.traits.cpu_written;
   const std::lock_guard guard{storage_.lock};
-  Block* const block = storage_.blocks.take_best_fit(charged, lane);
+  Block* block = backlog_.take_last_freed(charged, reuses ? timeline : nullptr);
+  if (block == nullptr)
+    block = storage_.blocks.take_best_fit(charged, reuses ? timeline->index() : ready_lane);
   if (block == nullptr) return nullptr;
   caches_.usage().add(charged, &static_cast<ThreadCache*>(thread->cache)->usage);
   return occupy(storage_.regions.of_block(block->address), *block, bytes, charged, thread->label);
@@ -121,7 +123,7 @@ inline void* occupy(Region& region, Block& block, std::size_t requested, std::si
   block->flags = 0;
   region->withdraw(block);
   caches_.usage().subtract(block->charged, &static_cast<ThreadCache*>(thread->cache)->usage);
-  backlog_.release_block(block, *timeline, timeline->open());
+  backlog_.release_lazily(block, Mark::now(*timeline));
   return true;
 }
 
