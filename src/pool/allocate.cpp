@@ -15,6 +15,10 @@ constexpr std::size_t lanes_to_glance_at = 16;
 // Freeing their records takes a fence on every thread, which this many share.
 constexpr std::size_t dissolved_slabs_to_bury = 64;
 
+std::size_t round_to_step(std::size_t bytes, std::size_t step) noexcept {
+  return std::has_single_bit(step) ? align_up(bytes, step) : (bytes + step - 1) / step * step;
+}
+
 }  // namespace
 
 Request PoolState::prepare(std::size_t bytes, std::size_t alignment, StreamState& stream) {
@@ -22,7 +26,7 @@ Request PoolState::prepare(std::size_t bytes, std::size_t alignment, StreamState
   const std::size_t step = step_.load(std::memory_order_relaxed);
   Request request{.requested = bytes, .label = this_thread().label};
   if (bytes <= settings_.largest_block)
-    request.charged = align_up((bytes + step - 1) / step * step, traits.alignment);
+    request.charged = align_up(round_to_step(bytes, step), traits.alignment);
   if (request.charged == 0 || request.charged > settings_.largest_block) {
     fail_out_of_memory(bytes,
                        text("no block there can be larger than {}", format_size(settings_.largest_block)),

@@ -163,7 +163,7 @@ Block* Arena::release_to_lane(Block* block, const Placement& placement) {
 }
 
 void Arena::drain(LaneId lane, std::uint64_t sequence, const std::function<void(Block*)>& receive) {
-  if (lists(lane) == nullptr) return;
+  if (free_bytes(lane) == 0) return;
   FreeLists& drained = lists_for(lane);
   drained.for_each([&](Block* each) {
     if (each->sequence > sequence || (rules_.bound && !each->is_whole_region())) return;

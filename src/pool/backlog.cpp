@@ -1,9 +1,17 @@
 #include "pool/backlog.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 namespace forebay::detail {
+namespace {
+
+constexpr std::uint64_t class_bit(SizeClass size_class) noexcept {
+  return std::uint64_t{1} << size_class;
+}
+
+}  // namespace
 
 Backlog::Lane& Backlog::activate(Timeline& timeline) {
   const LaneId id = timeline.index();
@@ -37,6 +45,7 @@ void Backlog::release_slots(SizeClass size_class, SlotList slots, Mark mark) {
     batches.push_back({slots, mark.sequence});
   }
   lane.batch_bytes += bytes;
+  lane.batch_classes |= class_bit(size_class);
 }
 
 void Backlog::merge_last_freed() {
@@ -142,11 +151,11 @@ void Backlog::dissolve_empty_slabs() {
 }
 
 Batch Backlog::take_batch(LaneId lane, SizeClass size_class, std::uint32_t most) noexcept {
-  if (lane >= lanes_.size() || lanes_[lane].batch_bytes == 0) return {};
+  if (lane >= lanes_.size() || (lanes_[lane].batch_classes & class_bit(size_class)) == 0) return {};
   std::vector<Batch>& batches = (*lanes_[lane].batches)[size_class];
-  if (batches.empty()) return {};
   const Batch taken{batches.back().slots.split(most), batches.back().sequence};
   if (batches.back().slots.count == 0) batches.pop_back();
+  if (batches.empty()) lanes_[lane].batch_classes &= ~class_bit(size_class);
   lanes_[lane].batch_bytes -= std::size_t{taken.slots.count} * class_info[size_class].bytes;
   return taken;
 }
@@ -161,13 +170,16 @@ bool Backlog::transfer(LaneId id, Sequence sequence, Mark to) {
     });
   }
   Lane& lane = lanes_[id];
-  for (SizeClass size_class = 0; size_class < class_count && lane.batch_bytes != 0; ++size_class) {
-    std::erase_if((*lane.batches)[size_class], [&](const Batch& each) {
+  for (std::uint64_t classes = lane.batch_classes; classes != 0; classes &= classes - 1) {
+    const auto size_class = static_cast<SizeClass>(std::countr_zero(classes));
+    std::vector<Batch>& batches = (*lane.batches)[size_class];
+    std::erase_if(batches, [&](const Batch& each) {
       if (each.sequence > sequence) return false;
       release_slots(size_class, each.slots, to);
       lane.batch_bytes -= std::size_t{each.slots.count} * class_info[size_class].bytes;
       return true;
     });
+    if (batches.empty()) lane.batch_classes &= ~class_bit(size_class);
   }
   return lane.newest_parked > lane.retired;
 }
@@ -251,7 +263,7 @@ Mark Backlog::find_donor(const Shortage& shortage) const {
   for (const LaneId id : active_) {
     if (id == own || !waitable(id)) continue;
     const Lane& lane = lanes_[id];
-    const bool has_batch = shortage.small && lane.batches && !(*lane.batches)[shortage.size_class].empty();
+    const bool has_batch = shortage.small && (lane.batch_classes & class_bit(shortage.size_class)) != 0;
     if (has_batch || arena.would_help(id, shortage.need, usable)) return {lane.timeline, lane.newest};
   }
   for (const Parked& each : parked_) {

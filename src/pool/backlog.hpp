@@ -62,6 +62,8 @@ class Backlog {
   /// just freed. Keeping more blocks unmerged is little faster, and costs 5 to 15% in memory.
   [[gnu::always_inline]] void release_lazily(Block* block, Mark mark) {
     if (last_freed_ != nullptr) release_block(last_freed_, last_free_);
+    __builtin_prefetch(block->before, 1);
+    __builtin_prefetch(block->after, 1);
     last_freed_ = block;
     last_free_ = mark;
   }
@@ -123,6 +125,7 @@ class Backlog {
     Sequence retired{};
     bool active{};
     std::size_t batch_bytes{};
+    std::uint64_t batch_classes{};  // A bit for each class that has a batch.
     std::unique_ptr<Batches> batches;
   };
 
