@@ -1,0 +1,128 @@
+#include "pool/arena.hpp"
+
+#include <gtest/gtest.h>
+
+#include <map>
+#include <vector>
+
+#include "backend/backend.hpp"
+#include "support/random.hpp"
+
+namespace forebay::detail {
+namespace {
+
+constexpr Address base = gib;
+constexpr std::size_t alignment = 256;
+constexpr LaneId first = 1;
+constexpr LaneId second = 2;
+
+class ArenaTest : public testing::Test {
+ protected:
+  /// One region, with pages behind its first `mapped` bytes.
+  void lay_out(std::size_t mapped) {
+    Block* const whole = arena.add_region(base, 4 * gib);
+    arena.release_as_hole(whole);
+    arena.release(arena.cut(whole, {base, base + mapped}), {});
+  }
+
+  Block* take(std::size_t bytes, LaneId lane = ready_lane) { return arena.take({bytes, alignment, lane}); }
+
+  std::vector<Block*> fill_with(std::initializer_list<std::size_t> sizes) {
+    std::size_t total = 0;
+    for (const std::size_t each : sizes) total += each;
+    lay_out(total);
+    std::vector<Block*> blocks;
+    for (const std::size_t each : sizes) blocks.push_back(take(each));
+    return blocks;
+  }
+
+  Arena arena{Arena::Rules{}};
+};
+
+TEST_F(ArenaTest, TakesTheSmallestGapThatFits) {
+  const auto blocks = fill_with({4 * mib, mib, 2 * mib, mib, 3 * mib, mib});
+  for (const std::size_t index : {0, 2, 4}) arena.release(blocks[index], {});
+  EXPECT_EQ(take(2 * mib + 256)->address, base + 8 * mib);
+  EXPECT_EQ(take(mib)->address, base + 5 * mib);
+  EXPECT_EQ(take(4 * mib + 256), nullptr);
+}
+
+TEST_F(ArenaTest, APendingBlockServesItsOwnLaneAloneUntilItIsDrained) {
+  const auto blocks = fill_with({mib, mib});
+  arena.release(blocks[0], {first, 5});
+  EXPECT_FALSE(arena.can_take({mib, alignment, second}));
+  EXPECT_TRUE(arena.can_take({mib, alignment, first}));
+
+  const auto ready = [&](Block* block) { arena.release(block, {}); };
+  arena.drain(first, 4, ready);
+  EXPECT_FALSE(arena.can_take({mib, alignment, second}));
+  arena.drain(first, 5, ready);
+  EXPECT_TRUE(arena.can_take({mib, alignment, second}));
+}
+
+TEST_F(ArenaTest, ASmallPendingFreeLeavesALargeReadyNeighbourReady) {
+  const auto blocks = fill_with({64 * kib, gib - 64 * kib});
+  arena.release(blocks[1], {});
+  arena.release(blocks[0], {.lane = first, .sequence = 1, .absorbs_ready = true});
+  EXPECT_EQ(arena.free_bytes(first), 64 * kib);
+  EXPECT_FALSE(arena.can_take({gib, alignment, second}));
+  EXPECT_EQ(take(gib, first)->address, base) << "its own lane can use both together";
+}
+
+TEST_F(ArenaTest, GrowthExtendsTheFreeEndAndAddsOnlyWhatIsMissing) {
+  const auto blocks = fill_with({mib, 3 * mib});
+  arena.release(blocks[1], {});
+  const Span fresh = arena.plan_growth({8 * mib, alignment, ready_lane}).value().fresh;
+  EXPECT_EQ(fresh.begin, base + 4 * mib);
+  EXPECT_EQ(fresh.bytes(), 6 * mib);
+  EXPECT_FALSE(arena.plan_growth({4 * gib, alignment, ready_lane}));
+}
+
+TEST_F(ArenaTest, OnlyWholeReadyPagesOutsideTheSparedSpanAreIdle) {
+  const auto blocks = fill_with({mib, 4 * mib, mib, 2 * mib, 2 * mib, 2 * mib});
+  arena.release(blocks[1], {});
+  arena.release(blocks[3], {first, 1});
+  arena.release(blocks[5], {});
+  const std::vector<Block*> idle = arena.take_idle_pages(gib, {base + 10 * mib, base + 14 * mib});
+  ASSERT_EQ(idle.size(), 1U);
+  EXPECT_EQ(idle[0]->address, base + page_bytes);
+  EXPECT_EQ(idle[0]->bytes, page_bytes);
+}
+
+TEST_F(ArenaTest, ARequestFailsOnlyWhenNoGapCanHoldIt) {
+  constexpr std::size_t room = 64 * mib;
+  lay_out(room);
+  test::Random random{test::first_seed()};
+  std::map<Address, Block*> live;
+  for (int step = 0; step < 20'000; ++step) {
+    if (!live.empty() && random.below(5) < 2) {
+      const auto [address, block] = random.pick(live);
+      const bool pending = random.one_in(2);
+      const auto sequence = static_cast<std::uint64_t>(step);
+      arena.release(block, pending ? Placement{first, sequence, sequence, random.one_in(2)} : Placement{});
+      live.erase(address);
+      continue;
+    }
+    const Need need{align_up(random.size(23, 15), alignment), alignment << random.below(3) * 6, first};
+    Block* const block = arena.take(need);
+    Address gap = base;
+    bool fits = false;
+    bool in_a_gap = false;
+    const auto consider = [&](Address end) {
+      fits |= align_up(gap, need.alignment) + need.bytes <= end;
+      in_a_gap |= block != nullptr && block->address >= gap && block->end() <= end;
+    };
+    for (const auto& [address, each] : live) {
+      consider(address);
+      gap = each->end();
+    }
+    consider(base + room);
+    ASSERT_EQ(block != nullptr, fits) << "step " << step << ", seed " << test::first_seed();
+    if (block == nullptr) continue;
+    ASSERT_TRUE(in_a_gap && block->bytes == need.bytes && block->address % need.alignment == 0);
+    live[block->address] = block;
+  }
+}
+
+}  // namespace
+}  // namespace forebay::detail
