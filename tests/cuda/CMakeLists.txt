@@ -37,4 +37,9 @@ if(FOREBAY_BUILD_CLI)
   if(TARGET forebay_cuda_program)
     add_dependencies(forebay_gpu_check forebay_gpu_tests example_cuda_kernels forebay_cuda_benchmark)
   endif()
+  add_test(NAME gpu_check.without_a_gpu COMMAND ${PROJECT_SOURCE_DIR}/scripts/gpu-check
+           --binaries ${PROJECT_BINARY_DIR} --report ${CMAKE_CURRENT_BINARY_DIR}/gpu-check.txt)
+  set_tests_properties(gpu_check.without_a_gpu PROPERTIES
+    ENVIRONMENT "CUDA_VISIBLE_DEVICES=-1;${FOREBAY_POCL_ENVIRONMENT}" TIMEOUT 120
+    PASS_REGULAR_EXPRESSION "skipped +conformance +there is no cuda:0.*the report is in" FAIL_REGULAR_EXPRESSION FAILED)
 endif()

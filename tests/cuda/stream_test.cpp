@@ -125,6 +125,19 @@ TEST_F(Cuda, ACallbackThatBlocksStopsNoOtherStream) {
   EXPECT_TRUE(called);
 }
 
+TEST_F(Cuda, AFunctionOnABareHandleMayHoldTheLastHandleOfAPool) {
+  const Stream borrowed = borrow_cuda_stream(device, cuda_stream(stream));
+  driver::Kernel running{cuda_stream(stream)};
+  {
+    const Pool last{device, {.strategy = Strategy::exact}};
+    last.free(last.allocate(mib, other), other);
+    borrowed.call([last] {});
+  }
+  running.release();
+  borrowed.synchronize();
+  EXPECT_TRUE(eventually([] { return driver::device_bytes_used(0) == 0; }));
+}
+
 void expect_callbacks_in_order() {
   const Stream stream{Device{"cuda:0"}};
   void* block = stream.device().default_pool().allocate(1, stream);

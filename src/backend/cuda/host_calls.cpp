@@ -78,7 +78,6 @@ struct HostCalls::Job {
   }
 
   void finish() noexcept {
-    function = nullptr;
     state = State::finished;
     state.notify_all();
   }
@@ -109,8 +108,11 @@ void HostCalls::hand_off(Current& current, CUstream stream, HostFunction functio
     job->function = std::move(function);
     add_callback(current, stream, [this, job, signal](CUresult status) {
       const auto work = [this, job, signal, status] {
+        // Destroyed once the stream may go on: what it holds may free memory, which waits for the device.
+        HostFunction taken;
         if (job->take()) {
-          if (may_run(status)) job->function();
+          taken.swap(job->function);
+          if (may_run(status)) taken();
           job->finish();
         }
         raise(signal);
@@ -128,6 +130,7 @@ void HostCalls::hand_off(Current& current, CUstream stream, HostFunction functio
   } catch (...) {
     // Nothing holds the stream back. The call fails if the function can be withdrawn, and else outlasts it.
     if (!job->take()) return job->wait();
+    job->function = nullptr;
     job->finish();
     throw;
   }

@@ -11,7 +11,8 @@
 
 // A strict stand-in for libcuda.so.1, with two devices. Where the driver's documentation allows several
 // behaviours it takes the least convenient: device memory cannot be dereferenced, every stream's host
-// functions share one thread, a pageable source is read during the call, and stream handles are reused.
+// functions share one thread, a pageable source is read during the call, a free waits for the whole device,
+// and stream handles are reused.
 namespace cuda_stand_in {
 
 /// A broken rule aborts the process, unless `Violations` collects it.

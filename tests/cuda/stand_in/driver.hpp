@@ -67,5 +67,7 @@ void check_access(Span span, int device);
 /// The bytes behind the front of a span: as many as lie together.
 [[nodiscard]] std::pair<std::byte*, std::size_t> backing_of(Span span);
 [[nodiscard]] bool queued_work_uses(Span span);
+/// Waits for the work that the device has been given so far.
+void wait_for_device(int device);
 
 }  // namespace cuda_stand_in

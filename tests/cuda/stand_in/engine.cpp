@@ -112,6 +112,14 @@ void call_later(std::function<void()> function) {
   wake();
 }
 
+void wait_for_device(int device) {
+  std::vector<std::shared_ptr<const bool>> ends;
+  for (const auto& stream : engine().busy) {
+    if (stream->device == device) ends.push_back(stream->queue.back().done);
+  }
+  for (const auto& end : ends) wait_until([&] { return *end; });
+}
+
 bool queued_work_uses(Span span) {
   for (const auto& stream : engine().busy) {
     for (const Work& work : stream->queue) {

@@ -109,6 +109,7 @@ void free_whole(Kind kind, CUdeviceptr start) {
   const auto found = memory().usable.find(start);
   require(found != memory().usable.end() && found->second.kind == kind, "the start of a live allocation");
   remove(found);
+  wait_for_device(current_device());
 }
 
 void require_pages(Span span) {
