@@ -195,20 +195,21 @@ TEST_P(StreamOrder, WhenThePoolCannotGrowTheTakingStreamWaitsAndNotTheHost) {
 }
 
 TEST_P(StreamOrder, AStalledConsumerDoesNotMakeThePoolSwallowTheDevice) {
-  use_pool({.pending_limit = 8 * mib});
-  for (const bool declared_by_record_use : {false, true}) {
+  use_pool({.pending_limit = 4 * mib});
+  for (const auto& [bytes, declared_by_record_use] :
+       {std::pair{mib, false}, {mib, true}, {32 * kib, false}, {32 * kib, true}}) {
     std::optional<Stall> stall;
     if (cpu_written()) {
       sim::delay(other, std::chrono::milliseconds{30});
     } else {
       stall.emplace(other);
     }
-    for (int item = 0; item < 100; ++item) {
-      void* block = pool.allocate(mib, stream);
+    for (std::size_t passed = 0; passed < 48 * mib; passed += bytes) {
+      void* block = pool.allocate(bytes, stream);
       if (declared_by_record_use) record_use(block, other);
       pool.free(block, declared_by_record_use ? stream : other);
     }
-    EXPECT_LE(reserved(), 32 * mib);
+    EXPECT_LE(reserved(), 32 * mib) << bytes << (declared_by_record_use ? " with record_use" : "");
     stall.reset();
     EXPECT_TRUE(lost_nothing(pool));
   }

@@ -106,6 +106,18 @@ TEST_P(Pressure, MemoryStillPendingOnAnotherStreamServesAnySize) {
   }
 }
 
+TEST_P(Pressure, AHeldStreamIsNotWaitedForWhenOtherMemoryWouldDoOrNoneWould) {
+  use_pool({.limit = limit});
+  void* pending = pool.allocate(page, other);
+  free_all({pool.allocate(1000, stream), pool.allocate(2 * page, stream)}, stream);
+  stream.synchronize();
+  const Stall stall{other};
+  pool.free(pending, other);
+  EXPECT_NE(pool.allocate(3 * page, stream), nullptr);
+  EXPECT_ERROR(out_of_memory, pool.allocate(2 * page, stream));
+  EXPECT_ERROR(out_of_memory, pool.allocate(2 * limit, stream));
+}
+
 TEST_P(Pressure, PagesAreNotTakenFromUnderQueuedWork) {
   use_pool({.limit = 2 * page});
   Probes probes;

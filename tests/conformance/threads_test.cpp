@@ -170,6 +170,34 @@ TEST_P(Threads, CachesAreDrainedSafelyWhileTheirThreadsUseThem) {
   EXPECT_TRUE(lost_nothing(pool));
 }
 
+TEST_P(Threads, LookupsAndSynchronisationsAreSafeWhileBlocksStreamsAndPoolsComeAndGo) {
+  std::atomic<void*> latest = nullptr;
+  std::atomic<bool> finished = false;
+  const auto come_and_go = [&] {
+    for (std::size_t round = 0; round < 60; ++round) {
+      const Pool passing{device, with_target({})};
+      const Lane lane{device, Lane::created_kinds[round % 4]};
+      latest = passing.allocate(small_and_large[round / 4 % 2], lane.stream());
+      std::this_thread::yield();
+      if (round % 3 != 0) passing.free(latest, lane.stream());
+      if (round % 3 == 1) passing.collect();
+    }
+  };
+  on_threads(3, [&](std::size_t thread) {
+    if (thread == 0) {
+      EXPECT_NO_THROW(come_and_go());
+      finished = true;
+    }
+    for (; !finished; std::this_thread::yield()) {
+      if (thread == 1) device.synchronize();
+      const void* pointer = offset(latest, 999);
+      if (const auto found = find_block(pointer)) {
+        EXPECT_LT(address(pointer) - address(found->base), found->bytes);
+      }
+    }
+  });
+}
+
 CONFORMANCE_SUITE(IdleMemory, device_targets());
 
 TEST_P(IdleMemory, SixtyFourThreadsOnAThousandStreamsWithNothingLiveHoldLittle) {

@@ -153,11 +153,22 @@ TEST(AddressSpace, AThousandPoolsFitInOneProcess) {
   }
 }
 
-std::size_t kernel_mappings() {
+std::size_t kernel_mappings(std::string_view of_file = "") {
   std::ifstream maps{"/proc/self/maps"};
   std::size_t count = 0;
-  for (std::string line; std::getline(maps, line);) ++count;
+  for (std::string line; std::getline(maps, line);) count += line.find(of_file) != std::string::npos ? 1 : 0;
   return count;
+}
+
+TEST(Drivers, NoneIsOpenedForTheHostOrASimulatedDevice) {
+  in_new_process("", [] {
+    for (const char* name : {"host", "sim:0"}) {
+      const Stream stream{Device{name}};
+      EXPECT_TRUE(holds(allocate_filled(stream.device().default_pool(), 100, 1, stream), 100, 1, stream));
+    }
+    EXPECT_GT(kernel_mappings("/libforebay.so"), 0U);
+    EXPECT_EQ(kernel_mappings("/libcuda.so") + kernel_mappings("/libOpenCL.so"), 0U);
+  });
 }
 
 TEST(AddressSpace, MovingPagesAgainAndAgainDoesNotUseUpTheKernelsMappings) {

@@ -143,6 +143,17 @@ TEST_P(FullDevice, ByDefaultAStalledConsumerTakesAFractionOfIt) {
   EXPECT_LE(pool.stats().reserved_bytes, 160 * mib);
 }
 
+TEST_P(FullDevice, TheHostWaitsForWhicheverStreamFinishesFirst) {
+  const Stream late{device};
+  const std::vector<void*> on_held{pool.allocate(256 * mib, stream), pool.allocate(256 * mib, stream)};
+  void* on_late = pool.allocate(512 * mib, late);
+  const Stall stall{stream};
+  for (void* block : on_held) pool.free(block, stream);
+  lag(late);
+  pool.free(on_late, late);
+  EXPECT_NE(pool_on(device).allocate(512 * mib), nullptr);
+}
+
 TEST_P(FullDevice, AWarmLoopReachesTheDriverByNoPath) {
   const auto loop = [&] {
     for (int round = 0; round < 100; ++round) {
