@@ -16,12 +16,14 @@ class SegmentSupply final : public Supply {
       : Supply{storage, source, limit, calls}, largest_{source.abilities().largest_allocation} {}
 
   Supplied grow(RegionKind kind, const Need& need, bool pressure) override {
+    bool shares = kind == RegionKind::blocks && need.bytes < own_segment_from;
     {
       const std::lock_guard guard{storage_.lock};
       if (storage_.arena_of(kind).can_take(need)) return Supplied::yes;
+      shares = shares && !is_newcomer(need.lane);
     }
     const std::size_t least = kind == RegionKind::single_block ? need.bytes : segment_for(need.bytes);
-    if (kind == RegionKind::blocks && need.bytes < own_segment_from) {
+    if (shares) {
       // A small limit is not spent on one segment, which a single live block would pin.
       const std::size_t shared =
           align_down(std::min({shared_segment_bytes, limit_ / 8, largest_}), page_bytes);
@@ -45,6 +47,15 @@ class SegmentSupply final : public Supply {
   }
 
  private:
+  /// Where each stream needs segments of its own, one that joins others starts small: most want little.
+  [[nodiscard]] bool is_newcomer(LaneId lane) const {
+    if (!storage_.traits.bound || storage_.blocks.free_bytes(lane) != 0) return false;
+    bool others = false;
+    storage_.blocks.for_each_lane(
+        [&](LaneId each, const FreeLists& lists) { others |= each != ready_lane && lists.count() != 0; });
+    return others;
+  }
+
   [[nodiscard]] std::size_t segment_for(std::size_t bytes) const noexcept {
     return std::max(bytes,
                     std::min(align_up(bytes, page_bytes), align_down(largest_, storage_.traits.alignment)));

@@ -10,7 +10,8 @@ namespace {
 class Fork : public testing::Test {
  public:
   void SetUp() override {
-    if (sanitized()) GTEST_SKIP() << "the sanitizers' own locks do not survive the fork of a threaded process";
+    if (sanitized())
+      GTEST_SKIP() << "the sanitizers' own locks do not survive the fork of a threaded process";
   }
 
   Device host{"host"};
