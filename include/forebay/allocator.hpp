@@ -20,6 +20,7 @@ FOREBAY_API void free_or_warn(const Pool& pool, void* pointer, const Stream& str
 /// message is that of `OutOfMemory`.
 [[nodiscard]] FOREBAY_API void* allocate_or_bad_alloc(const Pool& pool, std::size_t bytes,
                                                       std::size_t alignment, const Stream& stream);
+[[noreturn]] FOREBAY_API void throw_bad_alloc(const OutOfMemory& cause);
 
 }  // namespace detail
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <forebay/allocator.hpp>
+#include <forebay/array.hpp>
 #include <forebay/block.hpp>
 #include <forebay/buffer.hpp>
 #include <forebay/copy.hpp>
@@ -11,7 +12,9 @@
 #include <forebay/label.hpp>
 #include <forebay/managed.hpp>
 #include <forebay/pool.hpp>
+#include <forebay/shape.hpp>
 #include <forebay/sim.hpp>
 #include <forebay/size.hpp>
 #include <forebay/stream.hpp>
 #include <forebay/view.hpp>
+#include <forebay/workspace.hpp>

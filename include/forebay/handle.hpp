@@ -4,13 +4,17 @@
 
 #include <utility>
 
+struct forebay_array;
 struct forebay_event;
 struct forebay_graph_memory;
 struct forebay_pool;
 struct forebay_stream;
+struct forebay_workspace;
 
 namespace forebay::detail {
 
+FOREBAY_API void retain(forebay_array* array) noexcept;
+FOREBAY_API void release(forebay_array* array) noexcept;
 FOREBAY_API void retain(forebay_event* event) noexcept;
 FOREBAY_API void release(forebay_event* event) noexcept;
 FOREBAY_API void retain(forebay_graph_memory* memory) noexcept;
@@ -19,6 +23,8 @@ FOREBAY_API void retain(forebay_pool* pool) noexcept;
 FOREBAY_API void release(forebay_pool* pool) noexcept;
 FOREBAY_API void retain(forebay_stream* stream) noexcept;
 FOREBAY_API void release(forebay_stream* stream) noexcept;
+FOREBAY_API void retain(forebay_workspace* workspace) noexcept;
+FOREBAY_API void release(forebay_workspace* workspace) noexcept;
 
 /// Passes a reference that the caller already counted to a `Handle`.
 template <class State>

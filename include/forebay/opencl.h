@@ -46,6 +46,16 @@ FOREBAY_API forebay_status forebay_opencl_sub_buffer(const void* ptr, size_t byt
 FOREBAY_API forebay_status forebay_opencl_set_argument(struct _cl_kernel* kernel, uint32_t index,
                                                        const void* ptr, size_t bytes);
 
+/** Passes an array's device side as the arguments `index` and `index + 1`: a buffer, and a ulong offset into
+ * it in bytes. Queue the kernel on the array's stream. */
+FOREBAY_API forebay_status forebay_opencl_set_array(struct _cl_kernel* kernel, uint32_t index,
+                                                    forebay_array* array, forebay_array_access access);
+/** The same for its shape record. */
+FOREBAY_API forebay_status forebay_opencl_set_shape(struct _cl_kernel* kernel, uint32_t index,
+                                                    forebay_array* array);
+/** OpenCL C to put before a program's own, for kernels that take arrays. */
+FOREBAY_API const char* forebay_opencl_array_source(void);
+
 #ifdef __cplusplus
 }
 #endif

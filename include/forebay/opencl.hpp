@@ -9,6 +9,11 @@
 #include <cstddef>
 #include <cstdint>
 
+namespace forebay {
+class AnyArray;
+enum class Access : std::uint8_t;
+}  // namespace forebay
+
 // Forebay and a program's own OpenCL code. `_cl_mem*` is `cl_mem`, and so on: this header includes none of
 // OpenCL's, so the program chooses their version. Handles that are given out are borrowed: do not release
 // them.
@@ -52,5 +57,17 @@ struct Location {
 /// pointer. As with `clSetKernelArg`, one thread at a time may use a kernel.
 FOREBAY_API void set_argument(_cl_kernel* kernel, std::uint32_t index, const void* pointer,
                               std::size_t bytes = 0);
+
+/// Passes an array's device side, brought up to date, as two arguments: a buffer, and a `ulong` offset into
+/// it in bytes. Returns the next index. Queue the kernel on the array's stream. Also throws as
+/// `AnyArray::data` does; a kernel that does not take such arguments leaves the array as it was.
+FOREBAY_API std::uint32_t set_array(_cl_kernel* kernel, std::uint32_t index, const AnyArray& array,
+                                    Access access);
+/// The same for its shape record.
+FOREBAY_API std::uint32_t set_shape(_cl_kernel* kernel, std::uint32_t index, const AnyArray& array);
+/// OpenCL C to put before a program's own. `FOREBAY_ARRAY(type, x)` and `FOREBAY_SHAPE(x)` declare those
+/// pairs of parameters, `FOREBAY_DATA(type, x)` and `FOREBAY_RECORD(x)` make pointers of them, and the
+/// functions of <forebay/shape.h> read a record.
+[[nodiscard]] FOREBAY_API const char* array_source() noexcept;
 
 }  // namespace forebay::opencl

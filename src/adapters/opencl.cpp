@@ -1,5 +1,7 @@
 #include <forebay/opencl.hpp>
 
+#include <forebay/array.hpp>
+
 #include <string_view>
 
 #include "backend/opencl/interop.hpp"
@@ -73,6 +75,32 @@ _cl_mem* part_of(const DeviceBlock& block, const void* pointer, std::size_t byte
   return block.backend.sub_buffer(block.range, {pointer, bytes != 0 ? bytes : rest});
 }
 
+/// Checks the kernel before `locate` runs, since that may mark an array's other side stale.
+template <class Locate>
+std::uint32_t set_buffer_and_offset(_cl_kernel* kernel, std::uint32_t index, const AnyArray& array,
+                                    const Locate& locate) {
+  require_handle(kernel, "cl_kernel", "pass an array to a kernel");
+  backend_on(array.stream().device().state(), "pass an array to an OpenCL kernel").check_kernel(kernel);
+  try {
+    detail::opencl::set_buffer_argument(kernel, index, nullptr);
+    detail::opencl::set_offset_argument(kernel, index + 1, 0);
+  } catch (const Error& error) {
+    fail(ErrorCode::invalid_argument,
+         "cannot pass an array as the arguments {} and {} of this kernel, which must be a global pointer and "
+         "a ulong; declare them with FOREBAY_ARRAY or FOREBAY_SHAPE ({})",
+         index, index + 1, error.what());
+  }
+  if (const void* const pointer = locate()) {
+    // The whole block, so that the arrays of one workspace share a memory object rather than overlap.
+    const DeviceBlock block = block_holding(pointer);
+    block.backend.check_kernel(kernel);
+    detail::opencl::set_buffer_argument(kernel, index, part_of(block, block.range.data, 0));
+    detail::opencl::set_offset_argument(kernel, index + 1,
+                                        address_of(pointer) - address_of(block.range.data));
+  }
+  return index + 2;
+}
+
 }  // namespace
 
 _cl_context* context(const Device& device) {
@@ -128,6 +156,25 @@ void set_argument(_cl_kernel* kernel, std::uint32_t index, const void* pointer, 
     memory = part_of(block, pointer, bytes);
   }
   detail::opencl::set_buffer_argument(kernel, index, memory);
+}
+
+std::uint32_t set_array(_cl_kernel* kernel, std::uint32_t index, const AnyArray& array, Access access) {
+  return set_buffer_and_offset(kernel, index, array, [&] { return array.data(Side::device, access); });
+}
+
+std::uint32_t set_shape(_cl_kernel* kernel, std::uint32_t index, const AnyArray& array) {
+  return set_buffer_and_offset(kernel, index, array, [&] { return array.device_shape(); });
+}
+
+#define FOREBAY_QUOTE(...) #__VA_ARGS__
+#define FOREBAY_EXPAND_AND_QUOTE(...) FOREBAY_QUOTE(__VA_ARGS__)
+
+const char* array_source() noexcept {
+  return "#define FOREBAY_ARRAY(type, x) global type* x##_buffer, ulong x##_offset\n"
+         "#define FOREBAY_DATA(type, x) ((global type*)((global char*)x##_buffer + x##_offset))\n"
+         "#define FOREBAY_SHAPE(x) FOREBAY_ARRAY(const long, x##_shape)\n"
+         "#define FOREBAY_RECORD(x) FOREBAY_DATA(const long, x##_shape)\n"  //
+      FOREBAY_EXPAND_AND_QUOTE(FOREBAY_SHAPE_FUNCTIONS(long, global const long*)) "\n#line 1\n";
 }
 
 }  // namespace forebay::opencl

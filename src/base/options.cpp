@@ -11,6 +11,7 @@
 #include <memory>
 
 #include "base/fail.hpp"
+#include "base/option_syntax.hpp"
 #include "base/words.hpp"
 
 namespace forebay {
@@ -30,6 +31,8 @@ Value choose(std::string_view word, std::initializer_list<std::pair<std::string_
   fail(ErrorCode::invalid_argument, "'{}' is not one of {}", word, known);
 }
 
+}  // namespace
+
 bool parse_switch(std::string_view word) {
   return choose<bool>(
       word, {{"on", true}, {"off", false}, {"true", true}, {"false", false}, {"1", true}, {"0", false}});
@@ -43,6 +46,32 @@ std::size_t parse_count(std::string_view word, std::size_t most) {
   }
   return count;
 }
+
+std::vector<OptionPair> split_pairs(std::string_view pairs) {
+  std::vector<OptionPair> split;
+  while (!pairs.empty()) {
+    const std::size_t length = std::min(pairs.find(','), pairs.size());
+    if (const std::string_view pair = trimmed(pairs.substr(0, length)); !pair.empty()) {
+      const std::size_t equals = std::min(pair.find('='), pair.size());
+      split.push_back(
+          {trimmed(pair.substr(0, equals)), trimmed(pair.substr(std::min(equals + 1, pair.size())))});
+    }
+    pairs.remove_prefix(std::min(length + 1, pairs.size()));
+  }
+  return split;
+}
+
+void use_value(const OptionPair& pair, const std::function<void()>& parse) {
+  if (pair.value.empty())
+    fail(ErrorCode::invalid_argument, "option '{0}' needs a value: write {0}=VALUE", pair.key);
+  try {
+    parse();
+  } catch (const Error& error) {
+    fail(error.code(), "option '{}': {}", pair.key, error.what());
+  }
+}
+
+namespace {
 
 struct Option {
   std::string_view key;
@@ -105,27 +134,13 @@ const Option& find_option(std::string_view key, OptionScope scope) {
        belongs_to_process ? " for a pool (set it in FOREBAY_OPTIONS)" : "", known);
 }
 
-void apply(Options& options, std::string_view pair, OptionScope scope) {
-  const std::size_t equals = pair.find('=');
-  const Option& option = find_option(trimmed(pair.substr(0, equals)), scope);
-  const Word value = equals == Word::npos ? Word{} : trimmed(pair.substr(equals + 1));
-  if (value.empty())
-    fail(ErrorCode::invalid_argument, "option '{0}' needs a value: write {0}=VALUE", option.key);
-  try {
-    option.set(options, value);
-  } catch (const Error& error) {
-    fail(error.code(), "option '{}': {}", option.key, error.what());
-  }
-}
-
 }  // namespace
 
 Options parse_options(std::string_view pairs, OptionScope scope) {
   Options options;
-  while (!pairs.empty()) {
-    const std::size_t length = std::min(pairs.find(','), pairs.size());
-    if (const Word pair = trimmed(pairs.substr(0, length)); !pair.empty()) apply(options, pair, scope);
-    pairs.remove_prefix(std::min(length + 1, pairs.size()));
+  for (const OptionPair& pair : split_pairs(pairs)) {
+    const Option& option = find_option(pair.key, scope);
+    use_value(pair, [&] { option.set(options, pair.value); });
   }
   return options;
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <mutex>
 #include <thread>
 
 #include "base/fail.hpp"
@@ -38,6 +39,10 @@ void retire_thread(void* record) {
   state.caches.reset();
   state.label = 0;
   state.last_error.clear();
+  {
+    const std::lock_guard guard{state.scopes_lock};
+    state.scopes.clear();
+  }
   current_thread = nullptr;
   state.taken.store(false, std::memory_order_release);
 }

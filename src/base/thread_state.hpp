@@ -4,9 +4,13 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "base/bytes.hpp"
 #include "base/labels.hpp"
+#include "base/spin_lock.hpp"
+
+struct forebay_workspace;
 
 namespace forebay::detail {
 
@@ -36,6 +40,9 @@ struct alignas(cache_line_bytes) ThreadState {
   std::uint32_t spare_buffer_count{};
   std::unique_ptr<ThreadAttachment> caches;
   std::string last_error;
+  /// The workspace of each scope that this thread has open, innermost last. Another thread may close one.
+  std::vector<forebay_workspace*> scopes;
+  SpinLock scopes_lock;
 
   std::atomic<bool> taken{};
   ThreadState* next{};

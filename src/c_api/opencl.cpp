@@ -1,8 +1,10 @@
 #include <forebay/opencl.hpp>
 
-#include "c_api/guard.hpp"
+#include "c_api/arguments.hpp"
 
 namespace opencl = forebay::opencl;
+using forebay::detail::access_of;
+using forebay::detail::array_of;
 using forebay::detail::device_or_default;
 using forebay::detail::guarded;
 using forebay::detail::hand_over;
@@ -60,4 +62,17 @@ forebay_status forebay_opencl_sub_buffer(const void* ptr, size_t bytes, _cl_mem*
 forebay_status forebay_opencl_set_argument(_cl_kernel* kernel, uint32_t index, const void* ptr,
                                            size_t bytes) {
   return guarded([&] { opencl::set_argument(kernel, index, ptr, bytes); });
+}
+
+forebay_status forebay_opencl_set_array(_cl_kernel* kernel, uint32_t index, forebay_array* array,
+                                        forebay_array_access access) {
+  return guarded([&] { opencl::set_array(kernel, index, array_of(array), access_of(access)); });
+}
+
+forebay_status forebay_opencl_set_shape(_cl_kernel* kernel, uint32_t index, forebay_array* array) {
+  return guarded([&] { opencl::set_shape(kernel, index, array_of(array)); });
+}
+
+const char* forebay_opencl_array_source() {
+  return opencl::array_source();
 }

@@ -43,8 +43,12 @@ void* allocate_or_bad_alloc(const Pool& pool, std::size_t bytes, std::size_t ali
   try {
     return pool.allocate_aligned(std::max<std::size_t>(bytes, 1), alignment, stream);
   } catch (const OutOfMemory& error) {
-    throw ExplainedBadAlloc{error};
+    throw_bad_alloc(error);
   }
+}
+
+void throw_bad_alloc(const OutOfMemory& cause) {
+  throw ExplainedBadAlloc{cause};
 }
 
 }  // namespace forebay::detail

@@ -137,6 +137,10 @@ void set_buffer_argument(cl_kernel kernel, std::uint32_t index, cl_mem buffer) {
   cl().set_kernel_argument(kernel, index, sizeof(void*), &buffer);
 }
 
+void set_offset_argument(cl_kernel kernel, std::uint32_t index, std::uint64_t offset) {
+  cl().set_kernel_argument(kernel, index, sizeof offset, &offset);
+}
+
 }  // namespace forebay::detail::opencl
 
 namespace forebay::detail {

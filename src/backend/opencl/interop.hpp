@@ -30,5 +30,6 @@ class InteropBackend : public Backend {
 [[nodiscard]] std::shared_ptr<BackendEvent> share_event(_cl_event* event);
 /// `buffer` may be null.
 void set_buffer_argument(_cl_kernel* kernel, std::uint32_t index, _cl_mem* buffer);
+void set_offset_argument(_cl_kernel* kernel, std::uint32_t index, std::uint64_t offset);
 
 }  // namespace forebay::detail::opencl

@@ -34,4 +34,8 @@ void opencl::set_buffer_argument(_cl_kernel* /*kernel*/, std::uint32_t /*index*/
   left_out();
 }
 
+void opencl::set_offset_argument(_cl_kernel* /*kernel*/, std::uint32_t /*index*/, std::uint64_t /*offset*/) {
+  left_out();
+}
+
 }  // namespace forebay::detail

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <forebay/array.hpp>
+
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "base/fail.hpp"
+#include "base/words.hpp"
+#include "c_api/guard.hpp"
+
+// The arguments that the calls on workspaces and arrays share.
+namespace forebay::detail {
+
+/// C lets any number stand in an enumeration, so it is read as one. Both must count from 0 up to `last`.
+template <class Enum, class CEnum>
+[[nodiscard]] Enum enum_of(const CEnum& given, Enum last, std::string_view type) {
+  static_assert(sizeof(CEnum) == sizeof(int));
+  int number = 0;
+  __builtin_memcpy(&number, &given, sizeof number);
+  if (number < 0 || number > static_cast<int>(last)) {
+    fail(ErrorCode::invalid_argument, "{} is not a {}; use one of its constants", number, type);
+  }
+  return static_cast<Enum>(number);
+}
+
+[[nodiscard]] inline Side side_of(const forebay_side& side) {
+  return enum_of(side, Side::host, "forebay_side");
+}
+
+[[nodiscard]] inline Access access_of(const forebay_array_access& access) {
+  return enum_of(access, Access::overwrite, "forebay_array_access");
+}
+
+[[nodiscard]] inline AnyArray array_of(forebay_array* array) {
+  return AnyArray{required(array, "array")};
+}
+
+[[nodiscard]] inline std::optional<Pool> pool_if_given(forebay_pool* pool) {
+  return pool != nullptr ? std::optional<Pool>{std::in_place, pool} : std::nullopt;
+}
+
+[[nodiscard]] inline std::uint64_t counter_named(
+    const char* name, std::initializer_list<std::pair<std::string_view, std::uint64_t>> counters) {
+  const std::string_view wanted = required(name, "name");
+  for (const auto& [known, value] : counters) {
+    if (known == wanted) return value;
+  }
+  std::string names;
+  for (const auto& each : counters) append_to_list(names, each.first);
+  fail(ErrorCode::invalid_argument, "unknown counter \"{}\"; the known ones are {}", wanted, names);
+}
+
+}  // namespace forebay::detail

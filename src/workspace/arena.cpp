@@ -1,0 +1,201 @@
+#include "workspace/arena.hpp"
+
+#include <forebay/size.hpp>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <utility>
+
+#include "base/fail.hpp"
+#include "base/sanitizers.hpp"
+#include "device/stream_state.hpp"
+
+namespace forebay::detail {
+namespace {
+
+/// So that the next `push_back` cannot fail, and lose a block.
+template <class T>
+void make_room_for_one(std::vector<T>& list) {
+  if (list.size() == list.capacity()) list.reserve(2 * list.size() + 4);
+}
+
+}  // namespace
+
+ScratchArena::ScratchArena(Cursor& cursor, BlockSource source, Settings settings)
+    : cursor_{cursor},
+      source_{std::move(source)},
+      settings_{std::move(settings)},
+      races_with_stream_{settings_.side == Side::host && !state_of(source_.stream).is_calling_thread()},
+      poisoned_{settings_.side == Side::host && owns_memory() && under_address_sanitizer()},
+      capacity_{settings_.capacity} {
+  if (owns_memory()) {
+    exchange_block(capacity_);
+  } else {
+    set_base(address_of(settings_.callers_memory));
+  }
+}
+
+ScratchArena::~ScratchArena() {
+  rewind({});
+  if (owns_memory()) source_.free(pointer_to(base_));
+}
+
+void* ScratchArena::allocate(std::size_t bytes, std::size_t alignment) {
+  if (!std::has_single_bit(alignment) || alignment > gib) {
+    fail(ErrorCode::invalid_argument,
+         "cannot align scratch memory to {} bytes: an alignment is a power of two, up to 1 GiB", alignment);
+  }
+  if (bytes == 0) return nullptr;
+  // Twice, since a request that cannot fit should not cost a block, and another block has another address.
+  std::optional<std::size_t> start = fit(bytes, alignment);
+  if (start) start = make_ready() ? fit(bytes, alignment) : std::nullopt;
+
+  const std::size_t ideal_end = align_up(offset() + excess_, alignment) + bytes;
+  void* const memory = start ? pointer_to(base_ + *start) : spill(bytes, alignment);
+  if (start) cursor_.next = address_of(memory) + bytes;
+  if (start && poisoned_) unpoison(address_of(memory), bytes);
+  excess_ = ideal_end - offset();
+  block_alignment_ = std::max(block_alignment_, alignment);
+  update_cursor();
+  return memory;
+}
+
+void* ScratchArena::allocate_unwatched(std::size_t bytes, std::size_t alignment) {
+  void* const memory = allocate(bytes, alignment);
+  unwatched_ = races_with_stream_;
+  update_cursor();
+  return memory;
+}
+
+std::optional<std::size_t> ScratchArena::fit(std::size_t bytes, std::size_t alignment) const noexcept {
+  const std::size_t start = align_up(cursor_.next, alignment) - base_;
+  if (start > capacity_ || bytes > capacity_ - start) return std::nullopt;
+  return start;
+}
+
+bool ScratchArena::make_ready() {
+  constexpr std::string_view action = "reuse a workspace's host memory";
+  if (base_ != 0 && hazard_.done()) {
+    hazard_ = {};
+    return true;
+  }
+  if (owns_memory()) {
+    try {
+      exchange_block(capacity_);
+      return true;
+    } catch (const OutOfMemory&) {
+      if (base_ == 0 && settings_.spill) return false;
+      if (base_ == 0) throw;
+    }
+  } else if (settings_.spill) {
+    CallCounter calls;
+    if (in_stream_callback() || !hazard_.timeline->poll(hazard_.sequence, calls)) return false;
+  }
+  wait_for(hazard_, source_.stream, action);
+  hazard_ = {};
+  return true;
+}
+
+void ScratchArena::exchange_block(std::size_t capacity) {
+  const bool live = base_ != 0 && floor_ < offset();
+  if (live) {
+    make_room_for_one(retired_);
+  } else {
+    // First, so that a pool with room for only one can wait for it, or merge it into a larger one.
+    source_.free(pointer_to(base_));
+    set_base(0);
+  }
+  const Address fresh = address_of(source_.allocate(capacity, block_alignment_));
+  if (live) retired_.push_back({base_, floor_});
+  if (poisoned_) poison(fresh, capacity);
+  capacity_ = capacity;
+  floor_ = offset();
+  last_use_ = {};
+  hazard_ = {};
+  set_base(fresh);
+}
+
+void ScratchArena::set_base(Address base) noexcept {
+  cursor_.next = base + offset();
+  base_ = base;
+  update_cursor();
+}
+
+void* ScratchArena::spill(std::size_t bytes, std::size_t alignment) {
+  if (!settings_.spill) {
+    const std::string_view side = settings_.side == Side::host ? "host" : "device";
+    throw OutOfMemory{{bytes, capacity_, offset(), capacity_},
+                      text("cannot allocate {0} in workspace \"{1}\": its {2} arena of {3} has {4} left, and "
+                           "may not spill; raise {2}_bytes, or turn spill on",
+                           format_size(bytes), settings_.workspace_name, side, format_size(capacity_),
+                           format_size(capacity_ - offset()))};
+  }
+  make_room_for_one(spills_);
+  spills_.push_back(source_.allocate(bytes, alignment));
+  counts_.spilled_bytes += bytes;
+  counts_.total_spilled_bytes += bytes;
+  return spills_.back();
+}
+
+void ScratchArena::rewind(const Position& to) noexcept {
+  counts_.peak_bytes = peak();
+  for (; spills_.size() > to.spills; spills_.pop_back()) source_.free(spills_.back());
+  if (const std::size_t from = offset(); from > to.offset) {
+    if (unwatched_) last_use_ = end_of_work(source_.stream);
+    hazard_ = last_use_.done() ? Mark{} : last_use_;
+    if (poisoned_ && base_ != 0 && hazard_.done()) poison(base_ + to.offset, from - to.offset);
+    for (; !retired_.empty() && retired_.back().floor >= to.offset; retired_.pop_back()) {
+      source_.free(pointer_to(retired_.back().base));
+    }
+    floor_ = std::min(floor_, to.offset);
+    cursor_.next = base_ + to.offset;
+  }
+  excess_ = to.excess;
+  unwatched_ = to.unwatched;
+  update_cursor();
+}
+
+void ScratchArena::learn(double headroom, std::size_t max_bytes) {
+  if (!owns_memory() || counts_.spilled_bytes == 0) return;
+  const std::size_t needed = peak();
+  const double extra = std::ceil(static_cast<double>(needed) * headroom);
+  const std::size_t room = max_bytes - std::min(max_bytes, needed);
+  const std::size_t wanted =
+      extra < static_cast<double>(room) ? needed + static_cast<std::size_t>(extra) : max_bytes;
+  if (wanted <= capacity_ && base_ % block_alignment_ == 0) return;
+  try {
+    exchange_block(std::max(wanted, capacity_));
+    ++counts_.growths;
+  } catch (const OutOfMemory&) {  // NOLINT(bugprone-empty-catch): it goes on spilling
+  }
+}
+
+// What has spilled outside any scope stays where it is, so the cycle needs no room for it.
+void ScratchArena::begin_cycle() noexcept {
+  counts_.peak_bytes = peak();
+  counts_.spilled_bytes = 0;
+  excess_ = 0;
+  update_cursor();
+}
+
+std::size_t ScratchArena::peak() const noexcept {
+  return std::max<std::size_t>(counts_.peak_bytes, offset() + excess_);
+}
+
+ArenaStats ScratchArena::stats() const noexcept {
+  ArenaStats stats = counts_;
+  stats.capacity_bytes = capacity_;
+  stats.offset_bytes = offset();
+  stats.peak_bytes = peak();
+  return stats;
+}
+
+// The inline path does nothing but move the offset, so it is open only while nothing else needs doing.
+void ScratchArena::update_cursor() noexcept {
+  const bool open = base_ != 0 && excess_ == 0 && hazard_.timeline == nullptr &&
+                    unwatched_ == races_with_stream_ && !poisoned_;
+  cursor_.end = open ? base_ + capacity_ : 0;
+}
+
+}  // namespace forebay::detail

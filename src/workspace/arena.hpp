@@ -1,0 +1,97 @@
+#pragma once
+
+#include <forebay/workspace.hpp>
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "base/bytes.hpp"
+#include "workspace/source.hpp"
+
+namespace forebay::detail {
+
+/// One side of a workspace: an offset into a block.
+///
+/// The block can be exchanged at any time, to grow or because a queued copy may still read the part that was
+/// rewound. Offsets carry on in the new block, and the old one is kept while anything in it is live.
+class ScratchArena {
+ public:
+  struct Settings {
+    Side side{};
+    std::string workspace_name;
+    std::size_t capacity{};
+    void* callers_memory{};
+    bool spill{};
+  };
+
+  /// What a scope rewinds to.
+  struct Position {
+    std::size_t offset{};
+    std::size_t excess{};
+    std::size_t spills{};
+    bool unwatched{};
+  };
+
+  ScratchArena(Cursor& cursor, BlockSource source, Settings settings);
+  ScratchArena(const ScratchArena&) = delete;
+  ScratchArena& operator=(const ScratchArena&) = delete;
+  ~ScratchArena();
+
+  /// For a caller who reports each copy through `note_copy`. A failure leaves the position as it was.
+  [[nodiscard]] void* allocate(std::size_t bytes, std::size_t alignment);
+  /// For a user, whose queued work may use the memory unseen.
+  [[nodiscard]] void* allocate_unwatched(std::size_t bytes, std::size_t alignment);
+  void note_copy(const Mark& mark) noexcept { last_use_ = mark; }
+
+  [[nodiscard]] Position position() const noexcept { return {offset(), excess_, spills_.size(), unwatched_}; }
+  void rewind(const Position& to) noexcept;
+
+  /// Grows to what the cycles so far needed. Where the pool has no room for that, it stays as it is.
+  void learn(double headroom, std::size_t max_bytes);
+  void begin_cycle() noexcept;
+  [[nodiscard]] ArenaStats stats() const noexcept;
+
+ private:
+  struct Retired {
+    Address base{};
+    std::size_t floor{};
+  };
+
+  [[nodiscard]] std::size_t offset() const noexcept { return cursor_.next - base_; }
+  [[nodiscard]] std::size_t peak() const noexcept;
+  [[nodiscard]] bool owns_memory() const noexcept { return settings_.callers_memory == nullptr; }
+  /// Where a request would start, if it fits.
+  [[nodiscard]] std::optional<std::size_t> fit(std::size_t bytes, std::size_t alignment) const noexcept;
+  /// Makes the part after the offset safe to hand out. False if it is better to spill.
+  [[nodiscard]] bool make_ready();
+  void exchange_block(std::size_t capacity);
+  void set_base(Address base) noexcept;
+  [[nodiscard]] void* spill(std::size_t bytes, std::size_t alignment);
+  void update_cursor() noexcept;
+
+  Cursor& cursor_;
+  const BlockSource source_;
+  const Settings settings_;
+  /// The CPU writes this side while the stream runs, so stream order does not protect its reuse.
+  const bool races_with_stream_;
+  const bool poisoned_;
+
+  Address base_{};  // 0 while it has no block.
+  std::size_t capacity_{};
+  std::size_t floor_{};  // The bytes before this are in retired blocks.
+  std::vector<Retired> retired_;
+  std::vector<void*> spills_;
+
+  // What to add to the offset, modulo 2^64, for the offset in an endless arena at `block_alignment_`.
+  std::size_t excess_{};
+  std::size_t block_alignment_ = Cursor::largest_alignment;
+
+  bool unwatched_{};  // A user holds some of what is allocated.
+  Mark last_use_;     // Follows the stream's last use of the block.
+  Mark hazard_;       // Follows its last use of what lies after the offset.
+
+  ArenaStats counts_;
+};
+
+}  // namespace forebay::detail

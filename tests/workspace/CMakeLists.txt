@@ -1,0 +1,1 @@
+forebay_add_gtest(forebay_workspace_tests SOURCES element_test.cpp sim_test.cpp LIBRARIES forebay_test_support)
