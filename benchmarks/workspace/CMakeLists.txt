@@ -1,0 +1,2 @@
+add_executable(forebay_workspace_benchmark workspace_benchmark.cpp)
+target_link_libraries(forebay_workspace_benchmark PRIVATE forebay::forebay)
