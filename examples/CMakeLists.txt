@@ -10,6 +10,7 @@ function(forebay_add_example name source)
   set_tests_properties(example.${name} PROPERTIES TIMEOUT 120 SKIP_RETURN_CODE 77 ENVIRONMENT "${arg_ENVIRONMENT}")
 endfunction()
 
+forebay_add_example(tour tour.cpp)
 forebay_add_example(quick_start quick_start.cpp)
 forebay_add_example(c_api c_api.c)
 forebay_add_example(two_streams two_streams.cpp)
@@ -20,10 +21,14 @@ forebay_add_example(testing_with_sim testing_with_sim.cpp)
 if(FOREBAY_OPENCL)
   forebay_add_example(opencl_kernel opencl_kernel.cpp
                       LIBRARIES forebay_opencl_program ENVIRONMENT ${FOREBAY_POCL_ENVIRONMENT})
+  forebay_add_example(solver_opencl solver_opencl.cpp
+                      LIBRARIES forebay_opencl_program ENVIRONMENT ${FOREBAY_POCL_ENVIRONMENT})
 endif()
 
 if(TARGET forebay_cuda_program)
   forebay_compile_cuda(cuda_kernels cuda_kernels.cu)
   forebay_add_example(cuda_kernels ${cuda_kernels} LIBRARIES forebay_cuda_program)
-  set_target_properties(example_cuda_kernels PROPERTIES LINKER_LANGUAGE CXX)
+  forebay_compile_cuda(solver_cuda solver_cuda.cu)
+  forebay_add_example(solver_cuda ${solver_cuda} LIBRARIES forebay_cuda_program)
+  set_target_properties(example_cuda_kernels example_solver_cuda PROPERTIES LINKER_LANGUAGE CXX)
 endif()

@@ -35,7 +35,8 @@ endif()
 if(FOREBAY_BUILD_CLI)
   add_custom_target(forebay_gpu_check DEPENDS forebay_cli forebay_conformance_tests)
   if(TARGET forebay_cuda_program)
-    add_dependencies(forebay_gpu_check forebay_gpu_tests example_cuda_kernels forebay_cuda_benchmark)
+    add_dependencies(forebay_gpu_check forebay_gpu_tests example_cuda_kernels example_solver_cuda
+                     forebay_cuda_benchmark)
   endif()
   add_test(NAME gpu_check.without_a_gpu COMMAND ${PROJECT_SOURCE_DIR}/scripts/gpu-check
            --binaries ${PROJECT_BINARY_DIR} --report ${CMAKE_CURRENT_BINARY_DIR}/gpu-check.txt)

@@ -1,0 +1,140 @@
+// Each part of Forebay at work, on "sim:0" or the device that is named. scripts/run begins with it.
+//
+// A section is a function and a row of `sections`. It prints what it sees, and returns whether that is right.
+#include <forebay/forebay.hpp>
+
+#include <cstdlib>
+#include <iostream>
+
+namespace {
+
+using forebay::format_size;
+using forebay::Stream;
+
+constexpr std::size_t mib = 1 << 20;
+
+template <class... Parts>
+void say(const Parts&... parts) {
+  ((std::cout << "  ") << ... << parts) << '\n';
+}
+
+/// Prints the error that a mistake gets.
+template <class Mistake>
+bool is_refused(const char* what, const Mistake& mistake) {
+  try {
+    mistake();
+    return false;
+  } catch (const forebay::Error& error) {
+    say(what, ":\n    ", error.what());
+    return true;
+  }
+}
+
+bool show_pool(const Stream& stream) {
+  const forebay::Pool pool{stream.device(), {.limit = 64 * mib}};
+  const auto churn = [&] {
+    for (std::size_t step = 0; step < 10'000; ++step)
+      pool.free(pool.allocate(1 + step * 400, stream), stream);
+    return pool.stats().driver_calls;
+  };
+  const std::uint64_t cold = churn();
+  const std::uint64_t warm = churn() - cold;
+  say("10,000 allocations of up to 4 MB made ", cold, " driver calls, and the next 10,000 made ", warm);
+
+  void* const weights = pool.allocate(mib, stream);
+  forebay::lock(weights);
+  pool.free(weights, stream);
+  pool.collect();
+  const forebay::PoolStats locked = pool.stats();
+  forebay::unlock(weights);
+  pool.collect();
+  say("locked, freed and collected: ", format_size(locked.in_use_bytes),
+      " still in use; unlocked and collected: ", format_size(pool.stats().reserved_bytes), " reserved");
+  return warm == 0 && locked.in_use_bytes == mib && pool.stats().reserved_bytes == 0;
+}
+
+bool show_buffers(const Stream& stream) {
+  const forebay::Pool pool{stream.device()};
+  forebay::Buffer halo = pool.buffer(4096, "halo", stream);
+  const forebay::Buffer mesh = pool.buffer(3 * mib, "mesh", stream);
+  const float* const inside = halo.data<float>() + 17;
+  forebay::Buffer found = forebay::Buffer::find(inside);
+  say("a pointer to float 17 finds \"", found.label(), "\", of ", format_size(found.size()),
+      ", which now has ", found.use_count(), " handles");
+  for (const forebay::LabelTotal& total : pool.labels())
+    say("live under \"", total.label, "\": ", format_size(total.bytes));
+  const bool same = found == halo;
+  found.reset();
+  halo.reset();
+  const bool gone = !forebay::Buffer::find(inside);
+  say("after its last handle, that pointer finds ", gone ? "nothing" : "a buffer");
+  return same && gone;
+}
+
+bool show_workspaces(const Stream& stream) {
+  const forebay::Workspace scratch{stream, {.device_bytes = 128, .name = "scratch"}};
+  for (int cycle = 1; cycle <= 2; ++cycle) {
+    const auto scope = scratch.open();
+    for (int request = 0; request < 10; ++request)
+      forebay::fill(scratch.allocate_device(128), 0, 128, stream);
+    const forebay::ArenaStats arena = scratch.stats().device;
+    say("cycle ", cycle, ": ten requests of 128 bytes, with room for ", arena.capacity_bytes, ", spill ",
+        arena.spilled_bytes);
+  }
+  const bool learned = scratch.stats().device.spilled_bytes == 0;
+
+  auto scope = scratch.open();
+  const forebay::Array<float> leaked{{5, 5}};
+  scope.close();
+  return is_refused("an array that outlived its scope", [&] { return leaked.at(0, 0); }) && learned;
+}
+
+bool show_arrays(const Stream& stream) {
+  const forebay::Workspace scratch{stream, {.device_bytes = 65536, .host_bytes = 65536}};
+  const forebay::Array<float> array{{5, 5}, scratch};
+  const auto report = [&](const char* step) {
+    say(step, "device offset ", scratch.device_offset(), ", host offset ", scratch.host_offset(),
+        ", uploads ", array.stats().uploads, ", downloads ", array.stats().downloads);
+  };
+  report("5 x 5 floats in a workspace:   ");
+  array.write_host()(0, 0) = 42;
+  report("(0, 0) = 42 on the host:       ");
+  float* const on_device = array.write_device().data();
+  forebay::copy(on_device + 24, on_device, sizeof(float), stream);
+  report("(4, 4) = (0, 0) on the device: ");
+  const float sum = array.at(4, 4) + array.at(0, 0);
+  report("both read on the host:         ");
+  say("their sum is ", sum);
+  return sum == 84 && array.stats().uploads == 1 && array.stats().downloads == 1;
+}
+
+struct Section {
+  const char* title;
+  bool (*show)(const Stream& stream);
+};
+
+constexpr Section sections[]{
+    {"Pools: stream-ordered allocation", show_pool},
+    {"Buffers: memory held by name", show_buffers},
+    {"Workspaces: scratch memory held by scope", show_workspaces},
+    {"Arrays: copied only when a stale side is asked for", show_arrays},
+};
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    const Stream stream{forebay::Device{argc > 1 ? argv[1] : "sim:0"}};
+    std::cout << "A tour of Forebay on " << stream.device().name() << " (examples/tour.cpp)\n";
+    for (const Section& section : sections) {
+      std::cout << '\n' << section.title << '\n';
+      if (section.show(stream)) continue;
+      std::cerr << "that is not what this section should show\n";
+      return EXIT_FAILURE;
+    }
+    return EXIT_SUCCESS;
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return EXIT_FAILURE;
+  }
+}
