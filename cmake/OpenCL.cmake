@@ -27,5 +27,6 @@ if(FOREBAY_OPENCL AND FOREBAY_BUILD_TESTS)
   # For tests: two PoCL devices and no other driver, whatever the machine has.
   set(FOREBAY_POCL_ENVIRONMENT
       OCL_ICD_VENDORS=pocl.icd "POCL_DEVICES=pthread pthread" POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/pocl_cache
+      LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/opencl/pocl_leaks.supp
       CACHE INTERNAL "")
 endif()
