@@ -65,8 +65,7 @@ TEST_P(Pressure, TheErrorCarriesTheFiguresTheLargestLabelsAndAdviceAndThePoolSti
 }
 
 TEST_P(Pressure, FreePagesInGapsServeALargerRequest) {
-  const bool pages_move = GetParam().memory == MemoryKind::device && device.abilities().virtual_memory;
-  if (!is_exact() && !pages_move) GTEST_SKIP() << "segments are released only when empty";
+  if (!is_exact() && !pages_move()) GTEST_SKIP() << "segments are released only when empty";
   use_pool({.limit = 8 * page});
   const std::vector<void*> blocks = exhaust(page, stream);
   ASSERT_EQ(blocks.size(), 8U);
@@ -111,6 +110,7 @@ TEST_P(Pressure, AHeldStreamIsNotWaitedForWhenOtherMemoryWouldDoOrNoneWould) {
   void* pending = pool.allocate(page, other);
   free_all({pool.allocate(1000, stream), pool.allocate(2 * page, stream)}, stream);
   stream.synchronize();
+  if (!pages_move()) pool.collect();  // A driver may wait for the whole device when it takes a segment back.
   const Stall stall{other};
   pool.free(pending, other);
   EXPECT_NE(pool.allocate(3 * page, stream), nullptr);

@@ -41,6 +41,9 @@ class Conformance : public testing::TestWithParam<Target> {
   [[nodiscard]] bool is_host() const { return device == Device{"host"}; }
   /// The CPU writes such memory outside stream order, so only the host can wait for its reuse.
   [[nodiscard]] bool cpu_written() const { return is_host() || GetParam().memory == MemoryKind::pinned; }
+  [[nodiscard]] bool pages_move() const {
+    return !is_exact() && GetParam().memory == MemoryKind::device && device.abilities().virtual_memory;
+  }
   [[nodiscard]] std::size_t in_use() const { return pool.stats().in_use_bytes; }
   [[nodiscard]] std::size_t reserved() const { return pool.stats().reserved_bytes; }
 
