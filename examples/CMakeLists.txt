@@ -15,6 +15,7 @@ forebay_add_example(quick_start quick_start.cpp)
 forebay_add_example(c_api c_api.c)
 forebay_add_example(two_streams two_streams.cpp)
 forebay_add_example(out_of_memory out_of_memory.cpp)
+forebay_add_example(buffers buffers.cpp)
 forebay_add_example(containers containers.cpp)
 forebay_add_example(testing_with_sim testing_with_sim.cpp)
 

@@ -30,6 +30,7 @@ typedef enum forebay_status {
 
 typedef struct forebay_pool forebay_pool;
 typedef struct forebay_stream forebay_stream;
+typedef struct forebay_buffer forebay_buffer;
 typedef struct forebay_event forebay_event;
 typedef struct forebay_graph_memory forebay_graph_memory;
 
@@ -91,6 +92,54 @@ FOREBAY_API forebay_status forebay_find(const void* ptr, void** base, size_t* by
 FOREBAY_API forebay_status forebay_find_label(const void* ptr, const char** out);
 /** Labels the blocks that this thread allocates from now on. Null clears it. */
 FOREBAY_API forebay_status forebay_set_label(const char* label);
+
+/* Buffers: counted handles. Each function that gives one adds a reference, which the caller releases. A kind
+ * of memory is "device" or "pinned". To lock a buffer or record a use of it, pass its data to the functions
+ * above. */
+
+/** The last reference frees the memory on `stream`, which must not be borrowed. A null label is the thread's.
+ */
+FOREBAY_API forebay_status forebay_buffer_create(forebay_pool* pool, size_t bytes, const char* label,
+                                                 forebay_stream* stream, forebay_buffer** out);
+/** Tracks memory that something else allocated on the stream's device; a null `memory` is "device".
+ * `deleter`, which may be null, runs after the last release and the work queued by then, perhaps on another
+ * thread. */
+FOREBAY_API forebay_status forebay_buffer_adopt(void* data, size_t bytes, const char* label,
+                                                forebay_stream* stream, const char* memory,
+                                                void (*deleter)(void* data, void* arg), void* arg,
+                                                forebay_buffer** out);
+/** The buffer that holds `ptr`. A null `device` or `memory` matches any. A miss is
+ * FOREBAY_ERROR_INVALID_ARGUMENT. */
+FOREBAY_API forebay_status forebay_buffer_find(const void* ptr, const char* device, const char* memory,
+                                               forebay_buffer** out);
+/** Returns `buffer`. This and the next six take null as an invalid buffer, and give null, 0 or "". */
+FOREBAY_API forebay_buffer* forebay_buffer_retain(forebay_buffer* buffer);
+FOREBAY_API void forebay_buffer_release(forebay_buffer* buffer);
+FOREBAY_API void* forebay_buffer_data(forebay_buffer* buffer);
+FOREBAY_API size_t forebay_buffer_size(forebay_buffer* buffer);
+FOREBAY_API size_t forebay_buffer_use_count(forebay_buffer* buffer);
+/** These two are valid for the life of the process. */
+FOREBAY_API const char* forebay_buffer_label(forebay_buffer* buffer);
+FOREBAY_API const char* forebay_buffer_device(forebay_buffer* buffer);
+/** Calls `visit` with each label's live memory, largest first. A null `device` or `memory` matches any. */
+FOREBAY_API forebay_status forebay_live_labels(const char* device, const char* memory,
+                                               void (*visit)(const char* label, size_t bytes, size_t blocks,
+                                                             void* arg),
+                                               void* arg);
+
+/** A read-only view of a buffer, valid while the buffer is. */
+typedef struct forebay_texture {
+  const void* data;
+  size_t size; /* in elements */
+  /* A CUDA texture object or an OpenCL image, of raw texels of 4, 8 or 16 bytes; 0 for plain loads. */
+  uint64_t native_handle;
+  size_t first_texel; /* of `data`, in that object */
+} forebay_texture;
+
+/** From `ptr` to the last whole element of `buffer`, which is found if null. A null `ptr` gives an empty
+ * view. */
+FOREBAY_API forebay_status forebay_texture_view(const void* ptr, size_t element_bytes, forebay_buffer* buffer,
+                                                forebay_texture* out);
 
 /* Streams */
 

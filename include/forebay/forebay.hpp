@@ -16,5 +16,6 @@
 #include <forebay/sim.hpp>
 #include <forebay/size.hpp>
 #include <forebay/stream.hpp>
+#include <forebay/texture.hpp>
 #include <forebay/view.hpp>
 #include <forebay/workspace.hpp>

@@ -56,6 +56,12 @@ FOREBAY_API forebay_status forebay_opencl_set_shape(struct _cl_kernel* kernel, u
 /** OpenCL C to put before a program's own, for kernels that take arrays. */
 FOREBAY_API const char* forebay_opencl_array_source(void);
 
+/** OpenCL C to put before a kernel that reads textures. */
+FOREBAY_API const char* forebay_opencl_texture_source(void);
+/** Sets the three arguments of a FOREBAY_TEXTURE parameter, from `index` on. */
+FOREBAY_API forebay_status forebay_opencl_set_texture(struct _cl_kernel* kernel, uint32_t index,
+                                                      const char* device, const forebay_texture* texture);
+
 #ifdef __cplusplus
 }
 #endif

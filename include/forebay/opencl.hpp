@@ -70,4 +70,12 @@ FOREBAY_API std::uint32_t set_shape(_cl_kernel* kernel, std::uint32_t index, con
 /// functions of <forebay/shape.h> read a record.
 [[nodiscard]] FOREBAY_API const char* array_source() noexcept;
 
+/// OpenCL C to put before a kernel that reads textures. `FOREBAY_TEXTURE_TYPE(float)` comes once for each
+/// type, `FOREBAY_TEXTURE(float, x)` declares a parameter, and `FOREBAY_FETCH(float, x, i)` reads an element.
+[[nodiscard]] FOREBAY_API const char* texture_source() noexcept;
+/// Sets the three arguments of such a parameter, from `index` on, to `Texture::c_view()`. The kernel and the
+/// texture are of `device`. Returns the next index.
+FOREBAY_API std::uint32_t set_texture(_cl_kernel* kernel, std::uint32_t index, const Device& device,
+                                      const forebay_texture& texture);
+
 }  // namespace forebay::opencl

@@ -177,4 +177,54 @@ const char* array_source() noexcept {
       FOREBAY_EXPAND_AND_QUOTE(FOREBAY_SHAPE_FUNCTIONS(long, global const long*)) "\n#line 1\n";
 }
 
+// `start` is the first texel in the image or, where it is negative, the complement of an offset into `data`.
+const char* texture_source() noexcept {
+  return R"(
+#ifdef __IMAGE_SUPPORT__
+#define FOREBAY_IMAGE read_only image1d_buffer_t
+#define FOREBAY_TEXEL(image, index) read_imageui(image, (int)(index))
+#else
+#define FOREBAY_IMAGE global const uint*
+#define FOREBAY_TEXEL(image, index) (uint4)(0)
+#endif
+#define FOREBAY_TEXTURE(T, x) FOREBAY_IMAGE x##_image, global const uchar* x##_data, long x##_start
+#define FOREBAY_FETCH(T, x, index) forebay_fetch_##T(x##_image, x##_data, x##_start, index)
+#define FOREBAY_TEXTURE_TYPE(T)                                                         \
+  T forebay_fetch_##T(FOREBAY_TEXTURE(T, x), size_t index) {                            \
+    if (x_start < 0) return ((global const T*)(x_data + ~x_start))[index];              \
+    union { uchar4 of4; ushort4 of8; uint4 of16[2]; T value; } read;                    \
+    const long first = x_start + (sizeof(T) == 32 ? 2 * index : index);                 \
+    const uint4 texel = FOREBAY_TEXEL(x_image, first);                                  \
+    if (sizeof(T) == 4) read.of4 = convert_uchar4(texel);                               \
+    if (sizeof(T) == 8) read.of8 = convert_ushort4(texel);                              \
+    if (sizeof(T) >= 16) read.of16[0] = texel;                                          \
+    if (sizeof(T) == 32) read.of16[1] = FOREBAY_TEXEL(x_image, first + 1);              \
+    return read.value;                                                                  \
+  }
+#line 1
+)";
+}
+
+std::uint32_t set_texture(_cl_kernel* kernel, std::uint32_t index, const Device& device,
+                          const forebay_texture& texture) {
+  require_handle(kernel, "cl_kernel", "set a texture argument");
+  InteropBackend& backend = backend_on(device.state(), "set a texture argument");
+  backend.check_kernel(kernel);
+  auto* const image = static_cast<_cl_mem*>(detail::pointer_to(texture.native_handle));
+  _cl_mem* data = nullptr;
+  std::uint64_t start = image != nullptr ? texture.first_texel : ~std::uint64_t{};
+  if (texture.data != nullptr) {
+    const DeviceBlock block = block_holding(texture.data);
+    block.backend.check_kernel(kernel);
+    if (image == nullptr) {
+      data = part_of(block, block.range.data, 0);
+      start = ~(address_of(texture.data) - address_of(block.range.data));
+    }
+  }
+  detail::opencl::set_buffer_argument(kernel, index, image != nullptr ? image : backend.placeholder_image());
+  detail::opencl::set_buffer_argument(kernel, index + 1, data);
+  detail::opencl::set_offset_argument(kernel, index + 2, start);
+  return index + 3;
+}
+
 }  // namespace forebay::opencl

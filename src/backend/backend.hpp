@@ -81,6 +81,16 @@ class BackendEvent {
   [[nodiscard]] virtual void* native_handle() noexcept = 0;
 };
 
+/// A texture object or an image. No queued work uses it when it is destroyed, which never throws.
+struct BackendTexture {
+  virtual ~BackendTexture() = default;
+
+  /// Never 0.
+  std::uint64_t handle{};
+  /// Where the range that it was made for starts: the object may begin earlier.
+  std::size_t first_texel{};
+};
+
 class Backend;
 
 /// One side of a copy or fill.
@@ -158,6 +168,14 @@ class Backend {
   /// Both sides are reached, in bounds, not empty and apart. Host memory is read and written in stream order.
   virtual void copy(NativeStream stream, const Operand& to, const Operand& from, std::size_t bytes) = 0;
   virtual void fill(NativeStream stream, const Operand& to, std::uint8_t value, std::size_t bytes) = 0;
+
+  [[nodiscard]] virtual bool has_textures() const noexcept { return false; }
+  /// Reads device memory as raw texels of 4, 8 or 16 bytes. The range holds at least one, and is aligned to
+  /// them. Null where the device cannot, as for a range that is too wide: the caller then uses plain loads.
+  [[nodiscard]] virtual std::unique_ptr<BackendTexture> create_texture(Range /*range*/,
+                                                                       std::size_t /*texel_bytes*/) {
+    return nullptr;
+  }
 };
 
 /// What opening one family's driver found: devices, or the reason for none.

@@ -3,7 +3,9 @@
 #include <forebay/label.hpp>
 
 #include <array>
+#include <atomic>
 #include <bit>
+#include <cstring>
 #include <mutex>
 #include <string>
 #include <unordered_map>
@@ -18,11 +20,45 @@ namespace forebay {
 namespace detail {
 namespace {
 
+template <class Word>
+std::uint64_t word_at(const char* bytes) noexcept {
+  Word word{};
+  std::memcpy(&word, bytes, sizeof word);
+  return word;
+}
+
+/// Of the length and both ends of a label that is not empty. Its high bits are the good ones.
+std::uint64_t quick_hash(std::string_view label) noexcept {
+  constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15;
+  const auto of_ends = [&]<class Word>(Word) {
+    const std::uint64_t front = word_at<Word>(label.data()) + label.size();
+    return (front * golden_ratio + word_at<Word>(label.data() + label.size() - sizeof(Word))) * golden_ratio;
+  };
+  if (label.size() >= sizeof(std::uint64_t)) return of_ends(std::uint64_t{});
+  return label.size() >= sizeof(std::uint32_t) ? of_ends(std::uint32_t{}) : of_ends(std::uint8_t{});
+}
+
 class Labels final : ForkParticipant {
  public:
   Labels() { join_forks(ForkStage::labels); }
 
   LabelId intern(std::string_view label) {
+    std::atomic<LabelId>& recent = recent_[quick_hash(label) >> (64 - recent_bits)];
+    LabelId id = recent.load(std::memory_order_acquire);
+    if (id == 0 || text_of(id) != label) {
+      id = find_or_add(label);
+      recent.store(id, std::memory_order_release);
+    }
+    return id;
+  }
+
+  // Needs no lock: whoever holds an id got it after its text was written, and texts never move.
+  std::string& text_of(LabelId id) noexcept { return rows_[std::bit_width(id) - 1][id - std::bit_floor(id)]; }
+
+ private:
+  static constexpr unsigned recent_bits = 10;
+
+  [[gnu::noinline]] LabelId find_or_add(std::string_view label) {
     const std::lock_guard guard{lock_};
     if (const auto known = ids_.find(label); known != ids_.end()) return known->second;
     const auto id = static_cast<LabelId>(ids_.size() + 1);
@@ -32,13 +68,11 @@ class Labels final : ForkParticipant {
     return id;
   }
 
-  // Needs no lock: whoever holds an id got it after its text was written, and texts never move.
-  std::string& text_of(LabelId id) noexcept { return rows_[std::bit_width(id) - 1][id - std::bit_floor(id)]; }
-
- private:
   void before_fork() noexcept override { lock_.lock(); }
   void after_fork(bool /*in_child*/) noexcept override { lock_.unlock(); }
 
+  // By hash, so that a label in use needs no lock. Labels that share a place only cost each other the lock.
+  std::array<std::atomic<LabelId>, 1U << recent_bits> recent_{};
   SpinLock lock_;
   std::unordered_map<std::string_view, LabelId> ids_;
   std::array<std::string*, 32> rows_{};  // Row n holds the ids from 2^n to 2^(n+1) - 1.

@@ -106,6 +106,7 @@ constexpr std::array table{
            [](Options& to, Word value) { to.cuda_peer_access = parse_switch(value); }},
     Option{"cuda.callback_threads", process,
            [](Options& to, Word value) { to.cuda_callback_threads = parse_switch(value); }},
+    Option{"textures", process, [](Options& to, Word value) { to.textures = parse_switch(value); }},
     Option{"leaks", process, [](Options& to, Word value) { to.leaks = parse_switch(value); }},
     Option{"opencl.library", process, [](Options& to, Word value) { to.opencl_library = value; }},
     Option{"sim.devices", process,

@@ -25,6 +25,7 @@ struct Options {
   bool sim_virtual_memory = true;
   bool system_membarrier = true;
   bool system_mremap = true;
+  bool textures = true;
 };
 
 enum class OptionScope : std::uint8_t { pool, process };

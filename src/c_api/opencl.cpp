@@ -76,3 +76,13 @@ forebay_status forebay_opencl_set_shape(_cl_kernel* kernel, uint32_t index, fore
 const char* forebay_opencl_array_source() {
   return opencl::array_source();
 }
+
+const char* forebay_opencl_texture_source() {
+  return opencl::texture_source();
+}
+
+forebay_status forebay_opencl_set_texture(_cl_kernel* kernel, uint32_t index, const char* device,
+                                          const forebay_texture* texture) {
+  return guarded(
+      [&] { opencl::set_texture(kernel, index, device_or_default(device), *required(texture, "texture")); });
+}

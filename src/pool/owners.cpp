@@ -8,17 +8,19 @@ namespace forebay::detail {
 OwnedBlock PoolState::allocate_owned(std::size_t bytes, StreamState& stream, LabelId label, void* owner) {
   void* const data = allocate_on(*this, bytes, stream);
   const Address address = address_of(data);
-  // Nobody else has the address yet, so its flags need neither the lock nor an atomic exchange.
+  // A late `record_use`, meant for the last block at this address, may be changing the flags too.
   const Region& region = storage_.regions.of_slab(address);
   if (region.holds_slabs()) {
     Slot* const slot = region.slot_at(address).slot;
-    const SlotWord word{slot->word.load(std::memory_order_relaxed)};
     slot->owner.set(owner);
-    slot->word.store(SlotWord::live(bytes, word.charged(), label).bits | word.flags() | owned_flag,
-                     std::memory_order_release);
+    SlotWord word{slot->word.load(std::memory_order_relaxed)};
+    while (!slot->word.compare_exchange_weak(
+        word.bits, SlotWord::live(bytes, word.charged(), label).bits | word.flags() | owned_flag)) {
+    }
     return {data, slot, nullptr};
   }
   Block* const block = region.block_starting_near(address);
+  const std::lock_guard guard{storage_.lock};
   block->label = label;
   block->owner.set(owner);
   block->flags = block->flags | owned_flag;

@@ -273,5 +273,17 @@ TEST_F(StrictDriver, DroppedStreamsAndEventsReleaseTheirHandles) {
   EXPECT_LE(counts().events, before.events + 1);
 }
 
+TEST(StrictImages, OneCoversItsBufferAloneAndAWiderBufferGetsPlainLoads) {
+  const Pool pool{Device{"opencl:0"}};
+  const Buffer wide = pool.buffer((stand_in::widest_image + 1) * sizeof(float), "wide");
+  const Buffer narrow = pool.buffer(stand_in::widest_image * sizeof(float), "narrow");
+  EXPECT_EQ(Texture<float>{wide}.native_handle(), 0U);
+  EXPECT_EQ(Texture<float>{wide}.size(), stand_in::widest_image + 1);
+  ASSERT_NE(opencl::locate(narrow.data()).offset, 0U);
+  const Texture<float> view{narrow.data<float>() + 4};
+  EXPECT_NE(view.native_handle(), 0U);
+  EXPECT_EQ(view.c_view().first_texel, 4U);
+}
+
 }  // namespace
 }  // namespace forebay::test

@@ -44,6 +44,9 @@ class CudaBackend final : public Backend {
   void copy(NativeStream stream, const Operand& to, const Operand& from, std::size_t bytes) override;
   void fill(NativeStream stream, const Operand& to, std::uint8_t value, std::size_t bytes) override;
 
+  [[nodiscard]] bool has_textures() const noexcept override { return true; }
+  [[nodiscard]] std::unique_ptr<BackendTexture> create_texture(Range range, std::size_t texel_bytes) override;
+
  private:
   std::string description_;
   mutable Context context_;

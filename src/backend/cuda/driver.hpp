@@ -94,6 +94,10 @@ class Driver {
   FOREBAY_CUDA_FUNCTION(event_query, cuEventQuery, 2000);
   FOREBAY_CUDA_FUNCTION(event_synchronize, cuEventSynchronize, 2000);
 
+  FOREBAY_CUDA_FUNCTION(texture_width, cuDeviceGetTexture1DLinearMaxWidth, 11010);
+  FOREBAY_CUDA_FUNCTION(texture_create, cuTexObjectCreate, 5000);
+  FOREBAY_CUDA_FUNCTION(texture_destroy, cuTexObjectDestroy, 5000);
+
   FOREBAY_CUDA_FUNCTION(user_object_create, cuUserObjectCreate, 11030);
   FOREBAY_CUDA_FUNCTION(user_object_release, cuUserObjectRelease, 11030);
   FOREBAY_CUDA_FUNCTION(graph_retain_user_object, cuGraphRetainUserObject, 11030);

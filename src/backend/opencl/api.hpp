@@ -84,6 +84,8 @@ struct Api {
   FOREBAY_ENTRY(flush, clFlush);
   FOREBAY_ENTRY(create_buffer, clCreateBuffer);
   FOREBAY_ENTRY(create_sub_buffer, clCreateSubBuffer);
+  FOREBAY_ENTRY(create_image, clCreateImage);
+  FOREBAY_ENTRY(retain_buffer, clRetainMemObject);
   FOREBAY_ENTRY(release_buffer, clReleaseMemObject);
   FOREBAY_ENTRY(create_user_event, clCreateUserEvent);
   FOREBAY_ENTRY(set_user_event, clSetUserEventStatus);

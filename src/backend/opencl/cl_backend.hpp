@@ -5,6 +5,7 @@
 #include "backend/opencl/context.hpp"
 #include "backend/opencl/device_memory.hpp"
 #include "backend/opencl/host_functions.hpp"
+#include "backend/opencl/images.hpp"
 #include "backend/opencl/interop.hpp"
 #include "backend/opencl/pinned_memory.hpp"
 #include "backend/opencl/queue_ids.hpp"
@@ -44,6 +45,12 @@ class ClBackend final : public InteropBackend {
   void copy(NativeStream stream, const Operand& to, const Operand& from, std::size_t bytes) override;
   void fill(NativeStream stream, const Operand& to, std::uint8_t value, std::size_t bytes) override;
 
+  [[nodiscard]] bool has_textures() const noexcept override { return true; }
+  [[nodiscard]] std::unique_ptr<BackendTexture> create_texture(Range range,
+                                                               std::size_t texel_bytes) override {
+    return images_.create(range, texel_bytes);
+  }
+
   [[nodiscard]] cl_context context() override { return context_.get(); }
   [[nodiscard]] cl_device_id device_id() const noexcept override { return context_.facts().id; }
   [[nodiscard]] forebay::opencl::Location locate(const void* pointer) override;
@@ -51,6 +58,7 @@ class ClBackend final : public InteropBackend {
     return device_memory_.sub_buffer(block, part);
   }
   void check_kernel(cl_kernel kernel) override;
+  [[nodiscard]] cl_mem placeholder_image() override { return images_.placeholder(); }
 
  private:
   [[nodiscard]] bool in_buffer(const Operand& operand) const noexcept {
@@ -61,6 +69,7 @@ class ClBackend final : public InteropBackend {
   DeviceMemory device_memory_;
   PinnedMemory pinned_memory_{context_};
   Transfers transfers_{device_memory_};
+  Images images_{context_, device_memory_};
   HostFunctions host_functions_;
   QueueIds queue_ids_;
   std::mutex default_queue_mutex_;

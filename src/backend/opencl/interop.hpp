@@ -20,6 +20,8 @@ class InteropBackend : public Backend {
   [[nodiscard]] virtual _cl_mem* sub_buffer(Range block, Range part) = 0;
   /// Throws `Error` unless the kernel is of this context.
   virtual void check_kernel(_cl_kernel* kernel) = 0;
+  /// For an image parameter that is not read. Null on a device without images.
+  [[nodiscard]] virtual _cl_mem* placeholder_image() = 0;
 };
 
 // No handle given to these is null.

@@ -76,6 +76,18 @@ void shut_down();
 [[nodiscard]] std::size_t pinned_bytes_used();
 [[nodiscard]] int context_references(int device);
 
+inline constexpr int texture_alignment = 512;
+/// In texels. Far fewer than a card's, so that a test can pass it cheaply.
+inline constexpr std::size_t widest_texture = std::size_t{1} << 16;
+
+struct LinearTexture {
+  CUdeviceptr start{};
+  std::size_t bytes{};
+  std::size_t texel_bytes{};
+};
+
+[[nodiscard]] std::map<CUtexObject, LinearTexture> live_textures();
+
 /// A kernel that runs until it is released. A special handle needs a current context.
 class Kernel {
  public:

@@ -71,6 +71,10 @@ CUresult cuDeviceTotalMem(std::size_t* bytes, CUdevice /*device*/) {
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice /*device*/) {
   return enter("cuDeviceGetAttribute", Needs::init, [&] {
+    if (attribute == CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT) {
+      *value = texture_alignment;
+      return;
+    }
     *value =
         attribute == CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED && settings().virtual_memory;
   });

@@ -6,8 +6,10 @@
 #include <forebay/cuda/memory_resource.hpp>
 #include <forebay/cuda/thrust.hpp>
 
+#include <numeric>
 #include <optional>
 #include <thread>
+#include <vector>
 
 #include "support/checks.hpp"
 
@@ -191,6 +193,53 @@ TEST_F(Gpu, ThrustTakesVectorsAndTemporariesFromPools) {
   }
   EXPECT_TRUE(lost_nothing(vectors));
   EXPECT_TRUE(lost_nothing(temporaries));
+}
+
+// Reads each element through the host's view, and again through one made here.
+template <class T>
+__global__ void read_twice(Texture<T> from, View<T> to) {
+  const Texture<T> made_here{from.data()};
+  for (std::size_t i = threadIdx.x; i < from.size(); i += blockDim.x) {
+    to[i] = from[i];
+    to[from.size() + i] = made_here[i];
+  }
+}
+
+template <class T>
+void expect_texture_values(const Buffer& buffer, const std::vector<std::uint16_t>& values, bool has_object) {
+  const Stream stream = buffer.stream();
+  const Texture<T> view{buffer.data<T>() + 3};
+  EXPECT_EQ(view.native_handle() != 0, has_object) << sizeof(T) << " bytes an element";
+  const Buffer out = buffer.device().default_pool().buffer(2 * view.size() * sizeof(T), "out", stream);
+  read_twice<<<1, 256, 0, static_cast<cudaStream_t>(stream.native_handle())>>>(view, out.view<T>());
+  ASSERT_CUDA(cudaGetLastError());
+  std::vector<std::uint16_t> seen(out.size() / 2);
+  copy(seen.data(), out.data(), out.size(), stream);
+  stream.synchronize();
+  for (std::size_t i = 0; i < seen.size(); ++i) {
+    ASSERT_EQ(seen[i], values[3 * sizeof(T) / 2 + i % (seen.size() / 2)]) << sizeof(T) << " bytes an element";
+  }
+}
+
+struct Wide {
+  float4 low, high;
+};
+
+TEST_F(Gpu, TexturesOfEverySizeGiveTheBuffersValues) {
+  const Stream stream{device()};
+  const Pool pool{device()};
+  std::vector<std::uint16_t> values(384);
+  std::iota(values.begin(), values.end(), 1000);
+  // Neighbours 768 bytes apart, so that one is not at the texture alignment.
+  for (const Buffer& buffer : {pool.buffer(768, "first", stream), pool.buffer(768, "second", stream)}) {
+    copy(buffer.data(), values.data(), buffer.size(), stream);
+    expect_texture_values<short>(buffer, values, false);
+    expect_texture_values<float>(buffer, values, true);
+    expect_texture_values<double>(buffer, values, true);
+    expect_texture_values<float3>(buffer, values, false);
+    expect_texture_values<int4>(buffer, values, true);
+    expect_texture_values<Wide>(buffer, values, true);
+  }
 }
 
 }  // namespace

@@ -13,6 +13,9 @@
 // use, and aborts on a dead handle, on releasing a mapped buffer, and on a release after its exit handler.
 namespace stand_in {
 
+/// In texels: the least that the specification allows.
+inline constexpr std::size_t widest_image = 65536;
+
 struct DeviceModel {
   std::string name = "Stand-in";
   std::string version = "OpenCL 1.2 stand-in";

@@ -75,6 +75,8 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, size_t room, vo
     if (name == CL_DEVICE_MEM_BASE_ADDR_ALIGN) return answer(model.alignment_bits);
     if (name == CL_DEVICE_GLOBAL_MEM_SIZE) return answer(model.memory_bytes);
     if (name == CL_DEVICE_MAX_MEM_ALLOC_SIZE) return answer(model.largest_buffer);
+    if (name == CL_DEVICE_IMAGE_SUPPORT) return answer(cl_bool{CL_TRUE});
+    if (name == CL_DEVICE_IMAGE_MAX_BUFFER_SIZE) return answer(widest_image);
     if (name == CL_DEVICE_PLATFORM) return answer(state.platforms.data());
     throw Failure{CL_INVALID_VALUE};
   });
@@ -146,6 +148,19 @@ cl_mem clCreateSubBuffer(cl_mem buffer, cl_mem_flags, cl_buffer_create_type, con
   });
 }
 
+// It does not keep its buffer, and unlike PoCL's it may lie over a sub-buffer.
+cl_mem clCreateImage(cl_context, cl_mem_flags, const cl_image_format* format,
+                     const cl_image_desc* description, void*, cl_int* status) {
+  return create<cl_mem>(__func__, status, [&](Driver& state) {
+    if (format->image_channel_order != CL_RGBA) throw Failure{CL_IMAGE_FORMAT_NOT_SUPPORTED};
+    const cl_channel_type type = format->image_channel_data_type;
+    const std::size_t texel_bytes = type == CL_UNSIGNED_INT8 ? 4 : type == CL_UNSIGNED_INT16 ? 8 : 16;
+    if (description->image_width > widest_image) broken_rule("an image wider than the device allows");
+    state.find<Memory>(description->buffer)->check_range(0, description->image_width * texel_bytes);
+    return std::make_shared<Object>();
+  });
+}
+
 cl_event clCreateUserEvent(cl_context context, cl_int* status) {
   return create<cl_event>(__func__, status, [&](Driver& state) {
     auto event = std::make_shared<Event>();
@@ -184,6 +199,10 @@ cl_int clRetainContext(cl_context context) {
 
 cl_int clRetainCommandQueue(cl_command_queue queue) {
   return retain(queue);
+}
+
+cl_int clRetainMemObject(cl_mem memory) {
+  return retain(memory);
 }
 
 cl_int clRetainEvent(cl_event event) {

@@ -1,0 +1,112 @@
+#include <forebay/buffer.hpp>
+#include <forebay/texture.hpp>
+
+#include "base/fail.hpp"
+#include "c_api/guard.hpp"
+
+using forebay::Buffer;
+using forebay::MemoryKind;
+using namespace forebay::detail;
+
+namespace {
+
+forebay_buffer* hand_over(const Buffer& buffer) noexcept {
+  return forebay_buffer_retain(buffer.c_handle());
+}
+
+std::string_view label_or_none(const char* label) noexcept {
+  return label != nullptr ? label : "";
+}
+
+MemoryKind kind_named(std::string_view name) {
+  if (name != "device" && name != "pinned") {
+    fail(forebay::ErrorCode::invalid_argument, "'{}' is no kind of memory: write device or pinned", name);
+  }
+  return name == "pinned" ? MemoryKind::pinned : MemoryKind::device;
+}
+
+forebay::MemoryFilter filter_of(const char* device, const char* memory) {
+  forebay::MemoryFilter filter;
+  if (device != nullptr) filter.device.emplace(device);
+  if (memory != nullptr) filter.memory = kind_named(memory);
+  return filter;
+}
+
+}  // namespace
+
+forebay_status forebay_buffer_create(forebay_pool* pool, size_t bytes, const char* label,
+                                     forebay_stream* stream, forebay_buffer** out) {
+  return produce(out, [&] {
+    const forebay::Pool from{required(pool, "pool")};
+    return hand_over(stream != nullptr ? from.buffer(bytes, label_or_none(label), forebay::Stream{stream})
+                                       : from.buffer(bytes, label_or_none(label)));
+  });
+}
+
+forebay_status forebay_buffer_adopt(void* data, size_t bytes, const char* label, forebay_stream* stream,
+                                    const char* memory, void (*deleter)(void* data, void* arg), void* arg,
+                                    forebay_buffer** out) {
+  return produce(out, [&] {
+    Buffer::Deleter call;
+    if (deleter != nullptr) call = [deleter, arg](void* adopted) { deleter(adopted, arg); };
+    return hand_over(Buffer::adopt(data, bytes, label_or_none(label), stream_or_default(stream),
+                                   std::move(call), kind_named(memory != nullptr ? memory : "device")));
+  });
+}
+
+forebay_status forebay_buffer_find(const void* ptr, const char* device, const char* memory,
+                                   forebay_buffer** out) {
+  return produce(out, [&] {
+    const Buffer found = Buffer::find(ptr, filter_of(device, memory));
+    if (!found) {
+      fail(forebay::ErrorCode::invalid_argument, "cannot find {}: no live buffer{} holds it", ptr,
+           device != nullptr || memory != nullptr ? " of that device and kind of memory" : "");
+    }
+    return hand_over(found);
+  });
+}
+
+forebay_buffer* forebay_buffer_retain(forebay_buffer* buffer) {
+  retain(buffer);
+  return buffer;
+}
+
+void forebay_buffer_release(forebay_buffer* buffer) {
+  release(buffer);
+}
+
+void* forebay_buffer_data(forebay_buffer* buffer) {
+  return buffer != nullptr ? buffer->data : nullptr;
+}
+
+size_t forebay_buffer_size(forebay_buffer* buffer) {
+  return buffer != nullptr ? buffer->bytes : 0;
+}
+
+size_t forebay_buffer_use_count(forebay_buffer* buffer) {
+  return buffer != nullptr ? buffer->count.load(std::memory_order_relaxed) : 0;
+}
+
+const char* forebay_buffer_label(forebay_buffer* buffer) {
+  return Buffer{buffer}.label().data();
+}
+
+const char* forebay_buffer_device(forebay_buffer* buffer) {
+  return buffer != nullptr ? Buffer{buffer}.device().name().c_str() : "";
+}
+
+forebay_status forebay_live_labels(const char* device, const char* memory,
+                                   void (*visit)(const char* label, size_t bytes, size_t blocks, void* arg),
+                                   void* arg) {
+  return guarded([&] {
+    static_cast<void>(required(visit, "visit"));
+    for (const forebay::LabelTotal& each : forebay::live_labels(filter_of(device, memory))) {
+      visit(each.label.data(), each.bytes, each.blocks, arg);
+    }
+  });
+}
+
+forebay_status forebay_texture_view(const void* ptr, size_t element_bytes, forebay_buffer* buffer,
+                                    forebay_texture* out) {
+  return produce(out, [&] { return make_texture(ptr, element_bytes, Buffer{buffer}); });
+}
