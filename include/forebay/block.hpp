@@ -19,6 +19,7 @@ struct BlockInfo {
   Device device;
   MemoryKind memory{};
   bool locked{};
+  bool managed{};  ///< It is a managed allocation, and no pool's.
 };
 
 /// The block whose requested bytes include `pointer`, if there is one.

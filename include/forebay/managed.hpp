@@ -140,8 +140,9 @@ enum class Use : std::uint8_t { read = 1, write = 2 };  ///< A writer may also r
 /// to the thread that opened it; if that thread touches the range meanwhile, the process aborts.
 class FOREBAY_API Access {
  public:
-  /// Waits if the range, or the room that it needs, is held by scopes that will end. Also throws
-  /// `OutOfMemory`, and `invalid_state` in a callback, in a capture, or if it would wait for ever.
+  /// Waits for another thread's open scope that conflicts, and for queued work that holds the room it needs.
+  /// Also throws `OutOfMemory`, and `invalid_state` in a callback, in a capture, or if it would wait for
+  /// ever.
   Access(const void* pointer, std::size_t bytes, Use use, const Stream& stream);
   Access(const Access&) = delete;
   Access& operator=(const Access&) = delete;

@@ -4,6 +4,7 @@
 
 #include <forebay/device.hpp>
 #include <forebay/event.hpp>
+#include <forebay/managed.hpp>
 #include <forebay/stream.hpp>
 
 #include <cstddef>
@@ -57,6 +58,10 @@ struct Location {
 /// pointer. As with `clSetKernelArg`, one thread at a time may use a kernel.
 FOREBAY_API void set_argument(_cl_kernel* kernel, std::uint32_t index, const void* pointer,
                               std::size_t bytes = 0);
+/// Passes an acquired range of managed memory, which must start at a multiple of the device's alignment.
+inline void set_argument(_cl_kernel* kernel, std::uint32_t index, const managed::Access& access) {
+  set_argument(kernel, index, access.data(), access.bytes());
+}
 
 /// Passes an array's device side, brought up to date, as two arguments: a buffer, and a `ulong` offset into
 /// it in bytes. Returns the next index. Queue the kernel on the array's stream. Also throws as

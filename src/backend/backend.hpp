@@ -1,6 +1,7 @@
 #pragma once
 
 #include <forebay/device.hpp>
+#include <forebay/managed.hpp>
 #include <forebay/stream.hpp>
 
 #include <cstddef>
@@ -71,6 +72,22 @@ class MemorySource {
 /// The driver's own handle, as users see it: a `CUstream`, a `cl_command_queue`. It may be null.
 using NativeStream = void*;
 
+/// Memory whose pages the driver itself moves. A place is the source of another device of this driver, or
+/// null for the host. Advice and prefetch are hints: what a device cannot take is left out.
+class ManagedSource {
+ public:
+  virtual ~ManagedSource() = default;
+
+  [[nodiscard]] virtual managed::Support support() = 0;
+  /// Null when the driver has no more.
+  [[nodiscard]] virtual void* allocate(std::size_t bytes, managed::Attach attach) = 0;
+  /// No queued work uses it any more.
+  virtual void release(void* base) = 0;
+  virtual void advise(Range pages, managed::Advice advice, ManagedSource* named) = 0;
+  /// `stream` is this device's.
+  virtual void prefetch(NativeStream stream, Range pages, ManagedSource* target) = 0;
+};
+
 /// A point in one stream's work. Destroying it never blocks and never throws, even while it is pending.
 class BackendEvent {
  public:
@@ -135,6 +152,8 @@ class Backend {
   [[nodiscard]] virtual bool has_failed() const noexcept { return false; }
   [[nodiscard]] virtual StreamAbilities stream_abilities() const noexcept = 0;
   [[nodiscard]] virtual MemorySource& memory(MemoryKind kind) noexcept = 0;
+  /// Null where Forebay moves managed pages itself, by `copy`.
+  [[nodiscard]] virtual ManagedSource* managed_source() noexcept { return nullptr; }
 
   [[nodiscard]] virtual NativeStream default_stream() = 0;
   [[nodiscard]] virtual NativeStream create_stream() = 0;

@@ -108,6 +108,16 @@ constexpr std::array table{
            [](Options& to, Word value) { to.cuda_callback_threads = parse_switch(value); }},
     Option{"textures", process, [](Options& to, Word value) { to.textures = parse_switch(value); }},
     Option{"leaks", process, [](Options& to, Word value) { to.leaks = parse_switch(value); }},
+    Option{"managed.limit", process, [](Options& to, Word value) { to.managed_limit = parse_size(value); }},
+    Option{"managed.trap", process,
+           [](Options& to, Word value) {
+             using enum managed::Trap;
+             to.managed_trap = choose<std::optional<managed::Trap>>(value, {{"auto", std::nullopt},
+                                                                            {"userfaultfd", userfaultfd},
+                                                                            {"protection", protection},
+                                                                            {"none", none}});
+           }},
+    Option{"managed.warn", process, [](Options& to, Word value) { to.managed_warn = parse_switch(value); }},
     Option{"opencl.library", process, [](Options& to, Word value) { to.opencl_library = value; }},
     Option{"sim.devices", process,
            [](Options& to, Word value) { to.sim_devices = parse_count(value, most_sim_devices); }},
@@ -118,6 +128,8 @@ constexpr std::array table{
     Option{"system.membarrier", process,
            [](Options& to, Word value) { to.system_membarrier = parse_switch(value); }},
     Option{"system.mremap", process, [](Options& to, Word value) { to.system_mremap = parse_switch(value); }},
+    Option{"system.userfaultfd", process,
+           [](Options& to, Word value) { to.system_userfaultfd = parse_switch(value); }},
 };
 
 const Option& find_option(std::string_view key, OptionScope scope) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <forebay/managed.hpp>
 #include <forebay/pool.hpp>
 
 #include <cstddef>
@@ -18,6 +19,9 @@ struct Options {
   bool cuda_peer_access = true;
   bool cuda_callback_threads = true;
   bool leaks = false;
+  std::optional<std::size_t> managed_limit;
+  std::optional<managed::Trap> managed_trap;
+  bool managed_warn = true;
   std::string opencl_library = "libOpenCL.so.1";
   std::size_t sim_devices = 2;
   std::size_t sim_memory = 16 * gib;
@@ -25,6 +29,7 @@ struct Options {
   bool sim_virtual_memory = true;
   bool system_membarrier = true;
   bool system_mremap = true;
+  bool system_userfaultfd = true;
   bool textures = true;
 };
 

@@ -38,6 +38,7 @@ void retire_thread(void* record) {
   state.cache_key = state.shortcut_key = 0;
   state.caches.reset();
   state.label = 0;
+  state.system_id = 0;
   state.last_error.clear();
   {
     const std::lock_guard guard{state.scopes_lock};
@@ -58,7 +59,15 @@ class Threads final : ForkParticipant {
   ThreadState& enrol() {
     ThreadState& state = vacant_record();
     pthread_setspecific(exit_key_, &state);
+    state.system_id = gettid();
     return state;
+  }
+
+  const void* callback_stream_of(int system_id) noexcept {
+    for (ThreadState* each = first_.load(); each != nullptr; each = each->next) {
+      if (each->system_id == system_id) return each->callback_stream;
+    }
+    return nullptr;
   }
 
   void wait_for_readers() noexcept {
@@ -102,6 +111,10 @@ class Threads final : ForkParticipant {
 ThreadState& enrol_thread() noexcept {
   current_thread = &immortal<Threads>().enrol();
   return *current_thread;
+}
+
+const void* callback_stream_of(int system_id) noexcept {
+  return immortal<Threads>().callback_stream_of(system_id);
 }
 
 void wait_for_readers() noexcept {

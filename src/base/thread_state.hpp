@@ -44,6 +44,10 @@ struct alignas(cache_line_bytes) ThreadState {
   std::vector<forebay_workspace*> scopes;
   SpinLock scopes_lock;
 
+  /// For whoever serves this thread's page faults: its number in the kernel, and whose callback it is in.
+  std::atomic<int> system_id{};
+  std::atomic<const void*> callback_stream{};
+
   std::atomic<bool> taken{};
   ThreadState* next{};
 };
@@ -61,6 +65,9 @@ struct alignas(cache_line_bytes) ThreadState {
 [[nodiscard]] inline bool in_stream_callback() noexcept {
   return current_thread != nullptr && current_thread->callback_depth != 0;
 }
+
+/// The `callback_stream` of another thread, which is stopped; null if it is in no callback.
+[[nodiscard]] const void* callback_stream_of(int system_id) noexcept;
 
 /// While one is open, what its thread can reach is not freed or taken away. Opening one costs a plain store,
 /// since `wait_for_readers` pays for the fence. Sections are short, do not nest, and take no pool's lock.

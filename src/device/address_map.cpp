@@ -124,7 +124,7 @@ bool any_claimed(Address base, std::size_t bytes) noexcept {
   return false;
 }
 
-AddressOwner* owner_of(Address address) noexcept {
+AddressOwner* owner_of_whole_page(Address address) noexcept {
   if (address < table_end) {
     const Branch& branch = branches[address / gib];
     if (AddressOwner* owner = branch.owner.load(std::memory_order_acquire)) return owner;
@@ -134,6 +134,11 @@ AddressOwner* owner_of(Address address) noexcept {
       }
     }
   }
+  return nullptr;
+}
+
+AddressOwner* owner_of(Address address) noexcept {
+  if (AddressOwner* owner = owner_of_whole_page(address)) return owner;
   return ragged_count.load() == 0 ? nullptr : immortal<AddressMap>().find_ragged(address);
 }
 

@@ -8,6 +8,7 @@
 
 #include "base/bytes.hpp"
 #include "base/labels.hpp"
+#include "device/loan.hpp"
 
 namespace forebay::detail {
 
@@ -23,6 +24,11 @@ class BlockKeeper {
   virtual void set_locked(Address address, bool locked) = 0;
   /// Adds the work so far of the streams that `record_use` named. It does not throw for a miss.
   virtual void add_marks_of_uses(Address /*address*/, std::vector<Mark>& /*marks*/) {}
+  /// For a block that is `managed`. The range is within it, and not empty.
+  [[nodiscard]] virtual std::unique_ptr<Loan> lend(Range /*range*/, Purpose /*purpose*/,
+                                                   const Stream& /*stream*/) {
+    return nullptr;
+  }
 
  protected:
   ~BlockKeeper() = default;
@@ -35,6 +41,7 @@ struct FoundBlock {
   bool locked{};
   /// The record of the buffer that holds it, or did a moment ago.
   void* owner{};
+  bool managed{};  ///< Queued work needs a `Loan` of it.
 };
 
 /// Whoever holds a range of addresses. What `owner_of` returns is valid only inside a `ReadSection`.
@@ -64,5 +71,7 @@ void claim_addresses(Address base, std::size_t bytes, AddressOwner& owner);
 void disclaim_addresses(Address base, std::size_t bytes) noexcept;
 /// Takes no lock for an address in a 2 MiB page that one owner holds whole.
 [[nodiscard]] AddressOwner* owner_of(Address address) noexcept;
+/// Finds only those, and so is safe in a signal handler.
+[[nodiscard]] AddressOwner* owner_of_whole_page(Address address) noexcept;
 
 }  // namespace forebay::detail

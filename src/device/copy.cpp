@@ -73,14 +73,16 @@ Stream default_stream_of(const void* first, const void* second) {
 void copy(void* to, const void* from, std::size_t bytes, const Stream& stream) {
   if (bytes == 0) return;
   state_of(stream).device().require_driver("queue a copy");
-  const Place target = detail::resolve(to, bytes, "copy to");
-  const Place source = detail::resolve(from, bytes, "copy from");
+  Place target = detail::resolve(to, bytes, "copy to");
+  Place source = detail::resolve(from, bytes, "copy from");
   const auto [low, high] = std::minmax({detail::address_of(to), detail::address_of(from)});
   if (high - low < bytes) {
     detail::fail(ErrorCode::invalid_argument,
                  "cannot copy {} bytes from {} to {}: the two overlap; copy through a third block", bytes,
                  from, static_cast<const void*>(to));
   }
+  const auto source_loan = detail::borrow_if_managed(source, bytes, {}, stream);
+  const auto target_loan = detail::borrow_if_managed(target, bytes, {.writes = true}, stream);
   queue_copy(target, source, bytes, stream);
   detail::keep_if_foreign(target, state_of(stream));
   detail::keep_if_foreign(source, state_of(stream));
@@ -93,7 +95,8 @@ void copy(void* to, const void* from, std::size_t bytes) {
 void fill(void* to, std::uint8_t value, std::size_t bytes, const Stream& stream) {
   if (bytes == 0) return;
   state_of(stream).device().require_driver("queue a fill");
-  const Place target = detail::resolve(to, bytes, "fill");
+  Place target = detail::resolve(to, bytes, "fill");
+  const auto loan = detail::borrow_if_managed(target, bytes, {.writes = true}, stream);
   queue_on(*copier(target, target, stream), stream,
            [&](detail::Backend& backend, detail::NativeStream native) {
              backend.fill(native, target.operand, value, bytes);

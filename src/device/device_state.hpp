@@ -21,6 +21,16 @@ namespace forebay::detail {
 
 class StreamState;
 
+/// Holds device memory that it can give up, at a cost, for an allocation that finds the device full.
+class Evictor {
+ public:
+  /// False if it has nothing more to give now. No pool's lock may be held.
+  [[nodiscard]] virtual bool evict_some() noexcept = 0;
+
+ protected:
+  ~Evictor() = default;
+};
+
 /// One device, with its streams and their timelines. It is never destroyed. Every member is thread-safe.
 class DeviceState final : ForkParticipant {
  public:
@@ -59,6 +69,13 @@ class DeviceState final : ForkParticipant {
   void begin_capture() noexcept { ++captures_; }
   void end_capture() noexcept { --captures_; }
 
+  /// A device has at most one, which is never destroyed.
+  void set_evictor(Evictor& evictor) noexcept { evictor_ = &evictor; }
+  [[nodiscard]] bool evict_some() const noexcept {
+    Evictor* evictor = evictor_.load();
+    return evictor != nullptr && evictor->evict_some();
+  }
+
  private:
   struct Borrowed {
     Timeline* timeline{};
@@ -76,6 +93,7 @@ class DeviceState final : ForkParticipant {
   const std::uint32_t fork_depth_ = fork_depth();
   std::atomic<StreamState*> default_stream_{};
   std::atomic<std::uint32_t> captures_{};
+  std::atomic<Evictor*> evictor_{};
 
   SpinLock lock_;  // Never held across a driver call.
   std::unordered_set<StreamState*> streams_;

@@ -42,7 +42,8 @@ std::optional<BlockInfo> find_block(const void* pointer) {
                    detail::label_text(block.label),
                    Device{*device},
                    memory,
-                   block.locked};
+                   block.locked,
+                   block.managed};
 }
 
 void record_use(const void* pointer, const Stream& stream) {

@@ -26,7 +26,17 @@ Place resolve(const void* pointer, std::size_t bytes, std::string_view action) {
          "cannot {} {:#x}: {} bytes from offset {} run past its block of {} bytes", action, address, bytes,
          offset, block.bytes);
   }
-  return {{pointer_to(address), &device->backend(), memory}, device};
+  return {{pointer_to(address), &device->backend(), memory}, device, block.managed};
+}
+
+std::unique_ptr<Loan> borrow_if_managed(Place& place, std::size_t bytes, Purpose purpose,
+                                        const Stream& stream) {
+  if (!place.managed) return nullptr;
+  auto loan = keeper_of(address_of(place.operand.address), "use")
+                  ->lend({place.operand.address, bytes}, purpose, stream);
+  place.operand = loan->operand();
+  if (place.operand.owner == nullptr) place.device = nullptr;
+  return loan;
 }
 
 void keep_if_foreign(const Place& place, StreamState& stream) {

@@ -67,11 +67,21 @@ void Stream::launch(std::function<void()> function, const std::vector<Range>& re
   stream.device().require_driver("launch");
   std::vector<Range> ranges;
   std::vector<detail::Place> places;
+  std::size_t read_count = 0;
   for (const auto* declared : {&reads, &writes}) {
+    read_count = ranges.size();
     for (const Range& range : *declared) {
       if (range.bytes == 0) continue;
       places.push_back(detail::resolve(range.data, range.bytes, "launch on"));
       ranges.push_back(range);
+    }
+  }
+  std::vector<std::unique_ptr<detail::Loan>> loans;
+  if (function && stream.device().backend().stream_abilities().launch) {
+    for (std::size_t index = 0; index < places.size(); ++index) {
+      if (!places[index].managed) continue;
+      const detail::Purpose purpose{.writes = index >= read_count, .launch = true};
+      loans.push_back(detail::borrow_if_managed(places[index], ranges[index].bytes, purpose, *this));
     }
   }
   stream.launch(std::move(function), std::move(ranges));

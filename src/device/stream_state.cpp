@@ -132,6 +132,7 @@ std::function<void()> StreamState::as_callback(std::function<void()> function) c
   return [function = std::move(function), failure = failure_, replayed]() mutable noexcept {
     ThreadState& thread = this_thread();
     ++thread.callback_depth;
+    const void* outer = thread.callback_stream.exchange(failure.get());
     try {
       function();
     } catch (const std::exception& error) {
@@ -142,6 +143,7 @@ std::function<void()> StreamState::as_callback(std::function<void()> function) c
     // Handles that it captured go now, while their destructors know not to call the driver. A graph may call
     // it again.
     if (!replayed) function = nullptr;
+    thread.callback_stream = outer;
     --thread.callback_depth;
   };
 }

@@ -47,6 +47,8 @@ class StreamState final : public forebay_stream {
   /// For the back end. Unlike `hand_out`, this does not let unseen work in.
   [[nodiscard]] NativeStream native() const noexcept { return native_; }
   [[nodiscard]] NativeStream hand_out();
+  /// What `callback_stream_of` gives for its callbacks. No other stream has it while any of them is queued.
+  [[nodiscard]] const void* identity() const noexcept { return failure_.get(); }
   [[nodiscard]] bool is_calling_thread() const noexcept { return calling_thread_; }
   [[nodiscard]] bool borrowed() const noexcept { return origin_ == Origin::borrowed; }
   [[nodiscard]] bool in_capture_scope() const noexcept { return !borrowed() && plain_timeline() == nullptr; }

@@ -104,6 +104,8 @@ class PoolState final : public forebay_pool,
   void set_step(std::size_t bytes);
   void before_fork() noexcept;
   void after_fork(bool in_child) noexcept;
+  /// Gives back all that it can without waiting, for another user of the device, and returns how much.
+  std::size_t yield_memory();
 
   [[nodiscard]] DeviceState& device() const noexcept { return device_; }
   [[nodiscard]] const Settings& settings() const noexcept { return settings_; }
@@ -148,8 +150,6 @@ class PoolState final : public forebay_pool,
   /// The unfinished work that can be waited for.
   [[nodiscard]] std::vector<Mark> pending_marks();
   void bury_dissolved_slabs();
-  /// Gives back all that it can without waiting, for another pool's sake, and returns how much.
-  std::size_t yield_memory();
   [[nodiscard]] std::size_t idle_bytes();
 
   // failures.cpp

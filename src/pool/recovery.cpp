@@ -159,7 +159,12 @@ void* PoolState::Recovery::take_all_that_is_idle() {
     if (rival->yield_memory() == 0) continue;
     if (void* block = grow(true)) return block;
   }
-  return take_from_other_streams();
+  if (void* block = take_from_other_streams()) return block;
+  const bool may_evict = may_disturb_driver() && !pool_.storage_.traits.cpu_written;
+  while (may_evict && refusal_ == Supplied::device_full && pool_.device_.evict_some()) {
+    if (void* block = grow(true)) return block;
+  }
+  return nullptr;
 }
 
 bool PoolState::Recovery::waiting_could_help() {

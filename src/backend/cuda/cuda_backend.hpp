@@ -5,6 +5,7 @@
 #include <string>
 
 #include "backend/cuda/copies.hpp"
+#include "backend/cuda/managed.hpp"
 #include "backend/cuda/memory.hpp"
 
 namespace forebay::detail::cuda {
@@ -26,6 +27,7 @@ class CudaBackend final : public Backend {
   [[nodiscard]] bool has_failed() const noexcept override { return context_.dead(); }
   [[nodiscard]] StreamAbilities stream_abilities() const noexcept override;
   [[nodiscard]] MemorySource& memory(MemoryKind kind) noexcept override;
+  [[nodiscard]] ManagedSource* managed_source() noexcept override { return &managed_memory_; }
 
   [[nodiscard]] NativeStream default_stream() override { return CU_STREAM_LEGACY; }
   [[nodiscard]] NativeStream create_stream() override;
@@ -52,6 +54,7 @@ class CudaBackend final : public Backend {
   mutable Context context_;
   DeviceMemory device_memory_;
   PinnedMemory pinned_memory_;
+  ManagedMemory managed_memory_{context_};
   Events events_;
   HostCalls host_calls_;
   Copies copies_;

@@ -65,6 +65,11 @@ class Driver {
   FOREBAY_CUDA_FUNCTION(host_device_pointer, cuMemHostGetDevicePointer, 3020);
   FOREBAY_CUDA_FUNCTION(pointer_attributes, cuPointerGetAttributes, 7000);
 
+  // The forms that take a device's number: those that take a location need CUDA 12.2.
+  FOREBAY_CUDA_FUNCTION(managed_allocate, cuMemAllocManaged, 6000);
+  FOREBAY_CUDA_FUNCTION(managed_advise, cuMemAdvise, 8000);
+  FOREBAY_CUDA_FUNCTION(managed_prefetch, cuMemPrefetchAsync, 8000);
+
   FOREBAY_CUDA_FUNCTION(page_granularity, cuMemGetAllocationGranularity, 10020);
   FOREBAY_CUDA_FUNCTION(address_reserve, cuMemAddressReserve, 10020);
   FOREBAY_CUDA_FUNCTION(address_free, cuMemAddressFree, 10020);

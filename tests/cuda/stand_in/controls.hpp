@@ -42,6 +42,8 @@ struct Settings {
   bool peer_access = true;
   bool wait_value = true;
   bool host_register = true;
+  bool managed_memory = true;
+  bool concurrent_managed_access = true;
   /// Off: no allocation is aligned to more than the promised 256 bytes.
   bool aligns_large_allocations = true;
 };
@@ -74,6 +76,7 @@ void shut_down();
 
 [[nodiscard]] std::size_t device_bytes_used(int device);
 [[nodiscard]] std::size_t pinned_bytes_used();
+[[nodiscard]] std::size_t managed_allocations();
 [[nodiscard]] int context_references(int device);
 
 inline constexpr int texture_alignment = 512;
@@ -87,6 +90,21 @@ struct LinearTexture {
 };
 
 [[nodiscard]] std::map<CUtexObject, LinearTexture> live_textures();
+
+/// Advice, or a prefetch, on managed memory.
+struct Hint {
+  static constexpr int prefetch = 0;
+
+  int advice{};
+  CUdeviceptr start{};
+  std::size_t bytes{};
+  CUdevice device{};
+
+  friend bool operator==(const Hint&, const Hint&) = default;
+};
+
+/// Those since the last call.
+[[nodiscard]] std::vector<Hint> take_hints();
 
 /// A kernel that runs until it is released. A special handle needs a current context.
 class Kernel {

@@ -76,7 +76,9 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
       return;
     }
     *value =
-        attribute == CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED && settings().virtual_memory;
+        (attribute == CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED && settings().virtual_memory) ||
+        (attribute == CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY && settings().managed_memory) ||
+        (attribute == CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS && settings().concurrent_managed_access);
   });
 }
 

@@ -69,5 +69,10 @@ void check_access(Span span, int device);
 [[nodiscard]] bool queued_work_uses(Span span);
 /// Waits for the work that the device has been given so far.
 void wait_for_device(int device);
+[[nodiscard]] bool is_managed(Span span);
+
+// The forms of CUDA 8.0, which later headers no longer declare.
+CUresult advise_by_ordinal(CUdeviceptr start, std::size_t bytes, CUmem_advise advice, CUdevice device);
+CUresult prefetch_by_ordinal(CUdeviceptr start, std::size_t bytes, CUdevice device, CUstream handle);
 
 }  // namespace cuda_stand_in

@@ -46,7 +46,7 @@ struct Physical : Region {
 };
 
 struct Range {
-  enum class Kind { reservation, mapping, allocation, pinned, registered };
+  enum class Kind { reservation, mapping, allocation, pinned, registered, managed };
 
   Kind kind{};
   std::size_t bytes{};
@@ -85,13 +85,13 @@ bool any_usable(Span span) {
 
 CUdeviceptr allocate(Kind kind, std::size_t bytes) {
   require(bytes != 0, "a size");
-  if (bytes > settings().memory_bytes) refuse(CUDA_ERROR_OUT_OF_MEMORY);
-  const bool pinned = kind == Kind::pinned;
+  if (kind != Kind::managed && bytes > settings().memory_bytes) refuse(CUDA_ERROR_OUT_OF_MEMORY);
+  const bool on_host = kind != Kind::allocation;
   const bool aligned = bytes >= large_bytes && settings().aligns_large_allocations;
   Range range{kind, bytes};
   range.addresses = std::make_unique<Region>(bytes + (aligned ? large_bytes : promised_alignment),
-                                             pinned ? PROT_READ | PROT_WRITE : PROT_NONE);
-  if (!pinned) range.memory = std::make_shared<Physical>(bytes, current_device());
+                                             on_host ? PROT_READ | PROT_WRITE : PROT_NONE);
+  if (!on_host) range.memory = std::make_shared<Physical>(bytes, current_device());
   const CUdeviceptr start =
       aligned ? range.addresses->aligned(large_bytes) : range.addresses->aligned(1) + promised_alignment;
   memory().usable.emplace(start, std::move(range));
@@ -127,9 +127,23 @@ bool may_use(const Range& range, int device) {
 
 Place place_of(CUdeviceptr address) {
   if (const auto* found = holding(memory().usable, address)) {
-    return found->second.memory ? Place::device : Place::pinned;
+    return found->second.memory || found->second.kind == Kind::managed ? Place::device : Place::pinned;
   }
   return holding(memory().reservations, address) != nullptr ? Place::device : Place::pageable;
+}
+
+bool is_managed(Span span) {
+  const auto* found = holding(memory().usable, span.start);
+  return found != nullptr && found->second.kind == Kind::managed &&
+         span.bytes <= found->first + found->second.bytes - span.start;
+}
+
+std::size_t managed_allocations() {
+  std::size_t count = 0;
+  locked([&] {
+    for (const auto& [start, range] : memory().usable) count += range.kind == Kind::managed ? 1 : 0;
+  });
+  return count;
 }
 
 void check_access(Span span, int device) {
@@ -176,7 +190,16 @@ CUresult cuMemAlloc(CUdeviceptr* start, std::size_t bytes) {
 }
 
 CUresult cuMemFree(CUdeviceptr start) {
-  return enter("cuMemFree", Needs::safety, [&] { free_whole(Kind::allocation, start); });
+  return enter("cuMemFree", Needs::safety,
+               [&] { free_whole(is_managed({start, 1}) ? Kind::managed : Kind::allocation, start); });
+}
+
+CUresult cuMemAllocManaged(CUdeviceptr* start, std::size_t bytes, unsigned flags) {
+  return enter("cuMemAllocManaged", Needs::safety, [&] {
+    if (!settings().managed_memory) refuse(CUDA_ERROR_NOT_SUPPORTED);
+    require(flags == CU_MEM_ATTACH_GLOBAL || flags == CU_MEM_ATTACH_HOST, "exactly one way to attach");
+    *start = allocate(Kind::managed, bytes);
+  });
 }
 
 CUresult cuMemHostAlloc(void** start, std::size_t bytes, unsigned /*flags*/) {

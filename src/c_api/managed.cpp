@@ -1,0 +1,146 @@
+#include <forebay/managed.hpp>
+
+#include <algorithm>
+#include <initializer_list>
+#include <limits>
+#include <utility>
+
+#include "base/fail.hpp"
+#include "base/words.hpp"
+#include "c_api/guard.hpp"
+#include "managed/attribute_map.hpp"
+
+namespace managed = forebay::managed;
+using forebay::Device;
+using forebay::ErrorCode;
+using forebay::Stream;
+using namespace forebay::detail;
+
+struct forebay_access {
+  managed::Access access;
+};
+
+namespace {
+
+/// A number that would wrap must not become a valid one.
+template <class Enum>
+Enum as_enum(std::int64_t number, std::string_view name) {
+  if (!std::in_range<std::underlying_type_t<Enum>>(number)) {
+    fail(ErrorCode::invalid_argument, "unknown {} {}; forebay.h lists the known ones", name, number);
+  }
+  return static_cast<Enum>(number);
+}
+
+template <class Value>
+Value field_named(const char* name, std::initializer_list<std::pair<std::string_view, Value>> fields) {
+  std::string known;
+  for (const auto& [key, value] : fields) {
+    if (key == required(name, "name")) return value;
+    append_to_list(known, key);
+  }
+  fail(ErrorCode::invalid_argument, "unknown name \"{}\"; the known ones are {}", name, known);
+}
+
+}  // namespace
+
+forebay_status forebay_managed_support(const char* device, const char* name, int* out) {
+  return produce(out, [&] {
+    const managed::Support support = managed::support(device_or_default(device));
+    return field_named<int>(name, {{"available", support.available},
+                                   {"migrates", support.migrates},
+                                   {"concurrent_access", support.concurrent_access},
+                                   {"observable", support.observable}});
+  });
+}
+
+forebay_status forebay_managed_allocate(const char* device, size_t bytes, unsigned attach, void** out) {
+  return produce(out, [&] {
+    return managed::allocate(bytes, device_or_default(device), {as_enum<managed::Attach>(attach, "attach")});
+  });
+}
+
+forebay_status forebay_managed_free(void* ptr, forebay_stream* stream) {
+  return guarded([&] { stream != nullptr ? managed::free(ptr, Stream{stream}) : managed::free(ptr); });
+}
+
+forebay_status forebay_managed_advise(const void* ptr, size_t bytes, int advice, const char* device) {
+  return guarded([&] {
+    const bool named = advice == FOREBAY_ADVICE_SET_PREFERRED_LOCATION ||
+                       advice == FOREBAY_ADVICE_SET_ACCESSED_BY || advice == FOREBAY_ADVICE_UNSET_ACCESSED_BY;
+    managed::advise(ptr, bytes, as_enum<managed::Advice>(advice, "advice"),
+                    named ? std::optional{device_or_default(device)} : std::nullopt);
+  });
+}
+
+forebay_status forebay_managed_prefetch(const void* ptr, size_t bytes, const char* device,
+                                        forebay_stream* stream) {
+  return guarded([&] {
+    const Device target = device_or_default(device);
+    stream != nullptr ? managed::prefetch(ptr, bytes, target, Stream{stream})
+                      : managed::prefetch(ptr, bytes, target);
+  });
+}
+
+forebay_status forebay_managed_query(const void* ptr, size_t bytes, int attribute, void* result,
+                                     size_t result_bytes) {
+  return forebay_managed_query_many(ptr, bytes, &attribute, &result, &result_bytes, 1);
+}
+
+forebay_status forebay_managed_query_many(const void* ptr, size_t bytes, const int* attributes,
+                                          void* const* results, const size_t* result_bytes, size_t count) {
+  return guarded([&] {
+    std::vector<managed::Query> queries;
+    for (size_t index = 0; index < count; ++index) {
+      // NOLINTNEXTLINE(performance-inefficient-vector-operation): a wild count should fail at its first bad
+      // entry
+      queries.push_back({as_enum<managed::Attribute>(required(attributes, "attributes")[index], "attribute"),
+                         required(results, "results")[index], required(result_bytes, "result_bytes")[index]});
+    }
+    managed::query(ptr, bytes, queries);
+  });
+}
+
+forebay_status forebay_managed_acquire(const void* ptr, size_t bytes, int use, forebay_stream* stream,
+                                       void** data, forebay_access** out) {
+  return produce(out, [&] {
+    *required(data, "data") = nullptr;
+    const auto found = managed::find(ptr);
+    const Stream on =
+        stream != nullptr ? Stream{stream} : (found ? found->device : Device{"host"}).default_stream();
+    auto* scope = new forebay_access{{ptr, bytes, as_enum<managed::Use>(use, "use"), on}};
+    *data = scope->access.data();
+    return scope;
+  });
+}
+
+void forebay_managed_release(forebay_access* access) {
+  delete access;
+}
+
+forebay_status forebay_managed_set_limit(const char* device, size_t bytes) {
+  return guarded([&] {
+    managed::set_limit(device_or_default(device), bytes == SIZE_MAX ? std::nullopt : std::optional{bytes});
+  });
+}
+
+forebay_status forebay_managed_residence(const void* ptr, int32_t* ids, size_t count) {
+  return guarded([&] {
+    const std::vector<Device> copies = managed::residence(ptr, 1).front().copies;
+    if (count == 0) fail(ErrorCode::invalid_argument, "cannot locate {}: the result has no slots", ptr);
+    for (size_t slot = 0; slot < count; ++slot) {
+      required(ids, "ids")[slot] = slot < copies.size() ? paging::id_of(copies[slot]) : managed::no_id;
+    }
+  });
+}
+
+forebay_status forebay_managed_stat(const void* ptr, const char* name, uint64_t* out) {
+  return produce(out, [&] {
+    const managed::Statistics counts = managed::statistics(ptr);
+    return field_named<uint64_t>(name, {{"faults", counts.faults},
+                                        {"migrations", counts.migrations},
+                                        {"bytes_to_device", counts.bytes_to_device},
+                                        {"bytes_to_host", counts.bytes_to_host},
+                                        {"evictions", counts.evictions},
+                                        {"thrashing", counts.thrashing}});
+  });
+}

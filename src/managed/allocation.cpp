@@ -1,0 +1,94 @@
+#include "managed/allocation.hpp"
+
+#include <forebay/size.hpp>
+
+#include "base/counted.hpp"
+#include "base/fail.hpp"
+
+namespace forebay::detail::paging {
+
+Allocation::Allocation(DeviceState& home, const Layout& layout, managed::Attach attach)
+    : AddressOwner{home, MemoryKind::device, this},
+      layout_{layout},
+      attach_{attach},
+      attributes_{align_up(layout.bytes, managed::page_bytes)} {}
+
+void* Allocation::publish(std::unique_ptr<Allocation> allocation) {
+  // Lookups must have ended before the first destructor starts.
+  const auto withdraw = [](Allocation* gone) {
+    disclaim_addresses(gone->layout_.base, gone->layout_.addresses);
+    wait_for_readers();
+    delete gone;
+  };
+  const std::shared_ptr<Allocation> shared{allocation.release(), withdraw};
+  shared->weak_ = shared;
+  claim_addresses(shared->layout_.base, shared->layout_.addresses, *shared);
+  const std::lock_guard guard{shared->mutex_};
+  shared->self_ = shared;
+  return pointer_to(shared->layout_.base);
+}
+
+std::shared_ptr<Allocation> Allocation::at(Address address) noexcept {
+  const ReadSection section{this_thread()};
+  const auto* allocation = dynamic_cast<const Allocation*>(owner_of(address));
+  return allocation != nullptr ? allocation->weak_.lock() : nullptr;
+}
+
+bool Allocation::free() {
+  if (freed_.exchange(true)) return false;
+  if (lost_in_fork()) return true;
+  std::unique_lock guard{mutex_};
+  std::shared_ptr<Allocation> self = std::move(self_);
+  std::vector<Mark> pending;
+  for (Timeline* each : users_) {
+    if (const Mark mark = Mark::now(*each); !mark.done()) pending.push_back(mark);
+  }
+  guard.unlock();
+  if (pending.empty()) return true;
+  clean_up_in_background([self = std::move(self), pending = std::move(pending)] {
+    CallCounter calls;
+    for (const Mark& each : pending) succeeds([&] { each.timeline->wait(each.sequence, calls); });
+  });
+  return true;
+}
+
+bool Allocation::can_use(const DeviceState& other) const noexcept {
+  return other.backend().family() == "host" || other.backend().family() == device.backend().family();
+}
+
+std::string Allocation::describe() const {
+  const std::string_view label = label_text(label_);
+  return text("the managed allocation {}at {:#x} ({} on {})", label.empty() ? "" : text("\"{}\" ", label),
+              layout_.base, format_size(layout_.bytes), device.name());
+}
+
+FoundBlock Allocation::find(Address address) const noexcept {
+  if (freed_ || address - layout_.base >= layout_.bytes) return {};
+  return {.base = layout_.base, .bytes = layout_.bytes, .label = label_, .managed = true};
+}
+
+void Allocation::record_use(Address address, StreamState& stream) {
+  if (find(address).base == 0) {
+    fail(ErrorCode::invalid_argument, "cannot record a use of {:#x}: it is in no live managed allocation",
+         address);
+  }
+  if (lost_in_fork() || stream.is_calling_thread()) return;
+  CallCounter calls;
+  Timeline* timeline = stream.position_after_work(calls).timeline;
+  const std::lock_guard guard{mutex_};
+  if (std::find(users_.begin(), users_.end(), timeline) == users_.end()) users_.push_back(timeline);
+}
+
+void Allocation::set_locked(Address /*address*/, bool locked) {
+  if (!locked) return;
+  fail(ErrorCode::unsupported, "cannot lock {}: only a pool's blocks have locks; free it later instead",
+       describe());
+}
+
+void fail_to_allocate(std::size_t bytes, const DeviceState& device, std::string_view why) {
+  throw OutOfMemory{
+      {.requested_bytes = bytes},
+      text("cannot allocate {} of managed memory on {}: {}", format_size(bytes), device.name(), why)};
+}
+
+}  // namespace forebay::detail::paging

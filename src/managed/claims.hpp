@@ -1,0 +1,63 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <list>
+#include <optional>
+#include <vector>
+
+#include "managed/device_space.hpp"
+
+namespace forebay::detail::paging {
+
+/// The use of a range, in one place, by the work between two steps on a stream.
+struct Claim {
+  /// Pages that belong somewhere else, and go back when the work ends.
+  struct Borrowed {
+    Span span;
+    DeviceState* home{};
+  };
+
+  Span bytes;
+  Span span;  ///< The pages around `bytes`.
+  bool writes{};
+  /// Null for a copy, fill or launch, which works on the host's memory.
+  Window* window{};
+  /// For a launch: the device that is taken to have touched the pages.
+  DeviceState* launched_on{};
+  pid_t opener{};
+  const void* stream{};
+  bool open = true;  ///< More work may yet be queued in it.
+  bool started{};    ///< The stream has reached it.
+  bool suspected{};  ///< One fault that could only deadlock has been seen.
+  std::vector<Borrowed> borrowed{};
+
+  /// Claims on one place share memory, so ordering those is the program's business, as with any block.
+  [[nodiscard]] bool conflicts_with(const Claim& other) const noexcept {
+    return span.overlaps(other.span) && window != other.window && (writes || other.writes);
+  }
+};
+
+/// Oldest first. A claim starts only when the earlier ones that conflict with it have ended. Those were all
+/// closed when it was made, and so depend only on work queued before it: streams cannot wait in a circle.
+using Claims = std::list<Claim>;
+
+/// The parts of `span` that no claim chosen by `excludes` overlaps, in order.
+template <class Predicate>
+[[nodiscard]] std::vector<Span> outside(const Claims& claims, Span span, const Predicate& excludes) {
+  std::vector<Span> taken;
+  for (const Claim& each : claims) {
+    if (each.span.overlaps(span) && excludes(each)) taken.push_back(each.span.within(span));
+  }
+  std::sort(taken.begin(), taken.end(), [](Span first, Span second) { return first.begin < second.begin; });
+  std::vector<Span> parts;
+  std::size_t at = span.begin;
+  for (const Span each : taken) {
+    if (at < each.begin) parts.push_back({at, each.begin});
+    at = std::max(at, each.end);
+  }
+  if (at < span.end) parts.push_back({at, span.end});
+  return parts;
+}
+
+}  // namespace forebay::detail::paging

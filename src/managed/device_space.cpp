@@ -1,0 +1,188 @@
+#include "managed/device_space.hpp"
+
+#include <forebay/managed.hpp>
+#include <forebay/size.hpp>
+
+#include <cstring>
+#include <map>
+
+#include "base/fail.hpp"
+#include "base/immortal.hpp"
+#include "base/options.hpp"
+#include "pool/registry.hpp"
+
+namespace forebay::detail::paging {
+
+std::unique_lock<std::mutex> Pager::lock() {
+  auto& pager = immortal<Pager>();
+  if (pager.made_at_depth != fork_depth()) {
+    fail(ErrorCode::invalid_state,
+         "cannot use managed memory in the forked child of a process that has used it; start the child with "
+         "exec or spawn");
+  }
+  return std::unique_lock{pager.mutex};
+}
+
+void Pager::wait(std::unique_lock<std::mutex>& held) {
+  immortal<Pager>().changed.wait(held);
+}
+
+void Pager::notify() noexcept {
+  immortal<Pager>().changed.notify_all();
+}
+
+Window::Window(DeviceSpace& in, Tenant& of, Span pages, void* start) noexcept
+    : AddressOwner{in.device(), MemoryKind::device, this},
+      space{in},
+      tenant{of},
+      span{pages},
+      address{address_of(start)} {}
+
+DeviceSpace& DeviceSpace::of(DeviceState& device) {
+  return immortal<std::map<DeviceState*, DeviceSpace>>().try_emplace(&device, device).first->second;
+}
+
+DeviceSpace::DeviceSpace(DeviceState& device)
+    : device_{device},
+      memory_{device.backend().memory(MemoryKind::device)},
+      limit_{process_options().managed_limit} {
+  device.set_evictor(*this);
+}
+
+void DeviceSpace::set_limit(std::optional<std::size_t> bytes) {
+  while (held_bytes_ > bytes.value_or(SIZE_MAX) && evict_one()) {
+  }
+  limit_ = bytes;
+}
+
+std::size_t DeviceSpace::pinned_bytes(Giving giving) const noexcept {
+  std::size_t bytes = 0;
+  for (const Window& each : windows_) {
+    if ((giving == Giving::unclaimed ? each.claims : each.open_claims) != 0) bytes += each.span.bytes();
+  }
+  return bytes;
+}
+
+std::size_t DeviceSpace::room(std::size_t wanted, Giving giving) {
+  const std::size_t pinned = pinned_bytes(giving);
+  const std::size_t allowed = limit_.value_or(SIZE_MAX);
+  wanted = std::min({wanted, allowed - std::min(allowed, pinned), memory_.abilities().largest_allocation});
+  std::size_t free = memory_.info().free_bytes;
+  if (free < wanted && take_from_pools()) free = memory_.info().free_bytes;
+  return align_down(std::min(wanted, free + held_bytes_ - pinned), managed::page_bytes);
+}
+
+Window* DeviceSpace::open(Tenant& tenant, Span span) {
+  const std::size_t bytes = span.bytes();
+  while (held_bytes_ + bytes > limit_.value_or(SIZE_MAX)) {
+    if (!evict_one()) return nullptr;
+  }
+  void* start = nullptr;
+  while ((start = memory_.allocate(bytes, managed::page_bytes)) == nullptr) {
+    if (!take_from_pools() && !evict_one()) return nullptr;
+  }
+  try {
+    std::list<Window> one;
+    Window& window = one.emplace_back(*this, tenant, span, start);
+    claim_addresses(window.address, bytes, window);
+    window.position = one.begin();
+    windows_.splice(windows_.end(), one);
+  } catch (...) {
+    succeeds([&] { memory_.release(start, bytes); });
+    throw;
+  }
+  held_bytes_ += bytes;
+  return &windows_.back();
+}
+
+void DeviceSpace::close(Window& window) noexcept {
+  const std::size_t bytes = window.span.bytes();
+  disclaim_addresses(window.address, bytes);
+  wait_for_readers();
+  const auto release = [&] { memory_.release(pointer_to(window.address), bytes); };
+  if (!succeeds(release)) succeeds(release);
+  held_bytes_ -= bytes;
+  windows_.erase(window.position);
+}
+
+bool DeviceSpace::has_work_in_flight() const noexcept {
+  return pinned_bytes(Giving::unclaimed) != pinned_bytes(Giving::after_queued_work);
+}
+
+void DeviceSpace::fail_to_fit(std::size_t bytes, std::string_view allocation) {
+  const std::size_t acquired = pinned_bytes(Giving::after_queued_work);
+  throw OutOfMemory{
+      {bytes, limit_, acquired, held_bytes_},
+      text("cannot acquire {} of {} on {}: open scopes hold {}, the limit is {}, the device has {} free and "
+           "its "
+           "largest allocation is {}; acquire a part at a time, close other scopes, or raise the limit",
+           format_size(bytes), allocation, device_.name(), format_size(acquired),
+           limit_ ? format_size(*limit_) : "none", format_size(memory_.info().free_bytes),
+           format_size(memory_.abilities().largest_allocation))};
+}
+
+bool DeviceSpace::evict_some() noexcept {
+  bool evicted = false;
+  succeeds([&] {
+    const auto held = Pager::lock();
+    evicted = evict_one();
+  });
+  return evicted;
+}
+
+bool DeviceSpace::evict_one() {
+  Window* victim = nullptr;
+  auto least = Tenant::Stake::preferred_pages;
+  for (Window& each : windows_) {
+    if (each.claims != 0) continue;
+    if (const auto stake = each.tenant.stake_in(each); victim == nullptr || stake < least) {
+      victim = &each;
+      least = stake;
+    }
+    if (least == Tenant::Stake::no_pages) break;
+  }
+  if (victim == nullptr) return false;
+  victim->tenant.vacate(*victim);
+  close(*victim);
+  return true;
+}
+
+bool DeviceSpace::take_from_pools() {
+  std::size_t yielded = 0;
+  for (const auto& pool : all_pools()) {
+    if (pool->settings().source == &memory_) yielded += pool->yield_memory();
+  }
+  return yielded != 0;
+}
+
+void DeviceSpace::transfer(const Operand& to, const Operand& from, std::size_t bytes) {
+  if (memory_.abilities().host_accessible) {
+    std::memcpy(to.address, from.address, bytes);
+    return;
+  }
+  device_.backend().copy(queue(), to, from, bytes);
+  finish();
+}
+
+void DeviceSpace::zero(const Operand& to, std::size_t bytes) {
+  device_.backend().fill(queue(), to, 0, bytes);
+  finish();
+}
+
+NativeStream DeviceSpace::queue() {
+  if (!queue_) queue_ = device_.backend().create_stream();
+  return *queue_;
+}
+
+// Giving up at the first failure would leave the transfer running, into memory that is about to be reused.
+void DeviceSpace::finish() {
+  const auto wait = [&] { device_.backend().synchronize(queue()); };
+  try {
+    wait();
+  } catch (...) {
+    succeeds(wait);
+    throw;
+  }
+}
+
+}  // namespace forebay::detail::paging

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstddef>
+#include <functional>
+#include <string_view>
+
+#include "base/bytes.hpp"
+
+// The two ways in which a host access to a closed page reaches the pager. Each has a thread that serves them.
+namespace forebay::detail::paging {
+
+/// What the host may do to a page without a fault.
+enum class Rights : std::uint8_t { none, read, write };
+
+struct Fault {
+  Address address{};
+  bool write{};
+  pid_t thread{};
+  /// Lets the thread try again. It is called once.
+  std::function<void()> resume;
+};
+
+/// Resumes the fault, now or once its page is free. False, without resuming it, for an address that is not
+/// managed memory. The pager defines it.
+[[nodiscard]] bool serve_fault(Fault fault) noexcept;
+
+/// Runs `serve` for good, on a thread that takes none of the program's signals.
+void start_fault_thread(void (*serve)());
+
+/// Faults by userfaultfd on a mapping of shared memory. Ranges are whole pages; failures throw `Error`.
+namespace userfault {
+
+/// Empty if the self-test passed, else why it did not. The first call runs it.
+[[nodiscard]] std::string_view refusal();
+/// From now on, pages of the range that are not mapped fault.
+void watch(Address view, std::size_t bytes);
+/// Changes what a watched range allows. `alias` is another mapping of the same pages.
+void change(Address view, Address alias, std::size_t bytes, Rights from, Rights to);
+
+}  // namespace userfault
+
+/// Makes sure that SIGSEGV reaches the pager first, and whichever handler it displaces second. Programs and
+/// libraries replace handlers at any time, so call it whenever pages are closed. Not thread-safe.
+void install_signal_trap();
+
+}  // namespace forebay::detail::paging

@@ -1,0 +1,159 @@
+#include "managed/host_view.hpp"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "backend/backend.hpp"
+#include "base/fail.hpp"
+#include "base/virtual_memory.hpp"
+
+namespace forebay::detail::paging {
+namespace {
+
+using managed::Trap;
+
+// Each run of one protection is a kernel mapping, and at vm.max_map_count (65,530) the whole process can
+// neither map memory nor start a thread. Past a quarter of that, a view that has many is closed altogether.
+constexpr std::size_t most_protected_runs = 16384;
+constexpr std::size_t runs_worth_closing = 64;
+std::size_t protected_runs;
+
+// One sparse file holds every allocation, so that they use up no descriptors. Its offsets are never reused.
+int file = -1;
+std::size_t file_bytes;
+
+bool grow_file(std::size_t bytes) noexcept {
+  // Growing a file past `ulimit -f` raises a signal that kills the process.
+  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && file_bytes + bytes > limit.rlim_cur)
+    return false;
+  if (file < 0) file = memfd_create("forebay-managed", MFD_CLOEXEC);
+  if (file < 0 || ftruncate(file, static_cast<off_t>(file_bytes + bytes)) != 0) return false;
+  file_bytes += bytes;
+  return true;
+}
+
+int protection_for(Rights rights) noexcept {
+  if (rights == Rights::none) return PROT_NONE;
+  return rights == Rights::read ? PROT_READ : PROT_READ | PROT_WRITE;
+}
+
+}  // namespace
+
+std::unique_ptr<HostView> HostView::create(std::size_t bytes, Trap trap) {
+  std::unique_ptr<HostView> view{new HostView{align_up(bytes, managed::page_bytes), trap}};
+  return view->map() ? std::move(view) : nullptr;
+}
+
+bool HostView::map() {
+  view_ = address_of(reserve_addresses(addresses(), page_bytes));
+  alias_ = address_of(reserve_addresses(bytes_, page_bytes));
+  file_offset_ = file_bytes;
+  // The spare page keeps `touched` from running on into the next allocation.
+  if (view_ == 0 || alias_ == 0 || !grow_file(addresses() + page_bytes)) return false;
+  const auto map_at = [&](Address address) {
+    void* at = pointer_to(address);
+    const auto offset = static_cast<off_t>(file_offset_);
+    if (mmap(at, bytes_, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED | MAP_NORESERVE, file, offset) !=
+        at) {
+      return false;
+    }
+    // With huge pages, one touch would count as 512. A kernel without them refuses, to the same effect.
+    madvise(at, bytes_, MADV_NOHUGEPAGE);
+    // A child would share the parent's pages and none of its traps, and a core dump would commit them all.
+    return madvise(at, bytes_, MADV_DONTFORK) == 0 && madvise(at, bytes_, MADV_DONTDUMP) == 0;
+  };
+  return map_at(view_) && map_at(alias_);
+}
+
+HostView::~HostView() {
+  if (trap_ == Trap::protection) protected_runs -= rights_.run_count() - 1;
+  if (view_ != 0) release_addresses(pointer_to(view_), addresses());
+  if (alias_ == 0) return;
+  madvise(alias(0), bytes_, MADV_REMOVE);
+  release_addresses(alias(0), bytes_);
+}
+
+std::size_t HostView::addresses() const noexcept {
+  return align_up(bytes_, page_bytes);
+}
+
+void HostView::restrict(Span span, Rights most) {
+  if (trap_ == Trap::none) return;
+  if (trap_ == Trap::protection) install_signal_trap();
+  if (trap_ == Trap::userfaultfd && !watched_) start_watching();
+  for (const auto& run : rights_.in(span)) {
+    // Changing one run may have closed them all.
+    if (const Rights now = rights_.at(run.span.begin).value; now > most) change(run.span, now, most);
+  }
+}
+
+void HostView::grant(Span span, Rights rights) {
+  if (trap_ == Trap::protection) return protect(span, rights);
+  for (const auto& run : rights_.in(span)) {
+    if (run.value != rights) change(run.span, run.value, rights);
+  }
+}
+
+void HostView::map_again(Span page) {
+  if (const Rights rights = rights_.at(page.begin).value; rights != Rights::none)
+    change(page, rights, rights);
+}
+
+std::vector<Span> HostView::touched(Span span) const {
+  const auto seek = [&](std::size_t from, int what) {
+    const off_t found = lseek(file, static_cast<off_t>(file_offset_ + from), what);
+    if (found < 0 && errno != ENXIO) {
+      fail(ErrorCode::driver, "cannot read managed memory's file; did the program close its descriptor?");
+    }
+    return found < 0 ? bytes_ : std::min(static_cast<std::size_t>(found) - file_offset_, bytes_);
+  };
+  std::vector<Span> runs;
+  for (std::size_t at = seek(span.begin, SEEK_DATA); at < span.end; at = seek(runs.back().end, SEEK_DATA)) {
+    runs.push_back({at, seek(at, SEEK_HOLE)});
+  }
+  return runs;
+}
+
+// Pages that the program could use stay usable, by system calls too. The others are known to be closed.
+void HostView::start_watching() {
+  RunMap<Rights> rights{bytes_, Rights::none};
+  for (const Span run : touched({0, bytes_})) {
+    madvise(pointer_to(view_ + run.begin), run.bytes(), MADV_POPULATE_WRITE);
+    rights.assign(run, Rights::write);
+  }
+  userfault::watch(view_, bytes_);
+  watched_ = true;
+  for (const auto& [span, value] : rights.in({0, bytes_})) {
+    if (value == Rights::none) change(span, Rights::write, Rights::none);
+  }
+}
+
+void HostView::change(Span span, Rights from, Rights to) {
+  if (trap_ == Trap::protection) return protect(span, to);
+  if (!watched_) return;
+  userfault::change(view_ + span.begin, alias_ + span.begin, span.bytes(), from, to);
+  rights_.assign(span, to);
+}
+
+// A view may always be more closed than need be: that costs only a fault.
+void HostView::protect(Span span, Rights rights) {
+  const auto set = [&](Span part, Rights value) {
+    if (mprotect(pointer_to(view_ + part.begin), part.bytes(), protection_for(value)) != 0) return false;
+    protected_runs -= rights_.run_count();
+    rights_.assign(part, value);
+    protected_runs += rights_.run_count();
+    return true;
+  };
+  const bool crowded = protected_runs > most_protected_runs && rights_.run_count() > runs_worth_closing;
+  if (!crowded && set(span, rights)) return;
+  install_signal_trap();
+  if (set({0, bytes_}, Rights::none) && set(span, rights)) return;
+  fail(ErrorCode::out_of_memory,
+       "cannot protect managed memory: the process has too many mappings; raise "
+       "vm.max_map_count, or allow userfaultfd");
+}
+
+}  // namespace forebay::detail::paging

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <forebay/managed.hpp>
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "managed/faults.hpp"
+#include "managed/run_map.hpp"
+
+namespace forebay::detail::paging {
+
+/// An allocation's host memory, mapped twice: the view, which the program uses and which can be closed, and
+/// an alias that is always open, for the pager and for drivers. It is all open, and traps nothing, until the
+/// first `restrict`. Spans are whole pages. Call it under the pager's lock; failures throw `Error`.
+class HostView {
+ public:
+  /// Null if the system refuses.
+  [[nodiscard]] static std::unique_ptr<HostView> create(std::size_t bytes, managed::Trap trap);
+  HostView(const HostView&) = delete;
+  HostView& operator=(const HostView&) = delete;
+  ~HostView();
+
+  [[nodiscard]] Address base() const noexcept { return view_; }
+  [[nodiscard]] std::size_t bytes() const noexcept { return bytes_; }
+  /// From `base` on: whole 2 MiB pages, which a signal handler can look up. The surplus is never accessible.
+  [[nodiscard]] std::size_t addresses() const noexcept;
+  [[nodiscard]] managed::Trap trap() const noexcept { return trap_; }
+  [[nodiscard]] void* alias(std::size_t offset) const noexcept { return pointer_to(alias_ + offset); }
+
+  /// Takes away what is beyond `most`.
+  void restrict(Span span, Rights most);
+  void grant(Span span, Rights rights);
+  /// Restores the rights of a page that faulted, since the system may have swapped it out.
+  void map_again(Span page);
+
+  /// The runs of pages that have memory behind them and that overlap `span`, not cut at its end.
+  [[nodiscard]] std::vector<Span> touched(Span span) const;
+
+ private:
+  HostView(std::size_t bytes, managed::Trap trap)
+      : bytes_{bytes}, trap_{trap}, rights_{bytes, Rights::write} {}
+
+  [[nodiscard]] bool map();
+  void start_watching();
+  void change(Span span, Rights from, Rights to);
+  void protect(Span span, Rights rights);
+
+  const std::size_t bytes_;
+  const managed::Trap trap_;
+  std::size_t file_offset_{};
+  Address view_{};
+  Address alias_{};
+  bool watched_{};
+  RunMap<Rights> rights_;
+};
+
+}  // namespace forebay::detail::paging

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "managed/allocation.hpp"
+#include "managed/claims.hpp"
+#include "managed/pages.hpp"
+
+namespace forebay::detail::paging {
+
+[[nodiscard]] DeviceState& host_device();
+
+/// An allocation whose pages Forebay moves. Its policy is in three files: paged_allocation.cpp for advice and
+/// prefetch, scopes.cpp for queued work, and host_access.cpp for faults. Private members need the pager's
+/// lock.
+class PagedAllocation final : public Allocation {
+ public:
+  [[nodiscard]] static std::unique_ptr<Allocation> create(DeviceState& home, std::size_t bytes, Trap trap,
+                                                          const managed::Options& options);
+  PagedAllocation(DeviceState& home, std::size_t bytes, std::unique_ptr<HostView> view,
+                  const managed::Options& options);
+
+  [[nodiscard]] Trap trap() const noexcept override { return pages_.view().trap(); }
+  void advise(Span span, Advice advice, DeviceState* named) override;
+  void prefetch(Span span, DeviceState& target, const Stream& stream) override;
+  [[nodiscard]] std::vector<managed::Residence> residence(Span span) override;
+  [[nodiscard]] managed::Statistics statistics() override;
+
+  [[nodiscard]] std::unique_ptr<Loan> acquire(Span bytes, Use use, const Stream& stream) override;
+  [[nodiscard]] std::unique_ptr<Loan> lend(Range range, Purpose purpose, const Stream& stream) override;
+
+  /// As `serve_fault`.
+  [[nodiscard]] bool serve(Fault fault);
+
+ private:
+  class Scope;
+  enum class Keeping : std::uint8_t { read_mostly_copies, nothing };
+
+  [[nodiscard]] std::shared_ptr<PagedAllocation> shared() {
+    return std::static_pointer_cast<PagedAllocation>(shared_from_this());
+  }
+  [[nodiscard]] bool traps() const noexcept { return trap() != Trap::none; }
+  /// The parts that no running work uses.
+  [[nodiscard]] std::vector<Span> idle_parts(Span span) const;
+
+  /// Moves as much as fits and is idle, without waiting.
+  void migrate(Span span, DeviceState& target, Keeping keeping, Counted counted);
+  [[nodiscard]] Window* room_on(DeviceState& target, Span& span);
+  void collapse_copies(Span span);
+
+  [[nodiscard]] bool wait_for_open_conflict(const Claim& claim, std::unique_lock<std::mutex>& held);
+  [[nodiscard]] Window& find_window(Claim claim, DeviceState& target, std::unique_lock<std::mutex>& held);
+  [[nodiscard]] std::unique_ptr<Loan> open_scope(const Claim& claim, const Stream& stream,
+                                                 std::unique_lock<std::mutex>& held);
+  void start(Claims::iterator claim, std::unique_lock<std::mutex>& held);
+  void bring(Claim& claim, Span span, const PageAttributes& advice, const Copies& copies);
+  void end(Claims::iterator claim);
+  void send_back(const Claim& claim);
+  void follow_launch(const Claim& claim);
+  void remove(Claims::iterator claim) noexcept;
+
+  /// Opens the view wherever no scope stands in the way.
+  void open_unclaimed(Span span);
+  /// False if it has to wait.
+  [[nodiscard]] bool try_to_serve(const Fault& fault);
+  [[nodiscard]] Span read_ahead(std::size_t offset);
+  void fetch(Span span, bool keep_other_copies);
+  void serve_waiting_faults() noexcept;
+
+  Pages pages_;
+  Claims claims_;
+  std::vector<Fault> waiting_faults_;
+  const std::size_t largest_fault_;
+  Span last_fetched_;
+};
+
+}  // namespace forebay::detail::paging

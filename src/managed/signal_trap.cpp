@@ -1,0 +1,171 @@
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <thread>
+
+#include "base/fail.hpp"
+#include "base/fork.hpp"
+#include "base/immortal.hpp"
+#include "device/address_map.hpp"
+#include "managed/faults.hpp"
+
+namespace forebay::detail::paging {
+namespace {
+
+using SignalAction = struct sigaction;
+
+enum class Answer : int { awaited, resumed, not_managed };
+
+/// On the stack of the thread that faulted.
+struct Request {
+  Address address{};
+  bool write{};
+  pid_t thread{};
+  std::atomic<Answer> answer{};
+};
+
+std::array<int, 2> requests{-1, -1};  // A pipe: the one queue that a handler may write to.
+std::atomic<std::uint32_t> installed_at_depth;
+// Handlers that were displaced, newest last. An entry is never changed, since a handler may be reading it.
+std::array<SignalAction, 64> displaced;
+std::atomic<std::size_t> displaced_count;
+std::atomic<std::size_t> newest_displaced;
+// A displaced handler may itself chain to ours, which must then go on to the one before.
+std::atomic<pid_t> chaining_thread;
+std::atomic<const void*> chaining_context;
+std::atomic<Address> chaining_frame;
+std::atomic<std::size_t> chaining_to;
+
+bool is_write([[maybe_unused]] const void* context) noexcept {
+#ifdef __x86_64__
+  constexpr greg_t write_bit = 2;
+  return (static_cast<const ucontext_t*>(context)->uc_mcontext.gregs[REG_ERR] & write_bit) != 0;
+#else
+  return true;
+#endif
+}
+
+void answer(Request* request, Answer value) noexcept {
+  // The request may be gone by the second line, where only its address is used.
+  request->answer.store(value);
+  syscall(SYS_futex, &request->answer, FUTEX_WAKE_PRIVATE, 1);
+}
+
+void serve() {
+  for (;;) {
+    void* sent = nullptr;
+    if (read(requests[0], &sent, sizeof sent) != sizeof sent) {
+      if (errno == EINTR) continue;
+      return;
+    }
+    auto* request = static_cast<Request*>(sent);
+    static_cast<void>(request->answer.load());  // Acquires the other fields.
+    const auto resume = [request] { answer(request, Answer::resumed); };
+    if (!serve_fault({request->address, request->write, request->thread, resume})) {
+      answer(request, Answer::not_managed);
+    }
+  }
+}
+
+bool ask_pager(const siginfo_t& info, const void* context) noexcept {
+  const Address address = address_of(info.si_addr);
+  if (info.si_code != SEGV_ACCERR || fork_depth() != installed_at_depth) return false;
+  if (owner_of_whole_page(address) == nullptr) return false;
+  Request request{address, is_write(context), gettid()};
+  request.answer.store(Answer::awaited);
+  void* sent = &request;
+  while (write(requests[1], &sent, sizeof sent) < 0) {
+    if (errno != EINTR) return false;
+  }
+  while (request.answer.load() == Answer::awaited) {
+    syscall(SYS_futex, &request.answer, FUTEX_WAIT_PRIVATE, Answer::awaited, nullptr);
+  }
+  return request.answer.load() == Answer::resumed;
+}
+
+void end_by_default(int signal) noexcept {
+  SignalAction fatal{};
+  sigaction(signal, &fatal, nullptr);
+  static_cast<void>(raise(signal));
+}
+
+void chain(int signal, siginfo_t* info, void* context) {
+  const Address frame = address_of(__builtin_frame_address(0));
+  const bool nested = chaining_thread == gettid() && chaining_context == context && frame < chaining_frame;
+  const std::size_t index = nested ? chaining_to - 1 : newest_displaced.load();
+  if (index >= displaced.size()) return end_by_default(signal);
+  const SignalAction& next = displaced[index];
+  if (next.sa_handler == SIG_DFL || next.sa_handler == SIG_IGN) return end_by_default(signal);
+  chaining_thread = gettid();
+  chaining_context = context;
+  chaining_frame = frame;
+  chaining_to = index;
+  if ((static_cast<unsigned>(next.sa_flags) & SA_RESETHAND) != 0) newest_displaced = displaced.size();
+  if ((next.sa_flags & SA_SIGINFO) != 0) {
+    next.sa_sigaction(signal, info, context);
+  } else {
+    next.sa_handler(signal);
+  }
+  chaining_thread = 0;
+}
+
+void on_signal(int signal, siginfo_t* info, void* context) {
+  const int saved = errno;
+  const bool served = info != nullptr && context != nullptr && ask_pager(*info, context);
+  errno = saved;
+  if (!served) chain(signal, info, context);
+}
+
+struct Service {
+  Service() {
+    if (requests[0] < 0 && pipe2(requests.data(), O_CLOEXEC) != 0) {
+      fail(ErrorCode::driver, "cannot trap managed memory: no file descriptors are left; raise ulimit -n");
+    }
+    installed_at_depth = fork_depth();
+    start_fault_thread(serve);
+  }
+};
+
+void remember(const SignalAction& action) noexcept {
+  std::size_t index = 0;
+  while (index < displaced_count && displaced[index].sa_handler != action.sa_handler) ++index;
+  if (index == displaced.size()) return;
+  if (index == displaced_count) displaced[displaced_count++] = action;
+  newest_displaced = index;
+}
+
+}  // namespace
+
+void start_fault_thread(void (*serve)()) {
+  sigset_t blocked;
+  sigset_t before;
+  sigfillset(&blocked);
+  for (const int own : {SIGSEGV, SIGBUS, SIGABRT}) sigdelset(&blocked, own);
+  pthread_sigmask(SIG_SETMASK, &blocked, &before);
+  const bool started = succeeds([&] { std::thread{serve}.detach(); });
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  if (!started)
+    fail(ErrorCode::driver, "cannot trap managed memory: no thread could be started; raise ulimit -u");
+}
+
+void install_signal_trap() {
+  static_cast<void>(immortal<Service>());
+  SignalAction present{};
+  sigaction(SIGSEGV, nullptr, &present);
+  if (present.sa_sigaction == on_signal) return;
+  remember(present);
+  SignalAction ours{};
+  ours.sa_sigaction = on_signal;
+  // Not deferred, since another signal's handler may touch managed memory while this one waits.
+  ours.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;
+  sigaction(SIGSEGV, &ours, nullptr);
+}
+
+}  // namespace forebay::detail::paging

@@ -1,0 +1,141 @@
+#include <fcntl.h>
+#include <linux/userfaultfd.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <string>
+#include <system_error>
+
+#include "base/fail.hpp"
+#include "base/immortal.hpp"
+#include "base/options.hpp"
+#include "base/virtual_memory.hpp"
+#include "managed/faults.hpp"
+
+namespace forebay::detail::paging::userfault {
+namespace {
+
+// UFFDIO_CONTINUE_MODE_WP, of Linux 6.4, which Debian 12's headers lack.
+constexpr std::uint64_t continue_write_protected = 2;
+constexpr std::uint64_t features = UFFD_FEATURE_MISSING_SHMEM | UFFD_FEATURE_MINOR_SHMEM |
+                                   UFFD_FEATURE_WP_HUGETLBFS_SHMEM | UFFD_FEATURE_THREAD_ID;
+
+int descriptor = -1;
+
+void check(bool worked, std::string_view call) {
+  if (worked) return;
+  const std::string reason = std::generic_category().message(errno);
+  fail(ErrorCode::driver, "{} failed: {}", call, reason);
+}
+
+void write_protect(Address view, std::size_t bytes, bool on) {
+  uffdio_writeprotect request{{view, bytes},
+                              on ? UFFDIO_WRITEPROTECT_MODE_WP : UFFDIO_WRITEPROTECT_MODE_DONTWAKE};
+  check(ioctl(descriptor, UFFDIO_WRITEPROTECT, &request) == 0, "UFFDIO_WRITEPROTECT");
+}
+
+void map_pages(Address view, Address alias, std::size_t bytes, Rights rights) {
+  const std::uint64_t mode =
+      UFFDIO_CONTINUE_MODE_DONTWAKE | (rights == Rights::read ? continue_write_protected : 0);
+  bool populated = false;
+  for (std::size_t done = 0; done < bytes;) {
+    uffdio_continue request{{view + done, bytes - done}, mode, 0};
+    if (ioctl(descriptor, UFFDIO_CONTINUE, &request) == 0) return;
+    if (request.mapped > 0) {
+      done += static_cast<std::size_t>(request.mapped);
+    } else if (errno == EEXIST) {
+      done += system_page_bytes;
+    } else if (errno == EFAULT && !std::exchange(populated, true)) {
+      // Only a page that exists can be mapped.
+      check(madvise(pointer_to(alias + done), bytes - done, MADV_POPULATE_WRITE) == 0, "MADV_POPULATE_WRITE");
+    } else {
+      check(errno == EAGAIN, "UFFDIO_CONTINUE");
+    }
+  }
+}
+
+void serve() {
+  for (;;) {
+    uffd_msg message{};
+    if (read(descriptor, &message, sizeof message) < 0 && errno != EINTR && errno != EAGAIN) return;
+    if (message.event != UFFD_EVENT_PAGEFAULT) continue;
+    const auto& details = message.arg.pagefault;
+    const Address page = align_down(details.address, system_page_bytes);
+    const auto wake = [page] {
+      uffdio_range range{page, system_page_bytes};
+      ioctl(descriptor, UFFDIO_WAKE, &range);
+    };
+    const bool write = (details.flags & UFFD_PAGEFAULT_FLAG_WRITE) != 0;
+    if (!serve_fault({page, write, static_cast<pid_t>(details.feat.ptid), wake})) wake();
+  }
+}
+
+// Kernels and sandboxes differ in which of these they allow, so each is tried.
+void try_every_change() {
+  constexpr std::size_t bytes = system_page_bytes;
+  void* view = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  check(view != MAP_FAILED, "mmap");
+  const Address page = address_of(view);
+  try {
+    check(madvise(view, bytes, MADV_POPULATE_WRITE) == 0, "MADV_POPULATE_WRITE");
+    watch(page, bytes);
+    Rights now = Rights::write;
+    for (const Rights next : {Rights::none, Rights::read, Rights::write, Rights::read}) {
+      change(page, page, bytes, std::exchange(now, next), next);
+    }
+  } catch (...) {
+    munmap(view, bytes);
+    throw;
+  }
+  munmap(view, bytes);
+}
+
+struct SelfTest {
+  std::string refusal;
+
+  SelfTest() {
+    if (!process_options().system_userfaultfd) {
+      refusal = "the option system.userfaultfd is off";
+      return;
+    }
+    try {
+      // Only user mode, which needs no privilege, so that root sees what everyone else does.
+      descriptor = static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY));
+      check(descriptor >= 0, "userfaultfd");
+      uffdio_api handshake{UFFD_API, features, 0};
+      check(ioctl(descriptor, UFFDIO_API, &handshake) == 0, "UFFDIO_API");
+      try_every_change();
+      start_fault_thread(serve);
+    } catch (const std::exception& error) {
+      if (descriptor >= 0) close(descriptor);
+      refusal = error.what();
+    }
+  }
+};
+
+}  // namespace
+
+std::string_view refusal() {
+  return immortal<SelfTest>().refusal;
+}
+
+void watch(Address view, std::size_t bytes) {
+  uffdio_register request{
+      {view, bytes}, UFFDIO_REGISTER_MODE_MISSING | UFFDIO_REGISTER_MODE_MINOR | UFFDIO_REGISTER_MODE_WP, 0};
+  check(ioctl(descriptor, UFFDIO_REGISTER, &request) == 0, "UFFDIO_REGISTER");
+}
+
+void change(Address view, Address alias, std::size_t bytes, Rights from, Rights to) {
+  if (to == Rights::none) {
+    check(madvise(pointer_to(view), bytes, MADV_DONTNEED) == 0, "MADV_DONTNEED");
+  } else if (from == Rights::none || from == to) {
+    map_pages(view, alias, bytes, to);
+  } else {
+    write_protect(view, bytes, to == Rights::read);
+  }
+}
+
+}  // namespace forebay::detail::paging::userfault
