@@ -8,7 +8,7 @@ namespace forebay::test {
 namespace {
 
 class Adoption : public testing::Test {
- protected:
+ public:
   void TearDown() override {
     for (cl_command_queue queue : queues_) {
       check(clFinish(queue));

@@ -24,7 +24,7 @@ std::size_t size_of(cl_mem memory) {
 }
 
 class Kernels : public testing::Test {
- protected:
+ public:
   void TearDown() override {
     device.synchronize();
     pool.validate();

@@ -18,7 +18,7 @@ using stand_in::counts;
 using stand_in::Refusal;
 
 class StrictDriver : public testing::Test {
- protected:
+ public:
   void TearDown() override {
     stand_in::fail_call(0, CL_SUCCESS);
     stand_in::set_room(SIZE_MAX / 2, {});
