@@ -71,6 +71,23 @@ bool show_buffers(const Stream& stream) {
   return same && gone;
 }
 
+bool show_textures(const Stream& stream) {
+  const float squares[]{0, 1, 4, 9, 16, 25, 36, 49};
+  const forebay::Buffer table = stream.device().default_pool().buffer(sizeof squares, "squares", stream);
+  forebay::copy(table.data(), squares, sizeof squares, stream);
+  const forebay::Texture<float> texture{table.data<float>() + 4};
+  float seen = 0;
+  if (stream.device().abilities().launch) {
+    stream.launch([&] { seen = texture[1]; }, {texture.range()}, {});
+  } else {
+    forebay::copy(&seen, texture.data() + 1, sizeof seen, stream);
+  }
+  stream.synchronize();
+  say("a view from float 4 of 8 squares has ", texture.size(), " elements, and its element 1 is ", seen);
+  const auto view_past_end = [&] { return forebay::Texture<float>{table.data<float>() + 8, table}; };
+  return is_refused("a view from float 8", view_past_end) && seen == 25;
+}
+
 bool show_workspaces(const Stream& stream) {
   const forebay::Workspace scratch{stream, {.device_bytes = 128, .name = "scratch"}};
   for (int cycle = 1; cycle <= 2; ++cycle) {
@@ -116,6 +133,7 @@ struct Section {
 constexpr Section sections[]{
     {"Pools: stream-ordered allocation", show_pool},
     {"Buffers: memory held by name", show_buffers},
+    {"Textures: read-only views of buffers", show_textures},
     {"Workspaces: scratch memory held by scope", show_workspaces},
     {"Arrays: copied only when a stale side is asked for", show_arrays},
 };
