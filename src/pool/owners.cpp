@@ -8,8 +8,10 @@ namespace forebay::detail {
 OwnedBlock PoolState::allocate_owned(std::size_t bytes, StreamState& stream, LabelId label, void* owner) {
   void* const data = allocate_on(*this, bytes, stream);
   const Address address = address_of(data);
+  // The size only says where to look first.
+  const Region& region =
+      bytes <= largest_small_bytes ? storage_.regions.of_slab(address) : storage_.regions.of_block(address);
   // A late `record_use`, meant for the last block at this address, may be changing the flags too.
-  const Region& region = storage_.regions.of_slab(address);
   if (region.holds_slabs()) {
     Slot* const slot = region.slot_at(address).slot;
     slot->owner.set(owner);
