@@ -27,4 +27,11 @@ bool succeeds(Action&& action) noexcept {
   }
 }
 
+/// The same, where a driver's passing failure must not cost memory and a lasting one cannot be helped.
+template <class Action>
+bool succeeds_in_two_tries(const Action& action) noexcept {
+  if (succeeds(action)) return true;
+  return succeeds(action);
+}
+
 }  // namespace forebay::detail

@@ -22,9 +22,9 @@ class CallbackFailure {
 
   void set(const char* what) noexcept {
     succeeds([&] {
-      auto message = std::make_unique<std::string>(text("a stream callback threw: {}", what));
+      auto* message = new std::string{text("a stream callback threw: {}", what)};
       std::string* none = nullptr;
-      if (message_.compare_exchange_strong(none, message.get())) static_cast<void>(message.release());
+      if (!message_.compare_exchange_strong(none, message)) delete message;
     });
   }
 
@@ -90,8 +90,7 @@ StreamState::~StreamState() {
 // Without that event nothing could ever tell that this stream's frees are complete.
 void StreamState::record_last_event() noexcept {
   const auto record = [&] { timeline_.stop_following(false); };
-  const auto recorded = [&] { return succeeds(record) && timeline_.closed() >= timeline_.open(); };
-  if (recorded() || recorded()) return;
+  if (succeeds_in_two_tries(record) && timeline_.closed() >= timeline_.open()) return;
   // If this fails too, the device is lost, and its work with it.
   succeeds([&] { device_.backend().synchronize(native_); });
   timeline_.complete(timeline_.close_for_synchronize());
@@ -149,7 +148,7 @@ std::function<void()> StreamState::as_callback(std::function<void()> function) c
 }
 
 // What follows may block for long, and an event recorded behind it would hold earlier frees up as long.
-void StreamState::shield_earlier_frees() {
+void StreamState::shield_earlier_frees() const {
   Timeline* timeline = plain_timeline();
   CallCounter calls;
   if (timeline != nullptr) static_cast<void>(timeline->event_after(timeline->open(), calls));

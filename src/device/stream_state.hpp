@@ -81,7 +81,7 @@ class StreamState final : public forebay_stream {
   };
 
   std::function<void()> as_callback(std::function<void()> function) const;
-  void shield_earlier_frees();
+  void shield_earlier_frees() const;
   void record_last_event() noexcept;
 
   std::atomic<Timeline*> plain_{};

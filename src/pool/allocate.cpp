@@ -132,10 +132,12 @@ void* PoolState::take_small(const Request& request, ThreadCache* cache) {
     if (!pending) batch.slots = take_from_slabs(request, (limit + 1) / 2);
     if (batch.slots.count == 0) return nullptr;
     slot = batch.slots.pop();
-    if (batch.slots.count != 0 && pending) {
-      cache->stock_pending(size_class, batch.slots, {&timeline, batch.sequence}, backlog_);
-    } else if (batch.slots.count != 0) {
-      cache->stock_ready(size_class, batch.slots);
+    if (cache != nullptr && batch.slots.count != 0) {
+      if (pending) {
+        cache->stock_pending(size_class, batch.slots, {&timeline, batch.sequence}, backlog_);
+      } else {
+        cache->stock_ready(size_class, batch.slots);
+      }
     }
   }
   return pointer_to(occupy(*slot, SlotWord::live(request.requested, request.charged, request.label)));

@@ -52,6 +52,7 @@ class FreeLists {
   /// The first block of at least `bytes` that `wanted` accepts, roughly smallest first. `wanted` may remove
   /// the block that it is given, and no other.
   template <class Wanted>
+  // NOLINTNEXTLINE(modernize-use-nodiscard): it also serves as a loop that can stop early
   Block* find(std::size_t bytes, const Wanted& wanted) const {
     for (unsigned bin = occupied_from(bin_of(bytes)); bin != bin_count; bin = occupied_from(bin + 1)) {
       for (Block *each = heads_[bin], *next = nullptr; each != nullptr; each = next) {

@@ -101,8 +101,7 @@ bool PoolState::final_work_is_done() noexcept {
     bool done = false;
     const auto ask = [&] { done = each.timeline->poll(each.sequence, driver_calls_); };
     // A driver that goes on failing has lost its device, and the work with it.
-    const auto answered = [&] { return succeeds(ask); };
-    return !(answered() || answered()) || done;
+    return !succeeds_in_two_tries(ask) || done;
   });
 }
 

@@ -186,7 +186,7 @@ class PageSupply final : public Supply {
   }
 
   void unreserve(const Region& region) noexcept {
-    insist([&] { driver().unreserve(pointer_to(region.base()), region.bytes()); });
+    succeeds_in_two_tries([&] { driver().unreserve(pointer_to(region.base()), region.bytes()); });
   }
 
   void release_region(const Region& region) noexcept override {
@@ -200,7 +200,7 @@ class PageSupply final : public Supply {
     for (const Span& hole : holes) {
       if (const std::size_t bytes = hole.begin - mapped; bytes != 0) {
         storage_.unpoison(mapped, bytes);
-        insist([&] { driver().unmap(pointer_to(mapped), region.pages(mapped, bytes)); });
+        succeeds_in_two_tries([&] { driver().unmap(pointer_to(mapped), region.pages(mapped, bytes)); });
       }
       mapped = hole.end;
     }

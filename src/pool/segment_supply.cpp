@@ -123,7 +123,7 @@ class SegmentSupply final : public Supply {
   }
 
   void release_region(const Region& region) noexcept override {
-    insist([&] { give_back(region); });
+    succeeds_in_two_tries([&] { give_back(region); });
   }
 
   const std::size_t largest_;

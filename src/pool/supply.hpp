@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "backend/backend.hpp"
-#include "base/fail.hpp"
 #include "device/timeline.hpp"
 #include "pool/storage.hpp"
 
@@ -42,11 +41,6 @@ class Supply {
   }
   /// `reserved_bytes` changes only under both locks, so either serves to read it.
   [[nodiscard]] std::size_t headroom() const noexcept { return limit_ - storage_.reserved_bytes; }
-  /// Nothing could be done about a lasting failure, and a passing one must not cost the device its memory.
-  template <class Call>
-  static void insist(const Call& call) noexcept {
-    if (!succeeds(call)) succeeds(call);
-  }
   /// Gives back all of a region that nothing can reach any more.
   virtual void release_region(const Region& region) noexcept = 0;
 

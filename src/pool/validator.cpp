@@ -57,8 +57,7 @@ class Validator {
     const Address address = slot->address();
     require(SlotWord{address}.flags() == 0, "a listed slot is not live");
     const Region* const region = storage_.regions.find(address);
-    require(region != nullptr && region->holds_slabs(), "a listed slot is in a slab region", address);
-    const SlotRef ref = region->slot_at(address);
+    const SlotRef ref = region != nullptr && region->holds_slabs() ? region->slot_at(address) : SlotRef{};
     require(ref.slot == slot && ref.offset == 0 && ref.size_class == size_class,
             "a listed slot holds its own address, in a list of its class", address);
     ++free_slots_[slot];
