@@ -78,7 +78,8 @@ class FOREBAY_API Pool : public detail::Handle<forebay_pool> {
   [[nodiscard]] Buffer buffer(std::size_t bytes, std::string_view label, const Stream& stream) const;
   [[nodiscard]] Buffer buffer(std::size_t bytes, std::string_view label = {}) const;
 
-  /// Gives a block back, after the work queued on `stream` so far. Never waits, and does nothing for null.
+  /// Gives a block back, after the work queued on `stream` so far. Never waits, unless the driver does
+  /// under a `release_threshold`, and does nothing for null.
   /// Throws `Error`, changing nothing, unless `pointer` is the start of one of this pool's live blocks,
   /// and no buffer's.
   void free(void* pointer, const Stream& stream) const;

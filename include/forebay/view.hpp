@@ -19,6 +19,7 @@ class View {
  public:
   constexpr View() noexcept = default;
   FOREBAY_HOST_DEVICE constexpr View(T* data, std::size_t size) noexcept : data_{data}, size_{size} {}
+  // NOLINTNEXTLINE(modernize-use-constraints): kernels may be compiled as C++17
   template <class Writable, class = std::enable_if_t<std::is_same_v<const Writable, T>>>
   // NOLINTNEXTLINE(google-explicit-constructor): it adds const, as a pointer does
   FOREBAY_HOST_DEVICE constexpr View(View<Writable> other) noexcept : View{other.data(), other.size()} {}

@@ -91,8 +91,8 @@ forebay_status forebay_managed_query_many(const void* ptr, size_t bytes, const i
   return guarded([&] {
     std::vector<managed::Query> queries;
     for (size_t index = 0; index < count; ++index) {
-      // NOLINTNEXTLINE(performance-inefficient-vector-operation): a wild count should fail at its first bad
-      // entry
+      // No reserve: a wild count should fail at its first bad entry.
+      // NOLINTNEXTLINE(performance-inefficient-vector-operation)
       queries.push_back({as_enum<managed::Attribute>(required(attributes, "attributes")[index], "attribute"),
                          required(results, "results")[index], required(result_bytes, "result_bytes")[index]});
     }

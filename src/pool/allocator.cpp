@@ -11,6 +11,7 @@ namespace {
 
 class ExplainedBadAlloc final : public std::bad_alloc {
  public:
+  // NOLINTNEXTLINE(bugprone-throw-keyword-missing): the cause is kept for its message
   explicit ExplainedBadAlloc(const OutOfMemory& cause) noexcept : cause_{cause} {}
 
   [[nodiscard]] const char* what() const noexcept override { return cause_.what(); }
