@@ -105,8 +105,8 @@ forebay_status forebay_managed_acquire(const void* ptr, size_t bytes, int use, f
   return produce(out, [&] {
     *required(data, "data") = nullptr;
     const auto found = managed::find(ptr);
-    const Stream on =
-        stream != nullptr ? Stream{stream} : (found ? found->device : Device{"host"}).default_stream();
+    const Device home = found ? found->device : Device{"host"};
+    const Stream on = stream != nullptr ? Stream{stream} : home.default_stream();
     auto* scope = new forebay_access{{ptr, bytes, as_enum<managed::Use>(use, "use"), on}};
     *data = scope->access.data();
     return scope;

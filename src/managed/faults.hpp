@@ -25,6 +25,8 @@ struct Fault {
 /// Resumes the fault, now or once its page is free. False, without resuming it, for an address that is not
 /// managed memory. The pager defines it.
 [[nodiscard]] bool serve_fault(Fault fault) noexcept;
+/// A fault's thread goes on before its server lets go of the allocation, which would put off a `free`.
+void wait_for_fault_threads();
 
 /// Runs `serve` for good, on a thread that takes none of the program's signals.
 void start_fault_thread(void (*serve)());

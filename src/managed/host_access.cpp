@@ -10,6 +10,8 @@ namespace {
 constexpr std::size_t first_fault_bytes = 64 * kib;
 constexpr std::size_t read_ahead_growth = 4;
 
+std::mutex serving;
+
 [[noreturn]] void abort_with(std::string_view message) noexcept {
   warn(message);
   std::abort();
@@ -25,7 +27,12 @@ std::string_view deadlock(const Claim& claim, const Fault& fault, const void* ca
 
 }  // namespace
 
+void wait_for_fault_threads() {
+  const std::lock_guard guard{serving};
+}
+
 bool serve_fault(Fault fault) noexcept {
+  const std::lock_guard guard{serving};
   const auto allocation = std::dynamic_pointer_cast<PagedAllocation>(Allocation::at(fault.address));
   return allocation && allocation->serve(std::move(fault));
 }

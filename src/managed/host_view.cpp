@@ -91,7 +91,10 @@ void HostView::restrict(Span span, Rights most) {
 }
 
 void HostView::grant(Span span, Rights rights) {
-  if (trap_ == Trap::protection) return protect(span, rights);
+  if (trap_ == Trap::protection) {
+    protect(span, rights);
+    return;
+  }
   for (const auto& run : rights_.in(span)) {
     if (run.value != rights) change(run.span, run.value, rights);
   }
@@ -132,7 +135,10 @@ void HostView::start_watching() {
 }
 
 void HostView::change(Span span, Rights from, Rights to) {
-  if (trap_ == Trap::protection) return protect(span, to);
+  if (trap_ == Trap::protection) {
+    protect(span, to);
+    return;
+  }
   if (!watched_) return;
   userfault::change(view_ + span.begin, alias_ + span.begin, span.bytes(), from, to);
   rights_.assign(span, to);

@@ -145,6 +145,7 @@ void free_after(void* pointer, const Stream* stream) {
       stream->call([allocation] {});
     }
   }
+  if (!allocation->lost_in_fork()) detail::paging::wait_for_fault_threads();
   if (!allocation->free()) fail(ErrorCode::invalid_argument, "cannot free {}: it was freed already", pointer);
 }
 

@@ -75,9 +75,13 @@ void Pages::download(Window& from, Span span, Counted counted) {
 
 void Pages::upload(Window& to, const Run& run, Counted counted) {
   const auto& [span, copies] = run;
-  if (copies.untouched) return to.space.zero(to.operand(span.begin), span.bytes());
+  if (copies.untouched) {
+    to.space.zero(to.operand(span.begin), span.bytes());
+    return;
+  }
   if (const Window* beside = copies.on(&to.device)) {
-    return to.space.transfer(to.operand(span.begin), beside->operand(span.begin), span.bytes());
+    to.space.transfer(to.operand(span.begin), beside->operand(span.begin), span.bytes());
+    return;
   }
   if (!copies.on_host) download(*copies.windows.front(), span, Counted::no);
   to.space.transfer(to.operand(span.begin), {view_->alias(span.begin)}, span.bytes());
@@ -105,7 +109,10 @@ void Pages::copy_to(Window* place, Span span, Counted counted) {
 void Pages::move_to(Window* place, Span span, Counted counted) {
   if (place != nullptr) view_->restrict(span, Rights::none);
   copy_to(place, span, counted);
-  if (place != nullptr) return copies_.assign(span, {false, false, {place}});
+  if (place != nullptr) {
+    copies_.assign(span, {false, false, {place}});
+    return;
+  }
   copies_.update(span, [](Copies& each) { each.windows.clear(); });
 }
 

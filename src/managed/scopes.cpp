@@ -46,6 +46,16 @@ DeviceState* remote_home(const DeviceState& user, const PageAttributes& advice, 
   return advice.is_accessed_by(user) ? &home : nullptr;
 }
 
+/// Pages that running work has borrowed go back with whichever of the two claims ends last.
+void share_debts(const Claims& claims, Claim& starting) {
+  for (const Claim& other : claims) {
+    if (!other.started || other.window != starting.window) continue;
+    for (const auto& [span, home] : other.borrowed) {
+      if (span.overlaps(starting.span)) starting.borrowed.push_back({span.within(starting.span), home});
+    }
+  }
+}
+
 }  // namespace
 
 /// Queues a claim's first step when it is made, and its last when it is destroyed.
@@ -189,6 +199,7 @@ void PagedAllocation::start(Claims::iterator claim, std::unique_lock<std::mutex>
       std::any_of(claims_.begin(), claim, [&](const Claim& each) { return each.conflicts_with(*claim); })) {
     Pager::wait(held);
   }
+  share_debts(claims_, *claim);
   for (const auto& [advised, advice] : attributes().in(claim->span)) {
     for (const auto& [part, copies] : pages_.in(advised)) bring(*claim, part, advice, copies);
   }
@@ -210,7 +221,10 @@ void PagedAllocation::bring(Claim& claim, Span span, const PageAttributes& advic
   }
   if (home != nullptr) claim.borrowed.push_back({span, home});
   const Counted counted = home != nullptr ? Counted::no : Counted::yes;
-  if (claim.writes) return pages_.move_to(claim.window, span, counted);
+  if (claim.writes) {
+    pages_.move_to(claim.window, span, counted);
+    return;
+  }
   const bool is_copy = claim.window == nullptr && claim.launched_on != &host_device();
   if (home == nullptr && !advice.read_mostly && !is_copy && traps()) {
     for (const Span part : idle_parts(span)) pages_.move_to(claim.window, part, counted);
@@ -243,6 +257,10 @@ void PagedAllocation::send_back(const Claim& claim) {
       continue;
     }
     for (const Span part : idle_parts(span)) pages_.drop(claim.window, part);
+    // What is left was written meanwhile, by a claim that shared the debt.
+    for (const auto& [part, copies] : pages_.in(span)) {
+      if (copies.in(claim.window)) migrate(part, *home, Keeping::nothing, Counted::no);
+    }
   }
 }
 

@@ -100,9 +100,15 @@ void chain(int signal, siginfo_t* info, void* context) {
   const Address frame = address_of(__builtin_frame_address(0));
   const bool nested = chaining_thread == gettid() && chaining_context == context && frame < chaining_frame;
   const std::size_t index = nested ? chaining_to - 1 : newest_displaced.load();
-  if (index >= displaced.size()) return end_by_default(signal);
+  if (index >= displaced.size()) {
+    end_by_default(signal);
+    return;
+  }
   const SignalAction& next = displaced[index];
-  if (next.sa_handler == SIG_DFL || next.sa_handler == SIG_IGN) return end_by_default(signal);
+  if (next.sa_handler == SIG_DFL || next.sa_handler == SIG_IGN) {
+    end_by_default(signal);
+    return;
+  }
   chaining_thread = gettid();
   chaining_context = context;
   chaining_frame = frame;
@@ -159,8 +165,11 @@ void install_signal_trap() {
   static_cast<void>(immortal<Service>());
   SignalAction present{};
   sigaction(SIGSEGV, nullptr, &present);
-  if (present.sa_sigaction == on_signal) return;
-  remember(present);
+  if (present.sa_sigaction != on_signal) {
+    remember(present);
+  } else if ((present.sa_flags & SA_SIGINFO) != 0) {  // A program that restores it by `signal` drops this.
+    return;
+  }
   SignalAction ours{};
   ours.sa_sigaction = on_signal;
   // Not deferred, since another signal's handler may touch managed memory while this one waits.
