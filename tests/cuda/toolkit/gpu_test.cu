@@ -6,6 +6,7 @@
 #include <forebay/cuda/memory_resource.hpp>
 #include <forebay/cuda/thrust.hpp>
 
+#include <algorithm>
 #include <numeric>
 #include <optional>
 #include <thread>
@@ -239,6 +240,36 @@ TEST_F(Gpu, TexturesOfEverySizeGiveTheBuffersValues) {
     expect_texture_values<float3>(buffer, values, false);
     expect_texture_values<int4>(buffer, values, true);
     expect_texture_values<Wide>(buffer, values, true);
+  }
+}
+
+// Far below the card's free memory: more managed memory than that can hang it.
+TEST_F(Gpu, ManagedMemoryIsSharedWithKernelsAndTheDriverHasItsAdvice) {
+  const managed::Support support = managed::support(device());
+  const std::size_t bytes = std::min(64 * mib, device().memory_info().free_bytes / 16);
+  if (!support.available || bytes == 0) GTEST_SKIP() << "this card has no managed memory to spare";
+  const Stream stream{device()};
+  for (const managed::Attach attach : {managed::Attach::global, managed::Attach::host}) {
+    auto* data = static_cast<std::uint8_t*>(managed::allocate(bytes, device(), {.attach = attach}));
+    std::fill_n(data, bytes, std::uint8_t{1});
+    managed::advise(data, bytes, managed::Advice::set_read_mostly);
+    managed::advise(data, bytes, managed::Advice::set_preferred_location, device());
+    managed::prefetch(data, bytes, device(), stream);
+    {
+      const managed::Access access{data, bytes / 2, managed::Use::write, stream};
+      write_late(access.data(), 2, access.bytes(), cuda_stream(stream));
+    }
+    stream.synchronize();
+    EXPECT_TRUE(all_equal(data, bytes / 2, 2) && all_equal(data + bytes / 2, bytes / 2, 1));
+    for (const auto& [attribute, expected] :
+         {std::pair{cudaMemRangeAttributeReadMostly, 1}, std::pair{cudaMemRangeAttributePreferredLocation, 0},
+          std::pair{cudaMemRangeAttributeLastPrefetchLocation, 0}}) {
+      int answer = expected - 1;
+      if (!support.concurrent_access) break;
+      ASSERT_CUDA(cudaMemRangeGetAttribute(&answer, sizeof answer, attribute, data, bytes));
+      EXPECT_EQ(answer, expected);
+    }
+    managed::free(data);
   }
 }
 

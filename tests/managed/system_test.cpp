@@ -1,0 +1,120 @@
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csetjmp>
+#include <csignal>
+#include <fstream>
+
+#include "managed/fixture.hpp"
+
+namespace forebay::test {
+namespace {
+
+PAGING_SUITE(System, Trap::userfaultfd, Trap::protection);
+
+std::size_t resident_bytes() {
+  std::size_t size = 0;
+  std::size_t resident = 0;
+  std::ifstream{"/proc/self/statm"} >> size >> resident;
+  return resident * small_page;
+}
+
+TEST_P(System, AllFreeMemoryCanBeAllocatedAndAdvisedAndCommitsNothing) {
+  const Device large = sim::add_device({.memory = 80 * gib});
+  const std::size_t resident = resident_bytes();
+  for (const std::size_t bytes : {large.memory_info().free_bytes, large.memory_info().free_bytes - 1}) {
+    const Managed memory{bytes, large, {.trap = GetParam()}};
+    EXPECT_FALSE(managed::attributes(memory.data, bytes).read_mostly);
+    managed::advise(memory.data, bytes, Advice::set_read_mostly);
+    EXPECT_TRUE(managed::attributes(memory.data, bytes).read_mostly);
+    managed::advise(memory.data + bytes - 1, 1, Advice::unset_read_mostly);
+    EXPECT_FALSE(managed::attributes(memory.data, bytes).read_mostly);
+    EXPECT_TRUE(managed::attributes(memory.data, 80 * gib - small_page).read_mostly);
+    EXPECT_TRUE(is_on(memory.data, bytes, {}));
+    EXPECT_EQ(large.memory_info().free_bytes, 80 * gib);
+    EXPECT_LT(resident_bytes(), resident + 16 * mib);
+  }
+}
+
+TEST_P(System, CallsWorkOnFreshPagesAndAfterAPrefetchToTheHost) {
+  const Managed memory = allocate(4 * small_page);
+  std::array<int, 2> ends{};
+  ASSERT_EQ(pipe(ends.data()), 0);
+  const auto passes = [&](const void* from, void* to) {
+    return write(ends[1], from, small_page) == small_page && read(ends[0], to, small_page) == small_page;
+  };
+  EXPECT_TRUE(passes(memory.page(0), memory.page(1)));
+  increment(memory.data, small_page, stream);
+  stream.synchronize();
+  EXPECT_TRUE(passes(memory.page(1), memory.page(1)));
+  EXPECT_FALSE(passes(memory.page(0), memory.page(1)));
+  EXPECT_EQ(errno, EFAULT);
+  move(memory.data, memory.bytes, host);
+  EXPECT_TRUE(passes(memory.page(0), memory.page(3)) && all_equal(memory.page(3), small_page, 1));
+  for (const int each : ends) close(each);
+}
+
+TEST_P(System, AForkedChildIsRefusedAndCannotHarmTheParent) {
+  const Managed memory = allocate(small_page);
+  memory.write(0, 1);
+  const pid_t child = fork();
+  if (child == 0) {
+    const bool refused =
+        fails_with(ErrorCode::invalid_state, [&] { (void)managed::attributes(memory.data, 1); }) &&
+        fails_with(ErrorCode::invalid_state, [&] { (void)managed::allocate(1, host); });
+    managed::free(memory.data);
+    _exit(refused && msync(memory.data, small_page, MS_ASYNC) != 0 ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  EXPECT_EQ(memory.read(0), 1);
+}
+
+TEST_P(System, AFaultThatCouldOnlyDeadlockAbortsAndSaysWhy) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const Managed memory = allocate(small_page);
+  const auto inside_scope = [&](const std::function<void()>& action) {
+    {
+      const managed::Access access{memory.data, 1, Use::write, stream};
+      action();
+    }
+    stream.synchronize();
+  };
+  const auto touch = [&] { memory.write(0, 1); };
+  EXPECT_DEATH(inside_scope(touch), "deadlock.*the thread that holds it");
+  EXPECT_DEATH(inside_scope([&] { stream.call(touch); }), "deadlock.*queued inside the scope");
+}
+
+TEST_P(System, AStrayAccessStillEndsTheProcess) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const Managed memory = allocate(small_page);
+  move(memory.data, small_page, device);
+  EXPECT_DEATH(memory.write(small_page, 1), "");
+}
+
+sigjmp_buf escape;
+
+TEST_P(System, AHandlerInstalledLaterStillGetsItsOwnFaults) {
+  const Managed memory = allocate(small_page);
+  auto* closed =
+      static_cast<volatile char*>(mmap(nullptr, small_page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  use(memory.data, 1, Use::write, stream);
+  const auto earlier = std::signal(SIGSEGV, [](int /*signal*/) { siglongjmp(escape, 1); });
+  const auto expect_each_fault_goes_its_way = [&](int value) {
+    increment(memory.data, 1, stream);
+    if (sigsetjmp(escape, 1) != 0) FAIL() << "the program's handler got a managed fault";
+    EXPECT_EQ(memory.read(0), value);
+    if (sigsetjmp(escape, 1) == 0) {
+      *closed = 1;
+      ADD_FAILURE() << "the write went through";
+    }
+  };
+  expect_each_fault_goes_its_way(1);
+  expect_each_fault_goes_its_way(2);
+  std::signal(SIGSEGV, earlier);
+}
+
+}  // namespace
+}  // namespace forebay::test

@@ -1,0 +1,68 @@
+#include <numeric>
+
+#include "opencl/kernel.hpp"
+#include "support/managed.hpp"
+
+namespace forebay::test {
+namespace {
+
+using managed::Access;
+using managed::Trap;
+using managed::Use;
+
+constexpr const char* source =
+    "kernel void scale(global uint* to, global const uint* by) { to[get_global_id(0)] *= by[0]; }";
+
+class ManagedKernels : public testing::TestWithParam<Trap> {
+ protected:
+  void TearDown() override { managed::set_limit(device, std::nullopt); }
+
+  Device device{"opencl:0"};
+  Stream stream{device};
+};
+
+INSTANTIATE_TEST_SUITE_P(, ManagedKernels, testing::Values(Trap::userfaultfd, Trap::protection, Trap::none));
+
+TEST_P(ManagedKernels, WorkAPartAtATimeThroughThreeTimesTheLimit) {
+  if (GetParam() == Trap::userfaultfd && managed::support(device).trap != GetParam()) {
+    GTEST_SKIP() << "this system refuses userfaultfd";
+  }
+  constexpr std::size_t limit = 8 * mib;
+  constexpr std::size_t part = 3 * mib;
+  const Kernel kernel{device, source, "scale"};
+  const std::size_t free_before = device.memory_info().free_bytes;
+  managed::set_limit(device, limit);
+  {
+    const Managed data{3 * limit, device, {.trap = GetParam()}};
+    const Managed factor{sizeof(std::uint32_t), device, {.trap = GetParam()}};
+    const std::span values{reinterpret_cast<std::uint32_t*>(data.data), data.bytes / sizeof(std::uint32_t)};
+    std::iota(values.begin(), values.end(), 0U);
+    *reinterpret_cast<std::uint32_t*>(factor.data) = 3;
+    managed::advise(factor.data, factor.bytes, managed::Advice::set_read_mostly);
+
+    for (std::size_t at = 0; at < 2 * data.bytes; at += part) {
+      const Access to{data.data + at % data.bytes, part, Use::write, stream};
+      const Access by{factor.data, factor.bytes, Use::read, stream};
+      opencl::set_argument(kernel.get(), 0, to);
+      opencl::set_argument(kernel.get(), 1, by);
+      kernel.run(opencl::queue(stream), part / sizeof(std::uint32_t));
+      EXPECT_LE(free_before, device.memory_info().free_bytes + limit);
+    }
+    EXPECT_ERROR(out_of_memory, Access(data.data, limit + 1, Use::write, stream), "the limit is 8 MiB");
+    EXPECT_ERROR(invalid_argument, opencl::set_argument(kernel.get(), 0, data.data), "managed::Access");
+
+    // With a trap, the host's reads wait for the kernels by themselves.
+    if (GetParam() == Trap::none) stream.synchronize();
+    std::size_t wrong = 0;
+    for (std::uint32_t index = 0; index < values.size(); ++index)
+      wrong += values[index] != 9 * index ? 1U : 0U;
+    EXPECT_EQ(wrong, 0U);
+    EXPECT_EQ(data.statistics().bytes_to_device, 2 * data.bytes);
+    EXPECT_EQ(data.statistics().evictions != 0, GetParam() != Trap::none);
+    stream.synchronize();
+  }
+  EXPECT_GE(device.memory_info().free_bytes, free_before);
+}
+
+}  // namespace
+}  // namespace forebay::test
