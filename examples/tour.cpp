@@ -3,8 +3,11 @@
 // A section is a function and a row of `sections`. It prints what it sees, and returns whether that is right.
 #include <forebay/forebay.hpp>
 
+#include <algorithm>
 #include <cstdlib>
 #include <iostream>
+#include <string>
+#include <vector>
 
 namespace {
 
@@ -125,6 +128,35 @@ bool show_arrays(const Stream& stream) {
   return sum == 84 && array.stats().uploads == 1 && array.stats().downloads == 1;
 }
 
+bool show_managed(const Stream& stream) {
+  namespace managed = forebay::managed;
+  auto* const data = static_cast<char*>(managed::allocate(4 * mib, stream.device()));
+  const auto report = [&](const char* step) {
+    std::string places = managed::support(stream.device()).observable ? "" : " the driver does not say where";
+    for (const auto& run :
+         places.empty() ? managed::residence(data, 4 * mib) : std::vector<managed::Residence>{}) {
+      places += "  " + format_size(run.bytes) + (run.copies.empty() ? " untouched" : " on");
+      for (const forebay::Device& each : run.copies) places += " " + each.name();
+    }
+    say(step, places);
+  };
+  report("4 MiB behind one pointer:     ");
+  std::fill_n(data, 4 * mib, char{1});
+  report("filled by the host:           ");
+  managed::advise(data + 3 * mib, mib, managed::Advice::set_read_mostly);
+  managed::prefetch(data, 4 * mib, stream.device(), stream);
+  {
+    const managed::Access access{data, mib, managed::Use::write, stream};
+    forebay::fill(access.data(), 42, access.bytes(), stream);
+  }
+  stream.synchronize();
+  report("prefetched, 1 MiB read-mostly:");
+  const bool right = data[0] == 42;
+  report("one byte read by the host:    ");
+  managed::free(data);
+  return right;
+}
+
 struct Section {
   const char* title;
   bool (*show)(const Stream& stream);
@@ -136,6 +168,7 @@ constexpr Section sections[]{
     {"Textures: read-only views of buffers", show_textures},
     {"Workspaces: scratch memory held by scope", show_workspaces},
     {"Arrays: copied only when a stale side is asked for", show_arrays},
+    {"Managed memory: pages that follow their use", show_managed},
 };
 
 }  // namespace

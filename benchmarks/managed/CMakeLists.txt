@@ -1,0 +1,2 @@
+add_executable(forebay_managed_benchmark paging.cpp)
+target_link_libraries(forebay_managed_benchmark PRIVATE forebay::forebay)
