@@ -3,6 +3,7 @@ project(forebay VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "One memory runtime for programs that compute on CPUs and accelerators")
 
 option(FOREBAY_BUILD_CLI "Build the forebay command" ${PROJECT_IS_TOP_LEVEL})
+option(FOREBAY_HIP "Build the replacement for libamdhip64" ${PROJECT_IS_TOP_LEVEL})
 option(FOREBAY_BUILD_TESTS "Build the tests, the examples and the benchmarks" OFF)
 option(FOREBAY_CCACHE "Compile through ccache where it is installed" OFF)
 set(FOREBAY_WERROR OFF CACHE STRING "Treat warnings as errors: ON, OFF, or AUTO for only with the compiler of CI")
@@ -20,6 +21,10 @@ include(cmake/CompileOptions.cmake)
 
 add_subdirectory(src)
 include(cmake/Install.cmake)
+
+if(FOREBAY_HIP)
+  add_subdirectory(interop/hip)
+endif()
 
 if(FOREBAY_BUILD_CLI)
   add_subdirectory(cli)

@@ -11,7 +11,7 @@ get_target_property(fmt_headers fmt::fmt-header-only INTERFACE_INCLUDE_DIRECTORI
 
 # All but main() is a library of its own, so that tests can reach it.
 file(GLOB sources CONFIGURE_DEPENDS bench/*.cpp output/*.cpp replay/*.cpp trace/*.cpp)
-add_library(forebay_cli_parts STATIC ${sources} arguments.cpp info.cpp install_paths.cpp)
+add_library(forebay_cli_parts STATIC ${sources} arguments.cpp info.cpp install_paths.cpp run.cpp)
 target_include_directories(forebay_cli_parts PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(forebay_cli_parts SYSTEM PRIVATE
   ${fmt_headers} ${FOREBAY_ZLIB_HEADERS} ${FOREBAY_CSV_HEADERS})
@@ -34,8 +34,8 @@ install(TARGETS forebay_cli)
 # The command finds the recorded traces at the same place beside it, in the build tree and in an install.
 file(GLOB traces CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/benchmarks/traces/*.csv.gz)
 file(RELATIVE_PATH traces_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_DATADIR}/forebay/traces)
-set_source_files_properties(install_paths.cpp
-  PROPERTIES COMPILE_DEFINITIONS FOREBAY_TRACES_FROM_BIN="${traces_from_bin}")
+set_property(SOURCE install_paths.cpp PROPERTY COMPILE_DEFINITIONS
+  FOREBAY_TRACES_FROM_BIN="${traces_from_bin}" FOREBAY_LIBRARY_FROM_BIN="${library_from_bin}")
 foreach(trace IN LISTS traces)
   cmake_path(GET trace FILENAME name)
   configure_file(${trace} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${traces_from_bin}/${name} COPYONLY)

@@ -4,6 +4,7 @@
 #include <forebay/forebay.h>
 #include <CLI/CLI.hpp>
 
+#include <algorithm>
 #include <cmath>
 #include <sstream>
 
@@ -18,6 +19,7 @@ constexpr const char* main_footer = R"(Examples:
   forebay info
   forebay replay trace.csv.gz --device sim:0 --compare
   forebay bench
+  forebay run --hip -- ./my_hip_tests
 
 'forebay SUBCOMMAND --help' says more. The exit status is 0 for success, 1 where the work failed
 (out of memory, a wrong byte) and 2 for bad input.)";
@@ -41,6 +43,14 @@ constexpr const char* bench_footer = R"(Examples:
   forebay bench                                  every row, in under a minute
   forebay bench --rows 'traces,memory*' my.csv   some rows, on a trace of your own
   perf record forebay bench --rows churn --alone --seconds 10)";
+
+constexpr const char* run_footer = R"(The program and its arguments follow --.
+
+Examples:
+  forebay run --hip -- ./my_hip_tests --verbose
+  FOREBAY_OPTIONS=sim.devices=8,sim.memory=64GiB forebay run --hip -- ctest
+
+The exit status is the program's own, or 2 if it cannot be started.)";
 
 /// The options that `replay` and `bench` share.
 template <class Request>
@@ -95,6 +105,14 @@ CLI::App* add_bench(CLI::App& app, BenchRequest& request) {
   return command;
 }
 
+CLI::App* add_run(CLI::App& app, RunRequest& request) {
+  CLI::App* command =
+      app.add_subcommand("run", "Run a program on Forebay's libraries in place of a vendor's");
+  command->footer(run_footer);
+  command->add_flag("--hip", request.hip, "Replace libamdhip64: HIP's memory and streams, with no GPU");
+  return command;
+}
+
 }  // namespace
 
 Arguments parse_arguments(int count, const char* const* words) {
@@ -106,6 +124,7 @@ Arguments parse_arguments(int count, const char* const* words) {
   ReplayRequest replay;
   BenchRequest bench;
   PeerRequest peer;
+  RunRequest run;
   bool list = false;
   bool json = false;
   CLI::App* info_command =
@@ -116,9 +135,17 @@ Arguments parse_arguments(int count, const char* const* words) {
   for (CLI::App* command : {info_command, replay_command, bench_command}) {
     command->add_flag("--json", json, "Print one JSON object in place of the tables");
   }
+  CLI::App* run_command = add_run(app, run);
   CLI::App* peer_command = app.add_subcommand(peer_subcommand)->group("");
   peer_command->add_option("NAME", peer.name);
   peer_command->add_option("--peers", peer.folder);
+
+  // CLI11 would read a program's own arguments as lists and subcommands, so it never sees them.
+  if (count > 1 && words[1] == run_command->get_name()) {
+    const auto* const dashes = std::find(words, words + count, std::string_view{"--"});
+    if (dashes != words + count) run.command.assign(dashes + 1, words + count);
+    count = static_cast<int>(dashes - words);
+  }
 
   try {
     app.parse(count, words);
@@ -136,6 +163,7 @@ Arguments parse_arguments(int count, const char* const* words) {
   if (*replay_command) return {replay, json};
   if (*bench_command && list) return {ListRequest{bench.rows}, json};
   if (*bench_command) return {bench, json};
+  if (*run_command) return {run};
   if (*peer_command) return {peer};
   throw BadInput{"name a subcommand.\n\n" + app.help()};
 }

@@ -5,6 +5,7 @@
 
 #include "bench/bench.hpp"
 #include "replay/replay.hpp"
+#include "run.hpp"
 
 namespace forebay::cli {
 
@@ -25,7 +26,8 @@ struct PeerRequest {
 };
 
 struct Arguments {
-  std::variant<TextRequest, InfoRequest, ReplayRequest, BenchRequest, ListRequest, PeerRequest> request;
+  std::variant<TextRequest, InfoRequest, ReplayRequest, BenchRequest, ListRequest, PeerRequest, RunRequest>
+      request;
   bool json = false;
 };
 

@@ -14,6 +14,13 @@ std::string own_executable() {
   return fs::read_symlink("/proc/self/exe");
 }
 
+std::string interop_folder() {
+  const fs::path bin = fs::path{own_executable()}.parent_path();
+  const fs::path installed = bin / FOREBAY_LIBRARY_FROM_BIN / "forebay";
+  // A build tree has lib/, whatever an install calls it.
+  return (fs::exists(installed) ? installed : bin / "../lib/forebay").lexically_normal();
+}
+
 std::vector<std::string> recorded_traces() {
   const fs::path folder =
       (fs::path{own_executable()}.parent_path() / FOREBAY_TRACES_FROM_BIN).lexically_normal();

@@ -21,6 +21,7 @@ struct Runner {
   void operator()(const ReplayRequest& request) const { print(replay(request)); }
   void operator()(const ListRequest& request) const { print(list_bench_rows(request.rows)); }
   void operator()(const PeerRequest& request) const { serve_peer(request.name, request.folder); }
+  void operator()(const RunRequest& request) const { run_program(request); }
   void operator()(const BenchRequest& request) const {
     const BenchReport report = bench(request);
     print(report);

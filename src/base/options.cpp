@@ -107,6 +107,11 @@ constexpr std::array table{
     Option{"cuda.callback_threads", process,
            [](Options& to, Word value) { to.cuda_callback_threads = parse_switch(value); }},
     Option{"textures", process, [](Options& to, Word value) { to.textures = parse_switch(value); }},
+    Option{"hip.backend", process,
+           [](Options& to, Word value) {
+             to.hip_backend = choose<Word>(
+                 value, {{"sim", "sim"}, {"host", "host"}, {"cuda", "cuda"}, {"opencl", "opencl"}});
+           }},
     Option{"leaks", process, [](Options& to, Word value) { to.leaks = parse_switch(value); }},
     Option{"managed.limit", process, [](Options& to, Word value) { to.managed_limit = parse_size(value); }},
     Option{"managed.trap", process,

@@ -18,6 +18,7 @@ struct Options {
   bool cuda_virtual_memory = true;
   bool cuda_peer_access = true;
   bool cuda_callback_threads = true;
+  std::string hip_backend = "sim";
   bool leaks = false;
   std::optional<std::size_t> managed_limit;
   std::optional<managed::Trap> managed_trap;

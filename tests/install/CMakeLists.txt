@@ -20,3 +20,10 @@ foreach(class Library Headers Consumers)
   # Each install rewrites the manifest in the build folder.
   set_property(TEST install.${class} PROPERTY RESOURCE_LOCK install)
 endforeach()
+
+if(FOREBAY_HIP AND FOREBAY_BUILD_CLI)
+  add_python_test(hip_test Hip)
+  set_property(TEST install.Hip APPEND PROPERTY ENVIRONMENT
+               HIP_HEADERS=${FOREBAY_HIP_INCLUDE_DIR} AMD_LIBRARY=${FOREBAY_HIP_LIBRARY})
+  set_property(TEST install.Hip PROPERTY RESOURCE_LOCK install)
+endif()

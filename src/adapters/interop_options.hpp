@@ -1,0 +1,13 @@
+#pragma once
+
+#include <forebay/export.h>
+
+#include <string>
+
+// The options that the libraries of interop/ read. This header is not installed.
+namespace forebay::detail {
+
+/// Throws `Error` while `FOREBAY_OPTIONS` is malformed.
+[[nodiscard]] FOREBAY_API const std::string& hip_backend();
+
+}  // namespace forebay::detail
