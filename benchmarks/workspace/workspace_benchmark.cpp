@@ -60,6 +60,7 @@ void allocate_all(const std::vector<std::size_t>& sizes, const Allocate& allocat
 /// Each cycle includes its rewind: a scope for the workspace, and `release` for the resource.
 void compare_allocation(const forebay::Stream& stream) {
   std::vector<std::size_t> sizes;
+  sizes.reserve(requests);
   for (std::size_t request = 0; request < requests; ++request)
     sizes.push_back(8 + request * 2654435761 % 512);
   const Workspace scratch{stream, {.device_bytes = arena_bytes, .host_bytes = arena_bytes, .spill = false}};
@@ -119,6 +120,7 @@ void compare_scopes(const forebay::Stream& stream) {
   compare("a scope that takes 256 MiB / 64 bytes", scopes_on(large, 256 * arena_bytes), scopes_on(small, 64));
 
   std::vector<Workspace::Scope> outer;
+  outer.reserve(10'000);
   for (int depth = 0; depth < 10'000; ++depth) outer.push_back(large.open());
   for (int request = 0; request < 1'000'000; ++request) escape(large.allocate_device(64));
   compare("a scope inside 10,000 and 1,000,000 requests / alone", scopes_on(large, 64), scopes_on(small, 64));

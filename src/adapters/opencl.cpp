@@ -45,7 +45,8 @@ struct DeviceBlock {
 DeviceBlock block_holding(const void* pointer) {
   const auto [block, device, memory] = detail::look_up(address_of(pointer));
   if (device != nullptr) device->require_present("get the cl_mem of a block");
-  if (block.base == 0) detail::fail_not_in_block(address_of(pointer), "get the cl_mem of");
+  if (device == nullptr || block.base == 0)
+    detail::fail_not_in_block(address_of(pointer), "get the cl_mem of");
   if (block.managed) {
     fail(ErrorCode::invalid_argument,
          "cannot get the cl_mem of {}: it is managed memory; open a managed::Access on it, and pass that",

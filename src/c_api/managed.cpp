@@ -17,6 +17,9 @@ using forebay::Stream;
 using namespace forebay::detail;
 
 struct forebay_access {
+  forebay_access(const void* pointer, size_t bytes, managed::Use use, const Stream& stream)
+      : access{pointer, bytes, use, stream} {}
+
   managed::Access access;
 };
 
@@ -107,7 +110,7 @@ forebay_status forebay_managed_acquire(const void* ptr, size_t bytes, int use, f
     const auto found = managed::find(ptr);
     const Device home = found ? found->device : Device{"host"};
     const Stream on = stream != nullptr ? Stream{stream} : home.default_stream();
-    auto* scope = new forebay_access{{ptr, bytes, as_enum<managed::Use>(use, "use"), on}};
+    auto* scope = new forebay_access{ptr, bytes, as_enum<managed::Use>(use, "use"), on};
     *data = scope->access.data();
     return scope;
   });

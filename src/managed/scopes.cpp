@@ -79,7 +79,7 @@ class PagedAllocation::Scope final : public Loan {
       allocation->end(claim);
     };
     const auto queue_end = [&] { stream_.call(end); };
-    if (succeeds(queue_end) || succeeds(queue_end)) return;
+    if (succeeds_in_two_tries(queue_end)) return;
     // Nothing else would ever give the range back.
     clean_up_outside_callbacks([end, stream = stream_] {
       succeeds([&] { stream.synchronize(); });

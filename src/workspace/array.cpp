@@ -73,7 +73,8 @@ detail::Counted<forebay_array> AnyArray::create(ElementType type, const Shape& s
     if (place.workspace_) return in_workspace(*place.workspace_);
     if (place.pool_) return in_pool(*place.pool_);
     const std::optional<Workspace> current = Workspace::current();
-    return current ? in_workspace(*current) : in_pool(Device{}.default_pool());
+    if (current) return in_workspace(*current);
+    return in_pool(Device{}.default_pool());
   };
   std::unique_ptr<ArrayState> array = make();
   if (data != nullptr) array->write_range(0, shape.size(), data->data());

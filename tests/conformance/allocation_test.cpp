@@ -18,8 +18,8 @@ TEST_P(Allocation, BlocksOfEverySizeAreAlignedAndKeepTheirOwnData) {
     blocks.push_back(allocate_filled(pool, bytes, static_cast<std::uint8_t>(blocks.size()), stream));
     EXPECT_EQ(address(blocks.back()) % alignment, 0U) << bytes;
   }
-  for (std::uint8_t index = 0; index < sizes.size(); ++index) {
-    EXPECT_TRUE(holds(blocks[index], sizes[index], index, stream));
+  for (std::size_t index = 0; index < sizes.size(); ++index) {
+    EXPECT_TRUE(holds(blocks[index], sizes[index], static_cast<std::uint8_t>(index), stream));
   }
   free_all(blocks, stream);
   EXPECT_TRUE(lost_nothing(pool));

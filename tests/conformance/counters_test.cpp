@@ -205,8 +205,8 @@ TEST_P(Release, CollectKeepsLiveBlocksAndTheirData) {
     if (index % 13 != 0) pool.free(blocks[index], stream);
   }
   pool.collect();
-  for (std::uint8_t index = 0; index < blocks.size(); index += 13) {
-    EXPECT_TRUE(holds(blocks[index], small_and_large[index % 2], index, stream));
+  for (std::size_t index = 0; index < blocks.size(); index += 13) {
+    EXPECT_TRUE(holds(blocks[index], small_and_large[index % 2], static_cast<std::uint8_t>(index), stream));
   }
 }
 

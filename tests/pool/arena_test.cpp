@@ -17,7 +17,7 @@ constexpr LaneId first = 1;
 constexpr LaneId second = 2;
 
 class ArenaTest : public testing::Test {
- public:
+ protected:
   /// One region, with pages behind its first `mapped` bytes.
   void lay_out(std::size_t mapped) {
     Block* const whole = arena.add_region(base, 4 * gib);

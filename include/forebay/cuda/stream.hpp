@@ -84,7 +84,7 @@ inline constexpr bool cuda_default_stream_is_per_thread = false;
 
 }  // namespace FOREBAY_CUDA_STREAM_MODE
 
-namespace detail {
+namespace detail {  // NOLINT(modernize-concat-nested-namespaces): the inner one is inline
 inline namespace FOREBAY_CUDA_STREAM_MODE {
 
 /// Frees where nothing may be thrown. If the stream cannot be used, the block stays allocated.

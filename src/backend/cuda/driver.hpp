@@ -33,10 +33,12 @@ class Driver {
  public:
 // One number gives both the signature and the version asked for. At any other version the driver may return
 // a function of the same name with other parameters.
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a member's name
 #define FOREBAY_CUDA_FUNCTION(member, name, version)                       \
   Function<PFN_##name##_v##version> member {                               \
     #name, reinterpret_cast<PFN_##name##_v##version>(find(#name, version)) \
   }
+  // NOLINTEND(bugprone-macro-parentheses)
 
   FOREBAY_CUDA_FUNCTION(error_name, cuGetErrorName, 6000);
   FOREBAY_CUDA_FUNCTION(error_string, cuGetErrorString, 6000);
