@@ -26,8 +26,9 @@ class Paging : public testing::TestWithParam<Trap> {
   }
 
   void TearDown() override {
+    // Work on either device keeps an allocation, and so its memory on both.
+    for (const Device& each : {device, second}) each.synchronize();
     for (const Device& each : {device, second}) {
-      each.synchronize();
       EXPECT_EQ(each.memory_info().free_bytes, device_bytes) << "memory stayed allocated on " << each.name();
     }
   }
