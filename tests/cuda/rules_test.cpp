@@ -127,6 +127,8 @@ TEST_F(StandIn, EachForbiddenCallInvalidatesACapture) {
   // These are forbidden in every mode.
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
   EXPECT_CU(cuThreadExchangeStreamCaptureMode(&mode));
+  unsigned long long id = 0;
+  expect_invalidates([&] { return cuStreamGetId(stream, &id); });
   expect_invalidates([&] { return cuStreamQuery(stream); });
   expect_invalidates([&] { return cuStreamSynchronize(stream); });
   expect_invalidates([&] { return cuStreamWaitEvent(stream, event, 0); });

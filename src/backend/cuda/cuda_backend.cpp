@@ -1,6 +1,12 @@
 #include "backend/cuda/cuda_backend.hpp"
 
+#include <map>
+#include <mutex>
+#include <thread>
+#include <tuple>
+
 #include "base/fail.hpp"
+#include "base/immortal.hpp"
 
 namespace forebay::detail::cuda {
 namespace {
@@ -8,6 +14,26 @@ namespace {
 CUstream as_cuda(NativeStream stream) noexcept {
   return static_cast<CUstream>(stream);
 }
+
+/// Ids for capturing streams, of which the driver refuses to give its own, and invalidates the capture. No
+/// handle changes its stream within one capture. A second id for one stream only costs it some reuse.
+class CapturedStreamIds {
+ public:
+  std::uint64_t of(CUstream stream, std::uint64_t capture_id) {
+    const std::thread::id thread =
+        stream == CU_STREAM_PER_THREAD ? std::this_thread::get_id() : std::thread::id{};
+    const std::scoped_lock lock{mutex_};
+    if (ids_.size() > most_remembered) ids_.erase(ids_.begin());
+    return ids_.try_emplace({capture_id, address_of(stream), thread}, ++last_).first->second;
+  }
+
+ private:
+  static constexpr std::size_t most_remembered = 1024;
+
+  std::mutex mutex_;
+  std::map<std::tuple<std::uint64_t, Address, std::thread::id>, std::uint64_t> ids_;
+  std::uint64_t last_ = std::uint64_t{1} << 63;  // Far above the driver's count.
+};
 
 }  // namespace
 
@@ -46,6 +72,8 @@ NativeStream CudaBackend::accept_stream(NativeStream stream) {
   if (stream == nullptr) return CU_STREAM_LEGACY;
   if (stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD) return stream;
   context_.unless_gone([&](Current& current) {
+    // Asking about a captured stream would invalidate its capture, so it is taken on trust.
+    if (current.capture_of(as_cuda(stream)).state != CaptureStatus::State::none) return;
     unsigned long long id = 0;
     current.call(&Driver::stream_id, as_cuda(stream), &id);
     std::atomic<std::uint64_t>& accepted = accepted_[id % accepted_.size()];
@@ -69,6 +97,9 @@ bool CudaBackend::is_per_thread(NativeStream stream) const noexcept {
 std::uint64_t CudaBackend::stream_id(NativeStream stream) {
   std::uint64_t ours = 0;
   context_.unless_gone([&](Current& current) {
+    const Capture capture = current.capture_of(as_cuda(stream));
+    if (capture.active()) ours = immortal<CapturedStreamIds>().of(as_cuda(stream), capture.id);
+    if (capture.state != CaptureStatus::State::none) return;
     unsigned long long id = 0;
     current.call(&Driver::stream_id, as_cuda(stream), &id);
     ours = id + 1;  // The driver may count from 0, which here means unknown.

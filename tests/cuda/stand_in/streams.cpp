@@ -150,7 +150,13 @@ CUresult cuStreamGetCtx(CUstream handle, CUcontext* context) {
 }
 
 CUresult cuStreamGetId(CUstream handle, unsigned long long* id) {
-  return enter("cuStreamGetId", Needs::context, [&] { *id = stream_of(handle)->id; });
+  return enter("cuStreamGetId", Needs::context, [&] {
+    const auto stream = stream_of(handle);
+    if (stream->capture) {
+      break_capture(*stream->capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "was given a capturing stream");
+    }
+    *id = stream->id;
+  });
 }
 
 CUresult cuStreamQuery(CUstream handle) {
