@@ -181,6 +181,10 @@ void Adoption::drop(StreamState& stream) {
   add_marks_of_stream(stream, marks);
   // The block may have been freed under its part, and then has no uses left to wait for.
   if (is_part) succeeds([&] { detail::add_marks_of_uses(base, marks); });
+  // The whole is freed on its own stream, which knows nothing of this one's work.
+  if (enclosing_ && record_of(enclosing_.c_handle()).stream != &stream) {
+    succeeds([&] { keeper_of(base, "release")->record_use(base, stream); });
+  }
   std::unique_lock guard{immortal<Table>().lock};
   marks_at_drop_ = std::move(marks);
   dropped_ = true;

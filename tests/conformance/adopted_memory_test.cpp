@@ -126,6 +126,21 @@ TEST_P(AdoptedMemory, APartOfABufferIsFoundFirstAndKeepsTheWholeAlive) {
   EXPECT_TRUE(lost_nothing(pool));
 }
 
+TEST_P(AdoptedMemory, TheWholeIsFreedAfterTheWorkOnItsPartsStream) {
+  for (const std::size_t bytes : small_and_large) {
+    Buffer whole = pool.buffer(bytes, "whole", other);
+    Buffer part = Buffer::adopt(whole.data(), bytes, "part", stream);
+    whole.reset();
+    lag(stream);
+    fill(part.data(), 1, bytes, stream);
+    part.reset();
+    const Buffer next = pool.buffer(bytes, "next", other);
+    fill(next.data(), 2, bytes, other);
+    stream.synchronize();
+    EXPECT_TRUE(holds(next.data(), bytes, 2, other));
+  }
+}
+
 TEST_P(AdoptedMemory, CGivesItsDeleterTheDataAndAnArgument) {
   forebay_buffer* buffer = nullptr;
   void* deleted = nullptr;
