@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cuda_runtime.h>
 #include <forebay/forebay.h>
 
 #include <cstddef>
@@ -8,6 +7,7 @@
 #include <type_traits>
 
 // What `Texture::operator[]` does in a kernel. <forebay/texture.hpp> includes this under nvcc.
+// That compiler includes the CUDA runtime in every file by itself.
 namespace forebay::detail {
 
 /// An element as words. `T` need not have a default constructor.
