@@ -33,6 +33,8 @@ Stream adopt_stream(const Device& device, void* native_handle, StreamState::Orig
   if (backend.stream_abilities().default_is_calling_thread && native == backend.default_stream()) {
     return device.default_stream();
   }
+  // Null names the default stream without anyone having asked for its handle.
+  if (native_handle == nullptr) static_cast<void>(state.default_stream().hand_out());
   if (backend.is_per_thread(native)) origin = StreamState::Origin::borrowed;
   return Stream{Reference{new StreamState{state, native, origin}}};
 }
