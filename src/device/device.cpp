@@ -1,4 +1,5 @@
 #include <forebay/device.hpp>
+#include <forebay/error.hpp>
 
 #include "device/device_state.hpp"
 #include "device/stream_state.hpp"
@@ -35,13 +36,17 @@ Stream Device::default_stream() const {
 
 void Device::synchronize() const {
   state_->require_driver("synchronise");
-  // First the streams that are gone, whose work still runs: a callback's error would cut the wait short.
+  // It reports a failed device, even to a program whose other streams are all wrapped.
+  static_cast<void>(state_->default_stream());
+  // Events cover the streams that are gone and the wrapped ones. They come first, since a callback's error
+  // would cut the wait short.
   detail::CallCounter calls;
   for (const detail::Mark& mark : state_->unfinished_work()) mark.timeline->wait(mark.sequence, calls);
-  for (const Stream& stream : state_->streams()) {
+  for (const Stream& stream : state_->owned_streams()) {
     if (!detail::state_of(stream).in_capture_scope()) stream.synchronize();
   }
   detail::report_synchronization();
+  if (const auto message = state_->take_callback_failure()) throw Error{ErrorCode::callback, *message};
 }
 
 }  // namespace forebay

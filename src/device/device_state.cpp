@@ -67,14 +67,22 @@ void DeviceState::remove_stream(StreamState& stream) noexcept {
   streams_.erase(&stream);
 }
 
-std::vector<Stream> DeviceState::streams() {
+std::vector<Stream> DeviceState::owned_streams() {
   std::vector<Stream> alive;
   const std::lock_guard guard{lock_};
   alive.reserve(streams_.size());
   for (StreamState* each : streams_) {
-    if (each->references.try_retain()) alive.emplace_back(Counted<forebay_stream>{each});
+    if (!each->wrapped() && each->references.try_retain()) alive.emplace_back(Counted<forebay_stream>{each});
   }
   return alive;
+}
+
+std::unique_ptr<std::string> DeviceState::take_callback_failure() noexcept {
+  const std::lock_guard guard{lock_};
+  for (StreamState* each : streams_) {
+    if (auto message = each->take_callback_failure()) return message;
+  }
+  return nullptr;
 }
 
 Timeline* DeviceState::take_released_timeline() {

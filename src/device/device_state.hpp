@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdint>
 #include <deque>
+#include <memory>
 #include <mutex>
 #include <string>
 #include <string_view>
@@ -52,8 +53,10 @@ class DeviceState final : ForkParticipant {
   [[nodiscard]] StreamState* default_stream_if_used() const noexcept { return default_stream_.load(); }
   void add_stream(StreamState& stream);
   void remove_stream(StreamState& stream) noexcept;
-  /// The owned and the wrapped ones.
-  [[nodiscard]] std::vector<Stream> streams();
+  /// Never a wrapped one: its native stream may die as soon as the user's last handle has gone.
+  [[nodiscard]] std::vector<Stream> owned_streams();
+  /// What a callback of some owned or wrapped stream threw; null if none did.
+  [[nodiscard]] std::unique_ptr<std::string> take_callback_failure() noexcept;
 
   [[nodiscard]] Timeline& acquire_timeline();
   /// It serves another stream once its work is complete.

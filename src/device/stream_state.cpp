@@ -67,10 +67,11 @@ StreamState::StreamState(DeviceState& device, NativeStream native, Origin origin
       borrowed_id_{borrowed() ? device.backend().stream_id(native) : 0},
       timeline_{borrowed_id_ != 0 ? device.borrow_timeline(borrowed_id_) : device.acquire_timeline()} {
   if (borrowed()) return;
-  timeline_.follow(native, shared_default_);
-  if (origin == Origin::wrapped || shared_default_) timeline_.expose();
-  plain_ = &timeline_;
+  // First, so that if it throws no timeline is left following the stream.
   device.add_stream(*this);
+  timeline_.follow(native, shared_default_);
+  if (wrapped() || shared_default_) timeline_.expose();
+  plain_ = &timeline_;
 }
 
 StreamState::~StreamState() {
@@ -194,7 +195,11 @@ void StreamState::synchronize() {
   device_.backend().synchronize(native_);
   timeline_.complete(sequence);
   report_synchronization();
-  if (const auto message = failure_->take()) throw Error{ErrorCode::callback, *message};
+  if (const auto message = take_callback_failure()) throw Error{ErrorCode::callback, *message};
+}
+
+std::unique_ptr<std::string> StreamState::take_callback_failure() noexcept {
+  return failure_->take();
 }
 
 void StreamState::begin_capture(const GraphMemory& memory) {

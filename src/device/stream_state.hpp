@@ -50,6 +50,7 @@ class StreamState final : public forebay_stream {
   /// What `callback_stream_of` gives for its callbacks. No other stream has it while any of them is queued.
   [[nodiscard]] const void* identity() const noexcept { return failure_.get(); }
   [[nodiscard]] bool is_calling_thread() const noexcept { return calling_thread_; }
+  [[nodiscard]] bool wrapped() const noexcept { return origin_ == Origin::wrapped; }
   [[nodiscard]] bool borrowed() const noexcept { return origin_ == Origin::borrowed; }
   [[nodiscard]] bool in_capture_scope() const noexcept { return !borrowed() && plain_timeline() == nullptr; }
 
@@ -70,6 +71,8 @@ class StreamState final : public forebay_stream {
   [[nodiscard]] Event record();
   void wait(const std::shared_ptr<BackendEvent>& event);
   void synchronize();
+  /// Null unless a callback has thrown since this was last asked.
+  [[nodiscard]] std::unique_ptr<std::string> take_callback_failure() noexcept;
 
   void begin_capture(const GraphMemory& memory);
   void end_capture();

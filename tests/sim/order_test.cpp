@@ -1,4 +1,5 @@
 // Stream order, where the test must count driver calls or know what a null handle means.
+#include <memory>
 #include <optional>
 #include <stdexcept>
 #include <vector>
@@ -19,6 +20,30 @@ TEST_F(SimOrder, AFreeOnTheDefaultStreamFollowsWorkQueuedThroughANullHandle) {
   const Stall stall{Stream::borrow(device, nullptr)};
   pool.free(block);
   EXPECT_NE(pool.allocate(mib, stream), block);
+}
+
+TEST_F(SimOrder, SynchronisingTheDeviceDoesNotKeepAWrapperPastItsLastHandle) {
+  std::optional<Stream> wrapper = Stream::wrap(device, stream.native_handle());
+  auto hold = std::make_unique<sim::Hold>(stream);
+  std::thread synchronizer{[&] { device.synchronize(); }};
+  // Each new hold lets it past one more wait: an event of either handle, and then the stream itself.
+  for (int wait = 0; wait < 3; ++wait) {
+    if (wait != 0) hold = std::make_unique<sim::Hold>(stream);
+    std::this_thread::sleep_for(std::chrono::milliseconds{30});
+  }
+
+  const std::uint64_t before = sim::driver_calls(device);
+  wrapper.reset();
+  EXPECT_GT(sim::driver_calls(device), before) << "its last event is recorded while the native stream lives";
+  hold.reset();
+  synchronizer.join();
+}
+
+TEST_F(SimOrder, SynchronisingTheDeviceReportsWhatAWrappedStreamsCallbackThrew) {
+  const Stream wrapper = Stream::wrap(device, stream.native_handle());
+  wrapper.call([] { throw std::runtime_error{"lost halo"}; });
+  EXPECT_ERROR(callback, device.synchronize(), "lost halo");
+  EXPECT_NO_THROW(device.synchronize());
 }
 
 }  // namespace
