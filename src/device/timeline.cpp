@@ -154,6 +154,11 @@ void Timeline::forget_parent() noexcept {
   new (&mutex_) std::mutex;
   new (&events_) std::vector<Recorded>;
   submissions_ = 0;
+  if (!backend_.survives_fork()) {
+    // Nothing more will run here, so the child's frees are complete at once and never reach the driver.
+    following_ = false;
+    exposed_ = false;
+  }
   complete(close_for_synchronize());
 }
 

@@ -59,6 +59,22 @@ TEST_F(Fork, TheChildDoesNotWaitForWorkThatOnlyTheParentWillRun) {
   });
 }
 
+TEST_F(Fork, AHostPoolCallsNoDriverForTheStreamsOfADeviceLeftBehind) {
+  const Device device{"sim:0"};
+  const Stream stream{device};
+  (void)stream.native_handle();
+  void* freed_on_it = pool.allocate(mib);
+  void* used_by_it = pool.allocate(mib);
+  record_use(used_by_it, stream);
+  in_fork([&] {
+    const std::uint64_t before = sim::driver_calls(device);
+    pool.free(freed_on_it, stream);
+    pool.free(used_by_it);
+    EXPECT_TRUE(lost_nothing(pool));
+    EXPECT_EQ(sim::driver_calls(device), before);
+  });
+}
+
 TEST_F(Fork, HostStreamsOldAndNewWorkInTheChild) {
   const Stream inherited{host};
   void* block = allocate_filled(pool, 1000, 1, inherited);
