@@ -11,7 +11,8 @@ namespace forebay {
 /// valid until it has run; a block of another device than the stream's is kept as by `record_use`.
 /// Throws `Error` if a side is null, was freed, runs past its block or overlaps the other. Thread-safe.
 FOREBAY_API void copy(void* to, const void* from, std::size_t bytes, const Stream& stream);
-/// On the default stream of the device that holds `to`, else of the one that holds `from`, else of `host`.
+/// On the default stream of the device that holds `to`; if that is `host` or none, of the one that holds
+/// `from`.
 FOREBAY_API void copy(void* to, const void* from, std::size_t bytes);
 
 /// Queues setting each byte of a range. Checks and throws as `copy` does. Thread-safe.

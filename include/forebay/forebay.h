@@ -173,8 +173,8 @@ FOREBAY_API forebay_status forebay_stream_wait(forebay_stream* stream, forebay_e
  * use. */
 FOREBAY_API forebay_status forebay_stream_synchronize(forebay_stream* stream);
 
-/** Queues a copy between any two places. Null is the default stream of the device that holds `to`, else
- * `from`. */
+/** Queues a copy between any two places. Null is the default stream of the device that holds `to`; if
+ * that is the host, `from`. */
 FOREBAY_API forebay_status forebay_copy(void* to, const void* from, size_t bytes, forebay_stream* stream);
 /** Queues setting each byte of a range. */
 FOREBAY_API forebay_status forebay_fill(void* to, uint8_t value, size_t bytes, forebay_stream* stream);

@@ -61,7 +61,10 @@ void queue_copy(const Place& to, const Place& from, std::size_t bytes, const Str
 
 Stream default_stream_of(const void* first, const void* second) {
   for (const void* each : {first, second}) {
-    if (detail::DeviceState* device = detail::look_up(detail::address_of(each)).device) {
+    detail::DeviceState* const device = detail::look_up(detail::address_of(each)).device;
+    // A block of `host` counts as any host memory does: the calling thread would overtake the other side's
+    // work.
+    if (device != nullptr && !device->backend().stream_abilities().default_is_calling_thread) {
       return Device{*device}.default_stream();
     }
   }

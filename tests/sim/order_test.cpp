@@ -46,5 +46,16 @@ TEST_F(SimOrder, SynchronisingTheDeviceReportsWhatAWrappedStreamsCallbackThrew) 
   EXPECT_NO_THROW(device.synchronize());
 }
 
+TEST_F(SimOrder, ACopyWithNoStreamToABlockOfTheHostFollowsTheDevicesDefaultStream) {
+  const Pool on_host{Device{"host"}};
+  void* result = on_host.allocate(1000);
+  void* block = pool.allocate(1000);
+  lag(device.default_stream());
+  fill(block, 7, 1000);
+  copy(result, block, 1000);
+  device.default_stream().synchronize();
+  EXPECT_TRUE(all_equal(result, 1000, 7));
+}
+
 }  // namespace
 }  // namespace forebay::test
