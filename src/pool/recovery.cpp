@@ -71,21 +71,24 @@ void* PoolState::Recovery::take_finished_frees() {
   return pool_.take(request_, true);
 }
 
+bool PoolState::Recovery::host_waits() const noexcept {
+  return pool_.storage_.traits.cpu_written || stream_.is_calling_thread();
+}
+
 bool PoolState::Recovery::too_much_is_pending() {
   const std::lock_guard guard{pool_.storage_.lock};
   const std::size_t waiting = pool_.backlog_.waiting_bytes(request_.shortage);
   if (const auto limit = pool_.settings_.pending_limit) return waiting > *limit;
-  const bool host_waits = pool_.storage_.traits.cpu_written;
-  if (request_.shortage.small && !host_waits) return waiting > pending_small_bytes;
+  if (request_.shortage.small && !host_waits()) return waiting > pending_small_bytes;
   const auto peak = static_cast<std::size_t>(pool_.caches_.usage().peak_bytes);
   // One block of any size may be pending, or two streams could never work on large blocks at once.
-  return waiting > std::max({host_waits ? pending_bytes_before_host_waits : pending_large_bytes,
+  return waiting > std::max({host_waits() ? pending_bytes_before_host_waits : pending_large_bytes,
                              peak / pending_share_of_peak, request_.charged});
 }
 
 void* PoolState::Recovery::take_if_too_much_is_pending() {
   if (request_.position.capturing() || !too_much_is_pending()) return nullptr;
-  if (!pool_.storage_.traits.cpu_written) return take_from_other_streams();
+  if (!host_waits()) return take_from_other_streams();
   std::unique_lock guard{pool_.storage_.lock};
   std::vector<Mark> marks = pool_.backlog_.next_marks(SIZE_MAX);
   guard.unlock();
@@ -111,8 +114,7 @@ void* PoolState::Recovery::grow(bool pressure) {
 }
 
 void* PoolState::Recovery::take_from_other_streams() {
-  if (pool_.storage_.traits.cpu_written || request_.position.capturing() || stream_.is_calling_thread())
-    return nullptr;
+  if (host_waits() || request_.position.capturing()) return nullptr;
   for (;;) {
     std::unique_lock guard{pool_.storage_.lock};
     const Mark donor = pool_.backlog_.find_donor(request_.shortage);

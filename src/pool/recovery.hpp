@@ -31,6 +31,8 @@ class PoolState::Recovery {
 
   /// Blocks until one of `marks` is done, and drops those that are.
   void wait_for_any(std::vector<Mark>& marks);
+  /// Whether only the host, and not the request's stream, can wait for another stream's frees.
+  [[nodiscard]] bool host_waits() const noexcept;
   [[nodiscard]] bool too_much_is_pending();
   [[nodiscard]] bool waiting_could_help();
   /// Whether the request would be served if other threads left the pool alone.

@@ -57,5 +57,13 @@ TEST_F(SimOrder, ACopyWithNoStreamToABlockOfTheHostFollowsTheDevicesDefaultStrea
   EXPECT_TRUE(all_equal(result, 1000, 7));
 }
 
+TEST_F(SimOrder, ThePendingLimitHoldsForAProducerOnTheCallingThread) {
+  pool = Pool{device, {.pending_limit = 4 * mib}};
+  const Stream calling_thread = Device{"host"}.default_stream();
+  sim::delay(stream, std::chrono::milliseconds{50});
+  for (int item = 0; item < 100; ++item) pool.free(pool.allocate(mib, calling_thread), stream);
+  EXPECT_LE(pool.stats().reserved_bytes, 8 * mib);
+}
+
 }  // namespace
 }  // namespace forebay::test
