@@ -12,6 +12,9 @@ namespace forebay::detail {
 namespace {
 
 constexpr std::size_t lanes_to_poll_at_once = 16;
+// A miss visits every block of its stream's lane, and none of the ready ones. Past this many, asking whether
+// they are finished is the cheaper way.
+constexpr std::size_t blocks_in_a_crowded_lane = 256;
 // Other threads can take what a round frees and free it again, so rounds go on while free pages would cover
 // the request. The bound is for a driver that refuses memory which it reports as free.
 constexpr int least_recovery_rounds = 3;
@@ -60,8 +63,11 @@ void* PoolState::Recovery::take_in_callback() {
 void* PoolState::Recovery::take_finished_frees() {
   Backlog& backlog = pool_.backlog_;
   std::unique_lock guard{pool_.storage_.lock};
+  const FreeLists* const own = pool_.storage_.blocks.lists(request_.shortage.need.lane);
+  const bool crowded = own != nullptr && own->count() > blocks_in_a_crowded_lane;
+  const LaneId skipped = crowded ? ready_lane : request_.shortage.need.lane;
   for (std::size_t rounds = backlog.active_lanes() / lanes_to_poll_at_once + 1; rounds != 0; --rounds) {
-    const std::vector<Mark> marks = backlog.next_marks(lanes_to_poll_at_once, request_.shortage.need.lane);
+    const std::vector<Mark> marks = backlog.next_marks(lanes_to_poll_at_once, skipped);
     guard.unlock();
     if (!pool_.poll(marks)) return pool_.take(request_, true);
     if (void* block = pool_.take(request_)) return block;
