@@ -56,6 +56,11 @@ std::size_t PoolState::idle_bytes() {
   return storage_.reserved_bytes - std::min(in_use, storage_.reserved_bytes);
 }
 
+std::size_t PoolState::bytes_over_threshold() {
+  const std::size_t idle = idle_bytes();
+  return idle - std::min(idle, settings_.release_threshold.value_or(SIZE_MAX));
+}
+
 std::size_t PoolState::yield_memory() {
   gather();
   poll(pending_marks());
@@ -85,11 +90,7 @@ void PoolState::tidy() noexcept {
   if (device_.lost_in_fork()) return;
   // The call that came here has done its work. A driver's failure shows again at the next `collect`.
   succeeds([&] {
-    const auto excess = [&] {
-      const std::size_t idle = idle_bytes();
-      return idle - std::min(idle, settings_.release_threshold.value_or(SIZE_MAX));
-    };
-    if (!storage_.traits.poisoned && excess() == 0) return;
+    if (!storage_.traits.poisoned && bytes_over_threshold() == 0) return;
     {
       const std::lock_guard guard{storage_.lock};
       if (closed_) return;
@@ -102,8 +103,15 @@ void PoolState::tidy() noexcept {
     const std::size_t above_initial =
         storage_.reserved_bytes - std::min(storage_.reserved_bytes, settings_.initial);
     const std::size_t unit = storage_.traits.exact ? 1 : page_bytes;
-    if (const std::size_t bytes = std::min(excess(), align_down(above_initial, unit))) supply_->shrink(bytes);
+    const std::size_t bytes = std::min(bytes_over_threshold(), align_down(above_initial, unit));
+    if (bytes != 0) supply_->shrink(bytes);
   });
+}
+
+void PoolState::tidy_thoroughly() noexcept {
+  tidy();
+  if (!settings_.thread_caches || device_.lost_in_fork() || bytes_over_threshold() == 0) return;
+  if (succeeds([&] { gather(); })) tidy();
 }
 
 void PoolState::set_handler(std::function<bool(std::size_t)> handler) {

@@ -83,6 +83,8 @@ class PoolState final : public forebay_pool,
   void collect();
   /// Gives idle memory back down to the release threshold, and poisons what has become complete.
   void tidy() noexcept;
+  /// The same, and if too much is still idle, drains the threads' caches: each block in one can pin a page.
+  void tidy_thoroughly() noexcept;
   void set_handler(std::function<bool(std::size_t)> handler);
 
   // inspect.cpp
@@ -151,6 +153,7 @@ class PoolState final : public forebay_pool,
   [[nodiscard]] std::vector<Mark> pending_marks();
   void bury_dissolved_slabs();
   [[nodiscard]] std::size_t idle_bytes();
+  [[nodiscard]] std::size_t bytes_over_threshold();
 
   // failures.cpp
   [[noreturn]] void fail_bad_free(Address address) const;

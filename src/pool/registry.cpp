@@ -49,7 +49,7 @@ class Registry final : ForkParticipant, SynchronizationObserver {
     if (pools_to_tidy_.load() == 0) return;
     succeeds([&] {
       for (const auto& each : all()) {
-        if (each->settings().needs_tidying()) each->tidy();
+        if (each->settings().needs_tidying()) each->tidy_thoroughly();
       }
     });
   }

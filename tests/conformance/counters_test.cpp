@@ -183,6 +183,20 @@ TEST_P(Release, IdleBytesBeyondTheThresholdGoBackOnceTheirStreamIsSynchronised) 
   EXPECT_TRUE(holds(kept, 1000, 5, stream));
 }
 
+TEST_P(Release, BlocksInAThreadsCacheDoNotPinPagesBeyondTheThreshold) {
+  if (is_exact()) GTEST_SKIP() << "it has no thread caches";
+  use_pool({.release_threshold = 16 * mib});
+  std::vector<void*> blocks(4096);
+  for (std::size_t index = 0; index < blocks.size(); ++index) {
+    blocks[index] = pool.allocate((1 + index % 8) * 4 * kib, stream);
+  }
+  // An odd stride visits every block, and leaves the last ones scattered.
+  for (std::size_t turn = 0; turn < blocks.size(); ++turn)
+    pool.free(blocks[turn * 1571 % blocks.size()], stream);
+  stream.synchronize();
+  EXPECT_LE(reserved(), 16 * mib);
+}
+
 TEST_P(Release, TheMostEagerThresholdEndsWithABoundedNumberOfDriverCalls) {
   use_pool({.release_threshold = 0});
   std::vector<void*> blocks;
