@@ -81,7 +81,8 @@ class FOREBAY_API Pool : public detail::Handle<forebay_pool> {
   /// Gives a block back, after the work queued on `stream` so far. Never waits, unless the driver does
   /// under a `release_threshold`, and does nothing for null.
   /// Throws `Error`, changing nothing, unless `pointer` is the start of one of this pool's live blocks,
-  /// and no buffer's.
+  /// and no buffer's. Another stream than the allocation's must have waited for that one since, or the block
+  /// must have a `record_use` of it: until then, the block's last owner may still be at work there.
   void free(void* pointer, const Stream& stream) const;
   void free(void* pointer) const;
 

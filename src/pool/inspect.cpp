@@ -40,6 +40,28 @@ std::size_t bytes_of_pages_in_use(const Region& region) {
   return bytes;
 }
 
+class LabelTally {
+ public:
+  /// The label is interned, so its address names it.
+  void add(std::string_view label, std::size_t bytes) {
+    LabelTotal& total = by_label_[label.data()];
+    total = {label, total.bytes + bytes, total.blocks + 1};
+  }
+
+  [[nodiscard]] std::vector<LabelTotal> largest_first() const {
+    std::vector<LabelTotal> totals;
+    totals.reserve(by_label_.size());
+    for (const auto& entry : by_label_) totals.push_back(entry.second);
+    std::sort(totals.begin(), totals.end(), [](const LabelTotal& a, const LabelTotal& b) {
+      return a.bytes != b.bytes ? a.bytes > b.bytes : a.label < b.label;
+    });
+    return totals;
+  }
+
+ private:
+  std::unordered_map<const char*, LabelTotal> by_label_;
+};
+
 }  // namespace
 
 PoolStats PoolState::stats() {
@@ -95,22 +117,21 @@ std::size_t PoolState::reclaimable_bytes() {
 }
 
 std::vector<LabelTotal> PoolState::labels() {
-  return total_by_label(blocks());
+  // With no list of blocks: this runs when memory is short.
+  LabelTally tally;
+  const std::lock_guard guard{storage_.lock};
+  for (const auto& [base, region] : storage_.regions.all()) {
+    for_each_live(*region, [&](Span /*span*/, std::size_t requested, LabelId label, BlockFlags /*flags*/) {
+      tally.add(label_text(label), requested);
+    });
+  }
+  return tally.largest_first();
 }
 
 std::vector<LabelTotal> total_by_label(const std::vector<BlockInfo>& blocks) {
-  std::unordered_map<const char*, LabelTotal> by_label;
-  for (const BlockInfo& each : blocks) {
-    LabelTotal& total = by_label[each.label.data()];
-    total = {each.label, total.bytes + each.bytes, total.blocks + 1};
-  }
-  std::vector<LabelTotal> totals;
-  totals.reserve(by_label.size());
-  for (const auto& entry : by_label) totals.push_back(entry.second);
-  std::sort(totals.begin(), totals.end(), [](const LabelTotal& a, const LabelTotal& b) {
-    return a.bytes != b.bytes ? a.bytes > b.bytes : a.label < b.label;
-  });
-  return totals;
+  LabelTally tally;
+  for (const BlockInfo& each : blocks) tally.add(each.label, each.bytes);
+  return tally.largest_first();
 }
 
 void PoolState::validate() {

@@ -287,6 +287,9 @@ void PoolState::Recovery::give_up() {
                pool_.storage_.traits.paged ? "whole 2 MiB pages can move" : "empty segments can be released");
       advice = "allocate long-lived blocks together or from a pool of their own, " + advice;
     }
+  } else if (refusal_ == Supplied::at_limit && !pool_.storage_.traits.exact &&
+             pool_.stats().in_use_bytes + request_.charged <= pool_.settings_.limit.value_or(SIZE_MAX)) {
+    cause += ", which counts whole 2 MiB pages";
   }
   pool_.fail_out_of_memory(request_.requested, cause, advice);
 }

@@ -64,6 +64,15 @@ TEST_P(Pressure, TheErrorCarriesTheFiguresTheLargestLabelsAndAdviceAndThePoolSti
   EXPECT_TRUE(lost_nothing(pool));
 }
 
+TEST_P(Pressure, ARequestWithinTheLimitThatWholePagesWouldPassIsToldSo) {
+  use_pool({.limit = 3 * mib});
+  if (is_exact()) {
+    EXPECT_NE(pool.allocate(3 * mib, stream), nullptr);
+  } else {
+    EXPECT_ERROR(out_of_memory, pool.allocate(3 * mib, stream), "whole 2 MiB pages");
+  }
+}
+
 TEST_P(Pressure, FreePagesInGapsServeALargerRequest) {
   if (!is_exact() && !pages_move()) GTEST_SKIP() << "segments are released only when empty";
   use_pool({.limit = 8 * page});
