@@ -117,7 +117,12 @@ SlotList PoolState::take_from_slabs(const Request& request, std::uint32_t most) 
   Block* const block = storage_.slab_space.take(request.shortage.need);
   if (block == nullptr) return {};
   storage_.regions.of_slab(block->address).home = home;
-  storage_.slabs.add(block, size_class, home);
+  try {
+    storage_.slabs.add(block, size_class, home);
+  } catch (...) {
+    backlog_.release_slab(block, Mark::now(*request.position.timeline));
+    throw;
+  }
   return storage_.slabs.take(size_class, home, most);
 }
 
@@ -127,14 +132,16 @@ void* PoolState::take_small(const Request& request, ThreadCache* cache) {
   Slot* slot = cache != nullptr ? cache->pop(size_class, timeline) : nullptr;
   if (slot == nullptr) {
     const std::uint32_t limit = cache != nullptr ? class_info[size_class].cache_limit : 1;
-    Batch batch = backlog_.take_batch(request.shortage.need.lane, size_class, limit);
+    const LaneId lane = request.shortage.need.lane;
+    if (cache != nullptr && backlog_.has_batch(lane, size_class)) cache->spill_pending(size_class, backlog_);
+    Batch batch = backlog_.take_batch(lane, size_class, limit);
     const bool pending = batch.slots.count != 0;
     if (!pending) batch.slots = take_from_slabs(request, (limit + 1) / 2);
     if (batch.slots.count == 0) return nullptr;
     slot = batch.slots.pop();
     if (cache != nullptr && batch.slots.count != 0) {
       if (pending) {
-        cache->stock_pending(size_class, batch.slots, {&timeline, batch.sequence}, backlog_);
+        cache->stock_pending(size_class, batch.slots, {&timeline, batch.sequence});
       } else {
         cache->stock_ready(size_class, batch.slots);
       }

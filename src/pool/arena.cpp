@@ -106,7 +106,7 @@ bool Arena::would_help(LaneId donor, const Need& need, const std::function<bool(
 }
 
 Block* Arena::cut(Block* block, Span part) {
-  store_.top_up();
+  store_.top_up(BlockStore::most_per_cut);
   FreeLists& lists = block->state == Block::State::hole ? holes_ : lists_of(block);
   const Address end = block->end();
   lists.remove(block);

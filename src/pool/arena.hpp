@@ -73,6 +73,11 @@ class Arena {
   [[nodiscard]] bool would_help(LaneId donor, const Need& need,
                                 const std::function<bool(LaneId)>& usable) const;
 
+  /// Takes the host memory for a `release` to the lane and a `cut`, which then cannot throw.
+  void prepare(LaneId lane) {
+    store_.top_up();
+    lists_for(lane);
+  }
   /// Frees a taken block, and returns the free block that it is now part of.
   Block* release(Block* block, const Placement& placement);
   /// Takes out the lane's blocks up to `sequence`, or under `bound` the whole regions among them, and hands

@@ -70,6 +70,7 @@ std::vector<Block*> Arena::take_idle_pages(std::size_t bytes, Span spared) {
   });
   std::vector<Block*> taken;
   taken.reserve(runs.size());
+  store_.top_up(BlockStore::most_per_cut * runs.size());
   for (const auto& [block, run] : runs) taken.push_back(cut(block, run));
   return taken;
 }

@@ -53,7 +53,13 @@ void Backlog::merge_last_freed() {
   last_freed_ = nullptr;
 }
 
+void Backlog::prepare(Arena& arena, Timeline& timeline) {
+  note(timeline, 0);
+  arena.prepare(timeline.index());
+}
+
 void Backlog::release_bound(Arena& arena, Block* block, Timeline& home, Sequence sequence) {
+  prepare(arena, home);
   Block* const merged = arena.release(block, {home.index(), sequence});
   if (!merged->is_whole_region()) return;
   if (merged->sequence > home.completed()) {
@@ -105,6 +111,7 @@ bool Backlog::release_with_region(const Freed& freed, Mark mark) {
   };
   if (!idle_to_the_edge(&Block::before) || !idle_to_the_edge(&Block::after)) return false;
   Arena& arena = storage_.blocks;
+  prepare(arena, *mark.timeline);
   Block* const whole = arena.release(freed.block, {home.index()});
   freed.region->home = mark.timeline;
   release_bound(arena, arena.cut(whole, {whole->address, whole->end()}), *mark.timeline, mark.sequence);
@@ -132,26 +139,39 @@ bool Backlog::settle(Parked& parked) {
 }
 
 void Backlog::settle_parked() {
-  std::size_t kept = 0;
-  for (Parked& each : parked_) {
-    if (settle(each)) continue;
-    std::swap(parked_[kept++], each);
+  if (!parked_may_settle_) return;
+  auto kept_end = parked_.begin();
+  auto each = parked_.begin();
+  try {
+    for (; each != parked_.end(); ++each) {
+      if (!settle(*each)) std::iter_swap(kept_end++, each);
+    }
+  } catch (...) {
+    parked_.erase(kept_end, each);
+    throw;
   }
-  parked_.resize(kept);
+  parked_.erase(kept_end, each);
+  parked_may_settle_ = false;
+}
+
+void Backlog::release_slab(Block* block, Mark last_free) {
+  if (storage_.traits.bound) {
+    release_bound(storage_.slab_space, block, *last_free.timeline, last_free.sequence);
+  } else {
+    storage_.slab_space.release(block, {});
+  }
 }
 
 void Backlog::dissolve_empty_slabs() {
-  storage_.slabs.dissolve_empty([&](Block* block, Mark last_free) {
-    if (storage_.traits.bound) {
-      release_bound(storage_.slab_space, block, *last_free.timeline, last_free.sequence);
-    } else {
-      storage_.slab_space.release(block, {});
-    }
-  });
+  storage_.slabs.dissolve_empty([&](Block* block, Mark last_free) { release_slab(block, last_free); });
+}
+
+bool Backlog::has_batch(LaneId lane, SizeClass size_class) const noexcept {
+  return lane < lanes_.size() && (lanes_[lane].batch_classes & class_bit(size_class)) != 0;
 }
 
 Batch Backlog::take_batch(LaneId lane, SizeClass size_class, std::uint32_t most) noexcept {
-  if (lane >= lanes_.size() || (lanes_[lane].batch_classes & class_bit(size_class)) == 0) return {};
+  if (!has_batch(lane, size_class)) return {};
   std::vector<Batch>& batches = (*lanes_[lane].batches)[size_class];
   const Batch taken{batches.back().slots.split(most), batches.back().sequence};
   if (batches.back().slots.count == 0) batches.pop_back();
@@ -160,36 +180,37 @@ Batch Backlog::take_batch(LaneId lane, SizeClass size_class, std::uint32_t most)
   return taken;
 }
 
-bool Backlog::transfer(LaneId id, Sequence sequence, Mark to) {
+void Backlog::transfer(LaneId id, Sequence sequence, Mark to) {
   // `lanes_` must not move while this lane is being emptied.
   const Placement placement = to.done() ? Placement{} : placement_behind(*to.timeline, to.sequence);
   for (Arena* arena : {&storage_.blocks, &storage_.slab_space}) {
-    arena->drain(id, sequence, [&](Block* block) {
+    if (placement.lane != ready_lane && arena->free_bytes(id) != 0) arena->prepare(placement.lane);
+    const auto receive = [&](Block* block) {
       if (placement.lane == ready_lane) storage_.poison(block->address, block->bytes);
       arena->release(block, placement);
-    });
+    };
+    arena->drain(id, sequence, std::cref(receive));  // A copy would be allocated.
   }
   Lane& lane = lanes_[id];
   for (std::uint64_t classes = lane.batch_classes; classes != 0; classes &= classes - 1) {
     const auto size_class = static_cast<SizeClass>(std::countr_zero(classes));
     std::vector<Batch>& batches = (*lane.batches)[size_class];
-    std::erase_if(batches, [&](const Batch& each) {
-      if (each.sequence > sequence) return false;
+    for (Batch& each : batches) {
+      if (each.sequence > sequence) continue;
       release_slots(size_class, each.slots, to);
-      lane.batch_bytes -= std::size_t{each.slots.count} * class_info[size_class].bytes;
-      return true;
-    });
+      lane.batch_bytes -= std::size_t{std::exchange(each.slots, {}).count} * class_info[size_class].bytes;
+    }
+    std::erase_if(batches, [](const Batch& each) { return each.slots.count == 0; });
     if (batches.empty()) lane.batch_classes &= ~class_bit(size_class);
   }
-  return lane.newest_parked > lane.retired;
+  parked_may_settle_ |= lane.newest_parked > lane.retired;
 }
 
-bool Backlog::retire_lane(LaneId id) {
+void Backlog::retire_lane(LaneId id) {
   const Sequence completed = lanes_[id].timeline->completed();
-  if (completed <= lanes_[id].retired) return false;
-  const bool affects_parked = transfer(id, completed, {});
+  if (completed <= lanes_[id].retired) return;
+  transfer(id, completed, {});
   lanes_[id].retired = completed;
-  return affects_parked;
 }
 
 bool Backlog::holds_anything(LaneId id) const noexcept {
@@ -201,21 +222,19 @@ bool Backlog::holds_anything(LaneId id) const noexcept {
 
 void Backlog::retire(std::size_t most) {
   merge_last_freed();
-  bool affects_parked = false;
   const auto end = active_.begin() + static_cast<std::ptrdiff_t>(std::min(most, active_.size()));
   const auto kept_end = std::remove_if(active_.begin(), end, [&](LaneId id) {
-    affects_parked |= retire_lane(id);
+    retire_lane(id);
     lanes_[id].active = holds_anything(id);
     return !lanes_[id].active;
   });
   active_.erase(kept_end, end);
-  if (affects_parked) settle_parked();
+  settle_parked();
 }
 
 void Backlog::retire(const std::vector<Mark>& polled) {
-  bool affects_parked = false;
-  for (const Mark& each : polled) affects_parked |= retire_lane(each.timeline->index());
-  if (affects_parked) settle_parked();
+  for (const Mark& each : polled) retire_lane(each.timeline->index());
+  settle_parked();
 }
 
 std::vector<Mark> Backlog::next_marks(std::size_t most, LaneId skipped) {
@@ -263,8 +282,8 @@ Mark Backlog::find_donor(const Shortage& shortage) const {
   for (const LaneId id : active_) {
     if (id == own || !waitable(id)) continue;
     const Lane& lane = lanes_[id];
-    const bool has_batch = shortage.small && (lane.batch_classes & class_bit(shortage.size_class)) != 0;
-    if (has_batch || arena.would_help(id, shortage.need, usable)) return {lane.timeline, lane.newest};
+    const bool batched = shortage.small && has_batch(id, shortage.size_class);
+    if (batched || arena.would_help(id, shortage.need, usable)) return {lane.timeline, lane.newest};
   }
   for (const Parked& each : parked_) {
     const auto can_wait = [](const Mark& mark) { return mark.timeline->waitable(); };
@@ -278,11 +297,13 @@ Mark Backlog::find_donor(const Shortage& shortage) const {
 }
 
 void Backlog::adopt(Mark from, Mark to) {
-  if (!transfer(from.timeline->index(), from.sequence, to)) return;
+  transfer(from.timeline->index(), from.sequence, to);
+  if (!parked_may_settle_) return;
   for (Parked& each : parked_) {
     for (Mark& mark : each.marks) {
       if (mark.timeline == from.timeline && mark.sequence <= from.sequence) mark = to;
     }
+    std::erase_if(each.marks, [](const Mark& mark) { return mark.done(); });
   }
   settle_parked();
 }

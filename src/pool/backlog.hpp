@@ -43,7 +43,8 @@ struct Shortage {
 };
 
 /// Stream order: holds each freed block in the lane of the stream that may still use it, until that work is
-/// known to be done. It reads timelines but never calls a driver. The pool's lock guards it.
+/// known to be done. It reads timelines but never calls a driver. The pool's lock guards it. If the host runs
+/// out of memory, a block that was being released is still the caller's, and no other is lost.
 class Backlog {
  public:
   explicit Backlog(Storage& storage) noexcept : storage_{storage} {}
@@ -83,9 +84,12 @@ class Backlog {
   /// For any memory. Every mark must be complete before another stream has the block.
   void release(const Freed& freed, Mark mark);
   void release(const Freed& freed, std::vector<Mark> marks);
+  /// Takes the block of a slab. `last_free` matters only where memory is bound to a stream.
+  void release_slab(Block* block, Mark last_free);
   /// Returns empty slabs to their arena.
   void dissolve_empty_slabs();
 
+  [[nodiscard]] bool has_batch(LaneId lane, SizeClass size_class) const noexcept;
   /// Up to `most` small blocks that the lane's own stream may reuse.
   [[nodiscard]] Batch take_batch(LaneId lane, SizeClass size_class, std::uint32_t most) noexcept;
 
@@ -148,6 +152,8 @@ class Backlog {
             !storage_.traits.cpu_written && timeline.waitable()};
   }
 
+  /// Takes the host memory that giving a block to the timeline's lane needs.
+  void prepare(Arena& arena, Timeline& timeline);
   void release_bound(Arena& arena, Block* block, Timeline& home, Sequence sequence);
   /// Frees a block whose last user is not its region's stream, if nothing else in the region is live or
   /// pending: the empty region then becomes that user's.
@@ -155,9 +161,9 @@ class Backlog {
   /// False if the block must stay parked.
   bool settle(Parked& parked);
   void settle_parked();
-  /// Hands what the lane holds up to `sequence` to `to`, and says whether a parked block may be affected.
-  bool transfer(LaneId id, Sequence sequence, Mark to);
-  bool retire_lane(LaneId id);
+  /// Hands what the lane holds up to `sequence` to `to`. It cannot throw if `to` is complete.
+  void transfer(LaneId id, Sequence sequence, Mark to);
+  void retire_lane(LaneId id);
   [[nodiscard]] bool holds_anything(LaneId id) const noexcept;
   [[nodiscard]] bool waitable(LaneId id) const noexcept { return lanes_[id].timeline->waitable(); }
 
@@ -167,6 +173,7 @@ class Backlog {
   std::vector<Lane> lanes_;
   std::deque<LaneId> active_;  // The lanes that may hold unfinished frees, in the order of polling.
   std::vector<Parked> parked_;
+  bool parked_may_settle_{};
 };
 
 }  // namespace forebay::detail

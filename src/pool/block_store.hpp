@@ -12,10 +12,13 @@ namespace forebay::detail {
 /// Recycles `Block` records. They last as long as the store, so a lookup that races a free reads a record.
 class BlockStore {
  public:
+  /// An operation leaves this many spare, so that entering pages which the driver has mapped cannot fail.
+  static constexpr std::size_t most_per_cut = 2;
+
   /// Makes sure that a whole operation has its records before it changes anything.
-  void top_up() {
-    if (spare_count_ < most_per_operation) [[unlikely]] {
-      add_chunk();
+  void top_up(std::size_t records = most_per_operation + most_per_cut) {
+    if (spare_count_ < records) [[unlikely]] {
+      add_chunks(records);
     }
   }
 
@@ -41,8 +44,10 @@ class BlockStore {
   using Chunk = std::array<Block, 64>;
   static constexpr std::size_t most_per_operation = 3;
 
-  [[gnu::noinline]] void add_chunk() {
-    for (Block& each : *chunks_.emplace_back(std::make_unique<Chunk>())) recycle(&each);
+  [[gnu::noinline]] void add_chunks(std::size_t records) {
+    while (spare_count_ < records) {
+      for (Block& each : *chunks_.emplace_back(std::make_unique<Chunk>())) recycle(&each);
+    }
   }
 
   Block* spare_{};

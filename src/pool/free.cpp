@@ -7,8 +7,11 @@
 
 namespace forebay::detail {
 
-void PoolState::add_use(Address base, Timeline& timeline) {
-  uses_[base].add(timeline);
+Uses* PoolState::uses_of(LiveBlock& block) {
+  Uses& uses = uses_[block.base()];
+  if (block.set_flags(block.flags() | shared_flag)) return &uses;
+  if ((block.flags() & shared_flag) == 0) uses_.erase(block.base());
+  return nullptr;
 }
 
 std::vector<Mark> PoolState::marks_of_uses(Address base) const {
@@ -17,46 +20,52 @@ std::vector<Mark> PoolState::marks_of_uses(Address base) const {
   return marks;
 }
 
-void PoolState::finish_free(const LiveBlock& block, BlockFlags flags, Mark mark, ThreadCache* cache) {
+void PoolState::cache_freed(const LiveBlock& block, Mark mark, ThreadCache* cache) {
   const Freed& freed = block.parts();
-  caches_.usage().subtract(block.charged(), usage_of(cache));
-  if ((flags & shared_flag) != 0) {
+  if ((block.flags() & shared_flag) != 0) {
     std::vector<Mark> marks = marks_of_uses(block.base());
-    uses_.erase(block.base());
     marks.push_back(mark);
     backlog_.release(freed, std::move(marks));
+    uses_.erase(block.base());
   } else if (freed.block != nullptr || cache == nullptr || (storage_.traits.poisoned && !mark.done())) {
     backlog_.release(freed, mark);
   } else {
-    storage_.poison(block.base(), freed.bytes());
     cache->make_room(freed.small.size_class, mark, backlog_).push(freed.small.slot);
+    storage_.poison(block.base(), freed.bytes());
   }
+}
+
+bool PoolState::finish_free(LiveBlock& block, Mark mark, ThreadCache* cache) {
+  const LiveBlock as_it_was = block;
+  if (!block.set_flags(0)) return false;
+  try {
+    cache_freed(as_it_was, mark, cache);
+  } catch (...) {
+    as_it_was.restore();
+    throw;
+  }
+  caches_.usage().subtract(block.charged(), usage_of(cache));
+  return true;
 }
 
 bool PoolState::free_locked(Address address, const Position& position, ThreadCache* cache) {
   std::optional<LiveBlock> block = LiveBlock::find(storage_.regions, address);
   if (!block || block->base() != address || (block->flags() & (freed_flag | owned_flag)) != 0) return false;
-  BlockFlags flags = block->flags();
-  const bool locked = (flags & locked_flag) != 0;
-  if (locked || position.capturing()) {
-    flags |= shared_flag;
-    if (!block->set_flags(flags)) return false;
-  }
-
+  const bool locked = (block->flags() & locked_flag) != 0;
   Timeline* timeline = position.timeline;
-  if (position.capturing()) {
-    if (!uses_[address].includes(timeline)) {
-      if (position.before_capture != nullptr) add_use(address, *position.before_capture);
+  if (locked || position.capturing()) {
+    Uses* const uses = uses_of(*block);
+    if (uses == nullptr) return false;
+    if (position.capturing() && !uses->includes(timeline)) {
+      if (position.before_capture != nullptr) uses->add(*position.before_capture);
       timeline = position.graph_inputs;
     }
+    if (locked) {
+      uses->add(*timeline);
+      return block->set_flags(block->flags() | freed_flag);
+    }
   }
-  if (locked) {
-    add_use(address, *timeline);
-    return block->set_flags(flags | freed_flag);
-  }
-  if (!block->set_flags(0)) return false;
-  finish_free(*block, flags, Mark::now(*timeline), cache);
-  return true;
+  return finish_free(*block, Mark::now(*timeline), cache);
 }
 
 bool PoolState::free_to_cache(ThreadState& thread, Address address, Timeline& timeline) noexcept {
@@ -87,9 +96,9 @@ void PoolState::free(Address address, StreamState& stream) {
 
 bool PoolState::share(Address address, Timeline& timeline) {
   std::optional<LiveBlock> block = LiveBlock::find(storage_.regions, address);
-  if (!block || !block->set_flags(block->flags() | shared_flag)) return false;
-  add_use(block->base(), timeline);
-  return true;
+  Uses* const uses = block ? uses_of(*block) : nullptr;
+  if (uses != nullptr) uses->add(timeline);
+  return uses != nullptr;
 }
 
 void PoolState::record_use(Address address, StreamState& stream) {
@@ -105,10 +114,9 @@ bool PoolState::set_locked_flag(LiveBlock& block, bool locked, ThreadCache* cach
   const BlockFlags flags = block.flags();
   if (((flags & locked_flag) != 0) == locked) return true;
   const bool frees = (flags & freed_flag) != 0;
-  if (!block.set_flags(frees ? 0 : flags ^ locked_flag)) return false;
+  if (!(frees ? finish_free(block, {}, cache) : block.set_flags(flags ^ locked_flag))) return false;
   locked_bytes_ = locked ? locked_bytes_ + block.charged() : locked_bytes_ - block.charged();
   locked_blocks_ = locked ? locked_blocks_ + 1 : locked_blocks_ - 1;
-  if (frees) finish_free(block, flags, {}, cache);
   return true;
 }
 

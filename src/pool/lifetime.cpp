@@ -59,8 +59,7 @@ void PoolState::reserve_initial() {
   ThreadCache* const cache = caches_.select(this_thread(), *this);
   const std::lock_guard guard{storage_.lock};
   std::optional<LiveBlock> live = LiveBlock::find(storage_.regions, address_of(block));
-  static_cast<void>(live->set_flags(0));
-  finish_free(*live, live_flag, {}, cache);
+  finish_free(*live, {}, cache);
   caches_.reset_peak();
 }
 

@@ -37,4 +37,13 @@ bool LiveBlock::set_flags(BlockFlags flags) noexcept {
   return true;
 }
 
+void LiveBlock::restore() const noexcept {
+  if (Block* const block = parts_.block) {
+    block->flags = flags_;
+    parts_.region->publish(block);
+  } else {
+    parts_.small.slot->word.store(word_.bits, std::memory_order_release);
+  }
+}
+
 }  // namespace forebay::detail

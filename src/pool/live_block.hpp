@@ -22,6 +22,8 @@ class LiveBlock {
 
   /// No flags mean that it is no longer the user's. False if a racing free came first.
   [[nodiscard]] bool set_flags(BlockFlags flags) noexcept;
+  /// On a copy made before a free that then failed: makes the block the user's again.
+  void restore() const noexcept;
 
  private:
   Freed parts_;

@@ -44,7 +44,9 @@ class IdlePages {
   /// Needs the pool's lock. Slab space comes first, since it is the less likely to be wanted again.
   void take(std::size_t most, Span spared) {
     for (Arena* arena : {&storage_.slab_space, &storage_.blocks}) {
-      for (Block* block : arena->take_idle_pages(most - bytes, spared)) {
+      const std::vector<Block*> taken = arena->take_idle_pages(most - bytes, spared);
+      make_room_for(taken, *arena, runs);
+      for (Block* block : taken) {
         runs.push_back({arena, block, storage_.regions.find(block->address)});
         bytes += block->bytes;
       }
@@ -77,6 +79,7 @@ class PageSupply final : public Supply {
         if (arena.can_take(need)) return Supplied::yes;
         growth = arena.plan_growth(need);
         if (growth && pressure) idle.take(growth->fresh.bytes(), growth->covered);
+        arena.prepare(ready_lane);
       }
       if (growth) return fill(arena, *growth, idle);
       if (reserve(kind, need)) continue;
@@ -155,12 +158,9 @@ class PageSupply final : public Supply {
   }
 
   void enter(RegionKind kind, void* base, std::size_t bytes) {
-    Arena& arena = storage_.arena_of(kind);
     try {
       const std::lock_guard guard{storage_.lock};
-      Block* const whole = arena.add_region(address_of(base), bytes);
-      storage_.regions.add(kind, address_of(base), bytes, true);
-      arena.release_as_hole(whole);
+      storage_.arena_of(kind).release_as_hole(storage_.add_region(kind, address_of(base), bytes, true));
     } catch (...) {
       succeeds([&] { driver().unreserve(base, bytes); });
       throw;
@@ -172,6 +172,7 @@ class PageSupply final : public Supply {
     {
       const std::lock_guard guard{storage_.lock};
       Regions& regions = storage_.regions;
+      unused.reserve(regions.all().size());
       for (Arena* arena : {&storage_.slab_space, &storage_.blocks}) {
         arena->holes().for_each([&](Block* hole) {
           const Region* const region = hole->is_whole_region() ? regions.find(hole->address) : nullptr;
@@ -190,20 +191,23 @@ class PageSupply final : public Supply {
   }
 
   void release_region(const Region& region) noexcept override {
-    std::vector<Span> holes;
+    const Block* first_hole = nullptr;
     storage_.arena_of(region.kind()).holes().for_each([&](const Block* hole) {
-      if (region.contains(hole->address)) holes.push_back({hole->address, hole->end()});
+      if (!region.contains(hole->address)) return;
+      if (first_hole == nullptr || hole->address < first_hole->address) first_hole = hole;
     });
-    holes.push_back({region.base() + region.bytes(), 0});
-    std::ranges::sort(holes, {}, &Span::begin);
     Address mapped = region.base();
-    for (const Span& hole : holes) {
-      if (const std::size_t bytes = hole.begin - mapped; bytes != 0) {
-        storage_.unpoison(mapped, bytes);
-        succeeds_in_two_tries([&] { driver().unmap(pointer_to(mapped), region.pages(mapped, bytes)); });
-      }
-      mapped = hole.end;
+    const auto unmap_up_to = [&](Address end) {
+      if (end == mapped) return;
+      storage_.unpoison(mapped, end - mapped);
+      succeeds_in_two_tries([&] { driver().unmap(pointer_to(mapped), region.pages(mapped, end - mapped)); });
+    };
+    for (const Block* each = first_hole; each != nullptr; each = each->after) {
+      if (each->state != Block::State::hole) continue;
+      unmap_up_to(each->address);
+      mapped = each->end();
     }
+    unmap_up_to(region.base() + region.bytes());
     unreserve(region);
   }
 

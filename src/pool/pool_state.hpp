@@ -133,14 +133,15 @@ class PoolState final : public forebay_pool,
   // free.cpp
   bool free_to_cache(ThreadState& thread, Address address, Timeline& timeline) noexcept;
   // These need the lock.
-  void add_use(Address base, Timeline& timeline);
+  /// Marks the block as shared. Null if a racing free came first.
+  Uses* uses_of(LiveBlock& block);
   bool share(Address address, Timeline& timeline);
   [[nodiscard]] std::vector<Mark> marks_of_uses(Address base) const;
-  /// These two return false if the block is not the user's.
+  /// These three return false if the block is not the user's.
   bool free_locked(Address address, const Position& position, ThreadCache* cache);
   bool set_locked_flag(LiveBlock& block, bool locked, ThreadCache* cache);
-  /// `flags` are those that the block had.
-  void finish_free(const LiveBlock& block, BlockFlags flags, Mark mark, ThreadCache* cache);
+  bool finish_free(LiveBlock& block, Mark mark, ThreadCache* cache);
+  void cache_freed(const LiveBlock& block, Mark mark, ThreadCache* cache);
 
   // collect.cpp
   /// Brings everything that is cached and complete back to the arenas.

@@ -77,16 +77,9 @@ class SegmentSupply final : public Supply {
   }
 
   void enter(RegionKind kind, Address base, std::size_t bytes) {
-    Arena& arena = storage_.arena_of(kind);
-    Block* const whole = arena.add_region(base, bytes);
-    try {
-      storage_.regions.add(kind, base, bytes, false);
-    } catch (...) {
-      arena.remove_region(whole);
-      throw;
-    }
+    Block* const whole = storage_.add_region(kind, base, bytes, false);
     storage_.poison(base, bytes);
-    arena.release(whole, {});
+    storage_.arena_of(kind).release(whole, {});
   }
 
   // The addresses are disclaimed first: once the driver has them, another pool may be given them.
@@ -94,7 +87,9 @@ class SegmentSupply final : public Supply {
     std::vector<std::unique_ptr<Region>> idle;
     {
       const std::lock_guard guard{storage_.lock};
-      for (Block* whole : arena.take_idle_regions(bytes)) {
+      const std::vector<Block*> taken = arena.take_idle_regions(bytes);
+      make_room_for(taken, arena, idle);
+      for (Block* whole : taken) {
         idle.push_back(storage_.regions.remove(*storage_.regions.find(whole->address)));
         arena.remove_region(whole);
       }

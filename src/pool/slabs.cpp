@@ -65,15 +65,19 @@ void Slabs::put(SlotList slots) noexcept {
 
 void Slabs::dissolve_empty(const std::function<void(Block*, Mark)>& receive) {
   while (Slab* slab = emptied_) {
-    if (is_empty(*slab)) dissolved_.emplace_back(slab);
+    if (is_empty(*slab)) {
+      // What can throw comes first.
+      if (dissolved_.size() == dissolved_.capacity()) dissolved_.reserve(2 * dissolved_.size() + 1);
+      const Address address = slab->block->address;
+      receive(slab->block, {slab->home, slab->block->sequence});
+      regions_.of_slab(address).set_slab(address, nullptr);
+      dissolved_.emplace_back(slab);
+      unlink(*slab);
+      --slab_count_;
+      slot_count_ -= slab->free.count;
+    }
     emptied_ = slab->next_emptied;
     slab->listed_as_emptied = false;
-    if (!is_empty(*slab)) continue;
-    unlink(*slab);
-    --slab_count_;
-    slot_count_ -= slab->free.count;
-    regions_.of_slab(slab->block->address).set_slab(slab->block->address, nullptr);
-    receive(slab->block, {slab->home, slab->block->sequence});
   }
 }
 

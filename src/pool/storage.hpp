@@ -36,6 +36,14 @@ struct Storage {
     return kind == RegionKind::slabs ? slab_space : blocks;
   }
 
+  /// Enters a reservation or a segment in `regions` and its arena, or in neither. It comes back whole and
+  /// taken.
+  [[nodiscard]] Block* add_region(RegionKind kind, Address base, std::size_t bytes, bool reservation) {
+    arena_of(kind).prepare(ready_lane);
+    regions.add(kind, base, bytes, reservation);
+    return arena_of(kind).add_region(base, bytes);
+  }
+
   void poison(Address address, std::size_t bytes) const noexcept {
     if (traits.poisoned) detail::poison(address, bytes);
   }

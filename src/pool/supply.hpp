@@ -14,6 +14,17 @@ namespace forebay::detail {
 
 enum class Supplied : std::uint8_t { yes, at_limit, device_full, no_addresses };
 
+/// Makes room in `list` for idle blocks that were just taken, or gives them back and throws.
+template <class Entry>
+void make_room_for(const std::vector<Block*>& taken, Arena& arena, std::vector<Entry>& list) {
+  try {
+    list.reserve(list.size() + taken.size());
+  } catch (...) {
+    for (Block* each : taken) arena.release(each, {});
+    throw;
+  }
+}
+
 /// Moves memory between a pool and its driver. The caller holds `mutex`, so that memory on its way is never
 /// mistaken for missing, and does not hold the pool's lock. A driver's failure is thrown, with nothing lost.
 class Supply {

@@ -23,8 +23,7 @@ SlotList& ThreadCache::make_room(SizeClass size_class, Mark mark, Backlog& backl
   }
 }
 
-void ThreadCache::stock_pending(SizeClass size_class, SlotList slots, Mark mark, Backlog& backlog) {
-  spill_pending(size_class, backlog);
+void ThreadCache::stock_pending(SizeClass size_class, SlotList slots, Mark mark) noexcept {
   shelves_[size_class].pending = slots;
   shelves_[size_class].newest = mark;
 }

@@ -46,9 +46,11 @@ class alignas(cache_line_bytes) ThreadCache {
   SlotList& make_room(SizeClass size_class, Mark mark, Backlog& backlog);
   /// For a class whose ready list is empty.
   void stock_ready(SizeClass size_class, SlotList slots) noexcept { shelves_[size_class].ready = slots; }
-  void stock_pending(SizeClass size_class, SlotList slots, Mark mark, Backlog& backlog);
+  /// For a class whose pending list is empty.
+  void stock_pending(SizeClass size_class, SlotList slots, Mark mark) noexcept;
   /// Passes the pending blocks on, to where they can be polled for.
   void spill_pending(Backlog& backlog);
+  void spill_pending(SizeClass size_class, Backlog& backlog);
   void spill_all(Backlog& backlog);
 
   template <class Visit>
@@ -68,8 +70,6 @@ class alignas(cache_line_bytes) ThreadCache {
     Mark newest;  // Of the pending frees.
     std::uint32_t limit{};
   };
-
-  void spill_pending(SizeClass size_class, Backlog& backlog);
 
   const bool reuses_pending_;
   std::array<Shelf, class_count> shelves_{};
