@@ -85,6 +85,16 @@ std::unique_ptr<std::string> DeviceState::take_callback_failure() noexcept {
   return nullptr;
 }
 
+std::optional<Capture> DeviceState::declared_capture(NativeStream native) {
+  if (!capturing()) return std::nullopt;
+  const std::lock_guard guard{lock_};
+  for (StreamState* each : streams_) {
+    if (each->native() != native) continue;
+    if (std::optional<Capture> capture = each->declared_capture()) return capture;
+  }
+  return std::nullopt;
+}
+
 Timeline* DeviceState::take_released_timeline() {
   const std::lock_guard guard{lock_};
   if (released_.empty()) return nullptr;

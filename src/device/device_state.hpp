@@ -7,6 +7,7 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -21,6 +22,7 @@
 namespace forebay::detail {
 
 class StreamState;
+struct Capture;
 
 /// Holds device memory that it can give up, at a cost, for an allocation that finds the device full.
 class Evictor {
@@ -69,6 +71,8 @@ class DeviceState final : ForkParticipant {
 
   /// While a capture is declared, nothing is freed through the driver.
   [[nodiscard]] bool capturing() const noexcept { return captures_.load() != 0; }
+  /// The scope that is open on an owned or wrapped stream with this handle.
+  [[nodiscard]] std::optional<Capture> declared_capture(NativeStream native);
   void begin_capture() noexcept { ++captures_; }
   void end_capture() noexcept { --captures_; }
 

@@ -111,19 +111,19 @@ namespace forebay {
 GraphMemory::GraphMemory() : Handle{detail::Counted{new forebay_graph_memory}} {}
 
 GraphMemory GraphMemory::of(const Stream& capturing) {
-  const detail::StreamState& stream = detail::state_of(capturing);
+  detail::StreamState& stream = detail::state_of(capturing);
   stream.device().require_driver("ask about a capture");
   if (!stream.borrowed()) {
     detail::fail(ErrorCode::invalid_argument,
                  "GraphMemory::of takes a borrowed stream; on an owned or wrapped one, declare the capture "
                  "with a CaptureScope");
   }
-  const detail::CaptureStatus status = stream.device().backend().capture_status(stream.native());
-  if (status.state != detail::CaptureStatus::State::capturing) {
+  const std::optional<detail::Capture> capture = stream.reported_capture();
+  if (!capture) {
     detail::fail(ErrorCode::invalid_state,
                  "the stream is not capturing; ask for a graph's memory before its capture ends");
   }
-  return detail::graph_of_capture(status.id);
+  return capture->memory;
 }
 
 void GraphMemory::release() const {

@@ -105,16 +105,26 @@ NativeStream StreamState::hand_out() {
 
 Position StreamState::position(CallCounter& calls) {
   if (Timeline* timeline = plain_timeline()) return {timeline};
-  if (!borrowed()) {
-    const std::lock_guard guard{capture_lock_};
-    return capture_ ? capture_->position : Position{&timeline_};
+  if (borrowed()) {
+    if (!device_.backend().stream_abilities().graphs) return {&timeline_};
+    device_.require_driver("use a borrowed stream");
+    ++calls;
   }
-  if (!device_.backend().stream_abilities().graphs) return {&timeline_};
-  device_.require_driver("use a borrowed stream");
-  ++calls;
+  const std::optional<Capture> capture = borrowed() ? reported_capture() : declared_capture();
+  return capture ? capture->position : Position{&timeline_};
+}
+
+std::optional<Capture> StreamState::declared_capture() {
+  const std::lock_guard guard{capture_lock_};
+  return capture_;
+}
+
+std::optional<Capture> StreamState::reported_capture() {
   const CaptureStatus status = device_.backend().capture_status(native_);
-  if (status.state != CaptureStatus::State::capturing) return {&timeline_};
-  return graph_of_capture(status.id).c_handle()->position_of(device_, borrowed_id_);
+  if (status.state != CaptureStatus::State::capturing) return std::nullopt;
+  if (std::optional<Capture> declared = device_.declared_capture(native_)) return declared;
+  const GraphMemory memory = graph_of_capture(status.id);
+  return Capture{memory, memory.c_handle()->position_of(device_, borrowed_id_)};
 }
 
 Position StreamState::position_after_work(CallCounter& calls) {

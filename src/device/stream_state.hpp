@@ -32,6 +32,11 @@ struct Position {
   [[nodiscard]] bool capturing() const noexcept { return graph_inputs != nullptr; }
 };
 
+struct Capture {
+  GraphMemory memory;
+  Position position;
+};
+
 class CallbackFailure;
 
 class StreamState final : public forebay_stream {
@@ -77,12 +82,11 @@ class StreamState final : public forebay_stream {
   void begin_capture(const GraphMemory& memory);
   void end_capture();
 
- private:
-  struct Capture {
-    GraphMemory memory;
-    Position position;
-  };
+  [[nodiscard]] std::optional<Capture> declared_capture();
+  /// Of a borrowed stream, from the driver. A scope on another handle of the stream names its memory.
+  [[nodiscard]] std::optional<Capture> reported_capture();
 
+ private:
   std::function<void()> as_callback(std::function<void()> function) const;
   void shield_earlier_frees() const;
   void record_last_event() noexcept;

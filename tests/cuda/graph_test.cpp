@@ -222,6 +222,20 @@ TEST_F(Cuda, TheDefaultStreamIsLeftAloneWhileABlockingStreamIsCaptured) {
   EXPECT_TRUE(lost_nothing(pool));
 }
 
+TEST_F(Cuda, WhatABareHandleAllocatesInADeclaredCaptureIsReleasedWithItsMemory) {
+  const GraphMemory memory;
+  {
+    const CaptureScope scope{stream, memory};
+    Graph graph{cuda_stream(stream)};
+    const Stream bare = borrow_cuda_stream(device, cuda_stream(stream));
+    pool.free(allocate_filled(pool, mib, 1, bare), bare);
+    EXPECT_EQ(GraphMemory::of(bare), memory);
+    graph.end();
+  }
+  memory.release();
+  EXPECT_TRUE(lost_nothing(pool));
+}
+
 TEST_F(Cuda, AnotherDeviceCanBeFirstUsedDuringACapture) {
   const CaptureScope scope{stream, GraphMemory{}};
   Graph graph{cuda_stream(stream)};
