@@ -234,7 +234,9 @@ void PoolState::Recovery::wait_for_any(std::vector<Mark>& marks) {
     return sum;
   };
   const auto settled = [&](const Mark& each) {
-    return each.timeline->poll(each.sequence, pool_.driver_calls_) || !each.timeline->waitable();
+    if (each.timeline->poll(each.sequence, pool_.driver_calls_)) return true;
+    // A capture can also keep the poll from recording its event, and may be this very thread's.
+    return !each.timeline->waitable() || each.timeline->closed() < each.sequence;
   };
   const Sequence before = progress();
   for (BackOff back_off; std::erase_if(marks, settled) == 0 && progress() == before;) back_off.pause();

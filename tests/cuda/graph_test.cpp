@@ -222,6 +222,15 @@ TEST_F(Cuda, TheDefaultStreamIsLeftAloneWhileABlockingStreamIsCaptured) {
   EXPECT_TRUE(lost_nothing(pool));
 }
 
+TEST_F(Cuda, RunningOutOfMemoryDoesNotWaitForADefaultStreamThatACaptureBlocks) {
+  const Pool tight{device, {.limit = page}};
+  tight.free(tight.allocate(page));
+  Graph graph{new_native_stream(CU_STREAM_DEFAULT)};
+  EXPECT_ERROR(out_of_memory, tight.allocate(page, other));
+  graph.end();
+  EXPECT_NE(tight.allocate(page, other), nullptr);
+}
+
 TEST_F(Cuda, WhatABareHandleAllocatesInADeclaredCaptureIsReleasedWithItsMemory) {
   const GraphMemory memory;
   {
