@@ -99,7 +99,9 @@ void Backlog::release(const Freed& freed, Mark mark) {
 
 void Backlog::release(const Freed& freed, std::vector<Mark> marks) {
   Parked parked{freed, std::move(marks)};
-  if (!settle(parked)) parked_.push_back(std::move(parked));
+  if (settle(parked)) return;
+  parked_.push_back(std::move(parked));
+  parked_bytes_like(freed) += freed.bytes();
 }
 
 bool Backlog::release_with_region(const Freed& freed, Mark mark) {
@@ -144,7 +146,12 @@ void Backlog::settle_parked() {
   auto each = parked_.begin();
   try {
     for (; each != parked_.end(); ++each) {
-      if (!settle(*each)) std::iter_swap(kept_end++, each);
+      const std::size_t bytes = each->freed.bytes();
+      if (settle(*each)) {
+        parked_bytes_like(each->freed) -= bytes;
+      } else {
+        std::iter_swap(kept_end++, each);
+      }
     }
   } catch (...) {
     parked_.erase(kept_end, each);
@@ -263,14 +270,11 @@ std::vector<Mark> Backlog::all_marks() const {
 }
 
 std::size_t Backlog::waiting_bytes(const Shortage& shortage) const {
-  std::size_t bytes = 0;
+  std::size_t bytes = shortage.small ? parked_small_bytes_ : parked_large_bytes_;
   for (const LaneId id : active_) {
     if (id == shortage.need.lane || !waitable(id)) continue;
     bytes += shortage.small ? lanes_[id].batch_bytes + storage_.slab_space.free_bytes(id)
                             : storage_.blocks.free_bytes(id);
-  }
-  for (const Parked& each : parked_) {
-    if ((each.freed.block == nullptr) == shortage.small) bytes += each.freed.bytes();
   }
   return bytes;
 }

@@ -161,6 +161,9 @@ class Backlog {
   /// False if the block must stay parked.
   bool settle(Parked& parked);
   void settle_parked();
+  std::size_t& parked_bytes_like(const Freed& freed) noexcept {
+    return freed.block == nullptr ? parked_small_bytes_ : parked_large_bytes_;
+  }
   /// Hands what the lane holds up to `sequence` to `to`. It cannot throw if `to` is complete.
   void transfer(LaneId id, Sequence sequence, Mark to);
   void retire_lane(LaneId id);
@@ -173,6 +176,8 @@ class Backlog {
   std::vector<Lane> lanes_;
   std::deque<LaneId> active_;  // The lanes that may hold unfinished frees, in the order of polling.
   std::vector<Parked> parked_;
+  std::size_t parked_small_bytes_{};
+  std::size_t parked_large_bytes_{};
   bool parked_may_settle_{};
 };
 

@@ -65,6 +65,24 @@ TEST_F(SimOrder, ThePendingLimitHoldsForAProducerOnTheCallingThread) {
   EXPECT_LE(pool.stats().reserved_bytes, 8 * mib);
 }
 
+TEST_F(SimOrder, BlocksThatWaitedForTwoStreamsStopCountingAsPendingOnceBothAreDone) {
+  pool = Pool{device, {.pending_limit = 3 * mib}};
+  const Stream consumer{device};
+  for (int round = 0; round < 4; ++round) {
+    {
+      const Stall producing{stream};
+      const Stall consuming{consumer};
+      void* block = pool.allocate(page, stream);
+      record_use(block, consumer);
+      pool.free(block, stream);
+      void* next = pool.allocate(page, stream);
+      EXPECT_NE(next, block) << "under the limit the pool grows, and no stream waits";
+      pool.free(next, stream);
+    }
+    EXPECT_TRUE(lost_nothing(pool));
+  }
+}
+
 TEST_F(SimOrder, GrowthFinishesTheFreesThatCrowdAStreamWhichIsNeverSynchronised) {
   const Stream wrapper = Stream::wrap(device, stream.native_handle());
   std::vector<void*> blocks(1024);
