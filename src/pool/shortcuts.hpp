@@ -120,10 +120,18 @@ inline void* occupy(Region& region, Block& block, std::size_t requested, std::si
   const std::lock_guard guard{storage_.lock};
   Block* const block = region->block_starting_near(address);
   if (block == nullptr || block->address != address || block->flags != live_flag) return false;
-  backlog_.release_lazily(block, Mark::now(*timeline));  // First, since it can throw.
   block->flags = 0;
   region->withdraw(block);
   caches_.usage().subtract(block->charged, &static_cast<ThreadCache*>(thread->cache)->usage);
+  try {
+    backlog_.release_lazily(block, Mark::now(*timeline));
+  } catch (...) {
+    // Undoing it here is free, where releasing first would keep more values in saved registers.
+    block->flags = live_flag;
+    storage_.regions.main_blocks()->publish(block);
+    caches_.usage().add(block->charged, &static_cast<ThreadCache*>(current_thread->cache)->usage);
+    throw;
+  }
   return true;
 }
 
