@@ -46,7 +46,10 @@ Timeline::Timeline(Backend& backend) : index_{next_index()}, backend_{backend} {
 template <class Action>
 void Timeline::unless_failed(const Action& action) {
   try {
-    if (!backend_.has_failed()) return action();
+    if (!backend_.has_failed()) {
+      action();
+      return;
+    }
   } catch (const Error&) {
     if (!backend_.has_failed()) throw;
   }

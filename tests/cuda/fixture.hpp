@@ -57,7 +57,7 @@ bool eventually(Condition condition) {
 }
 
 class Cuda : public testing::Test {
- protected:
+ public:
   Device device{"cuda:0"};
   Stream stream{device};
   Stream other{device};

@@ -43,7 +43,7 @@ void expect_nothing_freed(driver::Calls calls) {
 
 /// Whether the capture is declared with a scope, or is found out from a bare handle.
 class CudaGraph : public Cuda, public testing::WithParamInterface<bool> {
- protected:
+ public:
   void begin() {
     if (GetParam()) scope_.emplace(stream, memory);
     graph.emplace(native);

@@ -18,7 +18,7 @@ using driver::Rule;
   } while (false)
 
 class StandIn : public testing::Test {
- protected:
+ public:
   static CUdeviceptr map_pages(std::size_t bytes) {
     CUmemAllocationProp properties{};
     properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;

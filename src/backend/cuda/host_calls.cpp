@@ -1,7 +1,7 @@
 #include "backend/cuda/host_calls.hpp"
 
 #include <memory>
-#include <new>
+#include <tuple>
 #include <utility>
 
 #include "backend/work_queue.hpp"
@@ -24,7 +24,7 @@ void add_callback(Current& current, CUstream stream, Callback callback) {
     (*std::unique_ptr<Callback>{static_cast<Callback*>(data)})(status);
   };
   current.call(&Driver::stream_add_callback, stream, run, static_cast<void*>(owned.get()), 0U);
-  static_cast<void>(owned.release());
+  std::ignore = owned.release();
 }
 
 // A queue of its own, so that it waits for no other function.
@@ -129,10 +129,12 @@ void HostCalls::hand_off(Current& current, CUstream stream, HostFunction functio
     add_callback(current, stream, [job](CUresult /*status*/) { job->wait(); });
   } catch (...) {
     // Nothing holds the stream back. The call fails if the function can be withdrawn, and else outlasts it.
-    if (!job->take()) return job->wait();
-    job->function = nullptr;
-    job->finish();
-    throw;
+    if (job->take()) {
+      job->function = nullptr;
+      job->finish();
+      throw;
+    }
+    job->wait();
   }
 }
 
