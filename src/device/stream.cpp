@@ -30,7 +30,10 @@ Stream adopt_stream(const Device& device, void* native_handle, StreamState::Orig
   state.require_driver("use a native stream");
   detail::Backend& backend = state.backend();
   const detail::NativeStream native = backend.accept_stream(native_handle);
-  if (backend.stream_abilities().default_is_calling_thread && native == backend.default_stream()) {
+  // A wrapper's last event could not be recorded on a shared default stream while another stream is captured.
+  const detail::StreamAbilities abilities = backend.stream_abilities();
+  const bool wraps_shared = abilities.default_is_shared && origin == StreamState::Origin::wrapped;
+  if ((abilities.default_is_calling_thread || wraps_shared) && native == backend.default_stream()) {
     return device.default_stream();
   }
   // Null names the default stream without anyone having asked for its handle.

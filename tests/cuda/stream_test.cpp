@@ -90,6 +90,7 @@ TEST_F(Cuda, EachThreadsPerThreadStreamIsAnotherStream) {
 TEST_F(Cuda, ANullStreamMeansWhatItDoesInTheCallersFile) {
   EXPECT_EQ(borrow_cuda_stream(device, nullptr), device.default_stream());
   EXPECT_EQ(wrap_cuda_stream(device, CU_STREAM_LEGACY), device.default_stream());
+  EXPECT_EQ(Stream::wrap(device, CU_STREAM_LEGACY), device.default_stream());
   EXPECT_EQ(cuda_stream(device.default_stream()), CU_STREAM_LEGACY);
   EXPECT_EQ(cuda_stream(borrow_null_as_per_thread(device)), CU_STREAM_PER_THREAD);
 }
