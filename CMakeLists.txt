@@ -7,6 +7,7 @@ option(FOREBAY_HIP "Build the replacement for libamdhip64" ${PROJECT_IS_TOP_LEVE
 option(FOREBAY_BUILD_TESTS "Build the tests, the examples and the benchmarks" OFF)
 option(FOREBAY_CCACHE "Compile through ccache where it is installed" OFF)
 set(FOREBAY_WERROR OFF CACHE STRING "Treat warnings as errors: ON, OFF, or AUTO for only with the compiler of CI")
+option(FOREBAY_UNITY "Compile the files of each folder together" OFF)
 set(FOREBAY_SANITIZE "" CACHE STRING "The value of -fsanitize=, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -36,4 +37,8 @@ if(FOREBAY_BUILD_TESTS)
   add_subdirectory(tests)
   add_subdirectory(examples)
   add_subdirectory(benchmarks)
+endif()
+
+if(FOREBAY_UNITY)
+  include(cmake/Unity.cmake)
 endif()

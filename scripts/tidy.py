@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Runs clang-tidy in parallel on those of the given files that it has not passed before. For scripts/lint.
 
+Nearly all of its time goes to the standard headers, so the files of a folder are checked as one unit.
 A pass is remembered by a digest of all that could change it: the tool, its configuration, the compiler's
 arguments, and the contents of every file included. Paths count from the checkout, so checkouts share results.
 """
@@ -102,27 +103,53 @@ def stamp_of(unit: Unit) -> Path:
     return CACHE / hashlib.sha256(facts.encode()).hexdigest()
 
 
-def tidy(database: Path, unit: Unit) -> list[str]:
+def flags_of(unit: Unit) -> tuple[str, ...]:
+    """The compiler and its arguments, up to the output and the source."""
+    return tuple(unit.arguments[: unit.arguments.index("-o")])
+
+
+def batches_of(units: list[Unit]) -> list[list[Unit]]:
+    """The largest go first, so that no core idles at the end."""
+    batches: dict[object, list[Unit]] = {}
+    for unit in units:
+        batches.setdefault((unit.source.parent, unit.source.suffix, flags_of(unit)), []).append(unit)
+    return sorted(batches.values(), key=lambda batch: -sum(unit.source.stat().st_size for unit in batch))
+
+
+def run_on(batch: list[Unit], folder: Path) -> subprocess.CompletedProcess[str]:
+    first = batch[0]
+    # The static analyser looks into the sources that a file includes only if the file has this name.
+    joined = Unit(folder / f"UnifiedSource{first.source.suffix}", first.directory, list(flags_of(first)))
+    joined.arguments += ["-c", str(joined.source)]
+    lines = (f'#include "{unit.source}"  // NOLINT(bugprone-suspicious-include)\n' for unit in batch)
+    joined.source.write_text("".join(lines))
+    write_database({joined.source: joined}, folder / "compile_commands.json")
+    dump = [TIDY[0], "--dump-config", str(first.source), "--"]
+    (folder / ".clang-tidy").write_bytes(subprocess.run(dump, capture_output=True, check=True).stdout)
+    command = [*TIDY, f"-p={folder}", str(joined.source)]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def tidy(database: Path, batch: list[Unit]) -> list[str]:
     """The findings, each with its notes. An empty list is a pass."""
-    command = [*TIDY, f"-p={database.parent}", str(unit.source)]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    with tempfile.TemporaryDirectory() as folder:
+        result = run_on(batch, Path(folder))
     if result.returncode != 0:
         findings = re.split(r"(?m)^(?=\S.*: error: )", result.stdout)
-        return list(filter(None, findings)) or [f"{unit.source}: clang-tidy failed\n{result.stderr}"]
+        return list(filter(None, findings)) or [f"{batch[0].source}: clang-tidy failed\n{result.stderr}"]
     # A file saved during the run may not be the one that the stamp describes.
     started = database.stat().st_mtime_ns
-    if unit.inputs and all(path.stat().st_mtime_ns < started for path in unit.inputs):
-        stamp_of(unit).touch()
+    for unit in batch:
+        if unit.inputs and all(path.stat().st_mtime_ns < started for path in unit.inputs):
+            stamp_of(unit).touch()
     return []
 
 
 def tidy_all(database: Path, units: list[Unit]) -> int:
     """Prints each finding once, however many sources include its header, and returns their number."""
-    # The largest go first, so that no core idles at the end.
-    units = sorted(units, key=lambda unit: -unit.source.stat().st_size)
     seen: set[str] = set()
     with ThreadPoolExecutor(JOBS) as workers:
-        for findings in workers.map(functools.partial(tidy, database), units):
+        for findings in workers.map(functools.partial(tidy, database), batches_of(units)):
             print(*(finding for finding in findings if finding not in seen), sep="", end="", flush=True)
             seen.update(findings)
     return len(seen)
