@@ -125,7 +125,9 @@ def run_on(batch: list[Unit], folder: Path) -> subprocess.CompletedProcess[str]:
     joined.source.write_text("".join(lines))
     write_database({joined.source: joined}, folder / "compile_commands.json")
     dump = [TIDY[0], "--dump-config", str(first.source), "--"]
-    (folder / ".clang-tidy").write_bytes(subprocess.run(dump, capture_output=True, check=True).stdout)
+    settings = subprocess.run(dump, capture_output=True, text=True, check=True).stdout
+    # clang-tidy 19 writes options for Hungarian notation that it refuses to read.
+    (folder / ".clang-tidy").write_text(re.sub(r"(?m)^.*HungarianPrefix.*\n", "", settings))
     command = [*TIDY, f"-p={folder}", str(joined.source)]
     return subprocess.run(command, capture_output=True, text=True, check=False)
 

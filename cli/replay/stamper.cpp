@@ -17,7 +17,7 @@
 namespace forebay::cli {
 namespace {
 
-constexpr std::size_t stamp_interval = 4096;
+constexpr std::size_t stamp_gap = 4096;
 using Stamp = std::array<std::byte, 8>;
 
 /// Visits the offset and length of each stamp in a range: the first word, the first word of every page of
@@ -27,7 +27,7 @@ void for_each_stamp(const std::byte* data, std::size_t bytes, const Visit& visit
   const std::size_t last = (bytes - 1) / sizeof(Stamp) * sizeof(Stamp);
   const auto address = reinterpret_cast<std::uintptr_t>(data);
   for (std::size_t offset = 0; offset < last;
-       offset += stamp_interval - (address + offset) % stamp_interval) {
+       offset += stamp_gap - (address + offset) % stamp_gap) {
     visit(offset, sizeof(Stamp));
   }
   visit(last, bytes - last);
@@ -186,7 +186,7 @@ std::unique_ptr<Stamper> make_launch_stamper(const Stream& stream) {
 
 std::unique_ptr<Stamper> make_copy_stamper(const Stream& stream, std::size_t staging_bytes) {
   return std::make_unique<CopyStamper>(
-      stream, (staging_bytes + stamp_interval - 1) / stamp_interval * stamp_interval);
+      stream, (staging_bytes + stamp_gap - 1) / stamp_gap * stamp_gap);
 }
 
 }  // namespace forebay::cli

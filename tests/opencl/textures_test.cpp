@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t words = 1000;
 
 // One kernel for all types, since each costs a compilation.
-const std::string texture_source = std::string{opencl::texture_source()} + R"(
+const std::string copy_source = std::string{opencl::texture_source()} + R"(
 typedef struct { uint word[3]; } triple;
 FOREBAY_TEXTURE_TYPE(uint)
 FOREBAY_TEXTURE_TYPE(ulong)
@@ -29,7 +29,7 @@ kernel void copy(FOREBAY_TEXTURE(void, in), global uchar* out, uint bytes, uint 
 })";
 
 const Kernel& copy_kernel() {
-  static const Kernel* const kernel = new Kernel{Device{"opencl:0"}, texture_source.c_str(), "copy"};
+  static const Kernel* const kernel = new Kernel{Device{"opencl:0"}, copy_source.c_str(), "copy"};
   return *kernel;
 }
 
