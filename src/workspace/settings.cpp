@@ -97,7 +97,7 @@ const WorkspaceOptions& checked(const WorkspaceOptions& options, const Device& d
   }
   if (options.device_memory != nullptr) check_device_memory(options, device);
   if (options.host_memory != nullptr) check_host_memory(options);
-  return options;
+  return options;  // NOLINT(bugprone-return-const-ref-from-parameter): for a constructor's initialiser
 }
 
 }  // namespace detail

@@ -87,7 +87,7 @@ void write_record(void* record, ElementType type, const Shape& shape) noexcept {
   *word++ = shape.rank();
   *word++ = shape.size();
   *word++ = code_of(type);
-  *word++ = shape.order() == Order::c ? 'C' : 'F';
+  *word++ = shape.order() == Order::c ? std::uint64_t{'C'} : std::uint64_t{'F'};
   for (std::size_t axis = 0; axis < shape.rank(); ++axis) *word++ = shape.extent(axis);
   for (std::size_t axis = 0; axis < shape.rank(); ++axis) *word++ = shape.stride(axis);
 }

@@ -43,7 +43,7 @@ const Stream& lasting(const Stream& stream, std::string_view keeper) {
          "one that will outlive it",
          keeper);
   }
-  return stream;
+  return stream;  // NOLINT(bugprone-return-const-ref-from-parameter): for a constructor's initialiser
 }
 
 Mark end_of_work(const Stream& stream) noexcept {

@@ -73,7 +73,7 @@ bool Events::wait(CUstream stream, BackendEvent& event) {
     const Capture waiting = current.prepare(stream);
     const Capture& recorded = ours->capture();
     if (waiting.active() && !recorded.active() && ours->done()) return;
-    const bool leaves_capture = waiting.active() && !(recorded.active() && recorded.id == waiting.id);
+    const bool leaves_capture = waiting.active() && (!recorded.active() || recorded.id != waiting.id);
     if (leaves_capture || (recorded.active() && stream == CU_STREAM_LEGACY)) {
       fail(ErrorCode::invalid_state,
            "{}: a wait cannot cross the edge of a capture, and the default stream cannot join one; wait "
