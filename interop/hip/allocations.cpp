@@ -22,6 +22,14 @@ struct Table {
     return next != by_end.end() && address_of(next->second.base) < end;
   }
 
+  /// Addresses that are handed out anew were freed, by a program that did not unregister them first.
+  void forget_registered(std::uintptr_t start, std::uintptr_t end) {
+    for (auto each = by_end.upper_bound(start);
+         each != by_end.end() && address_of(each->second.base) < end;) {
+      each = each->second.memory == Memory::registered ? by_end.erase(each) : std::next(each);
+    }
+  }
+
   std::mutex mutex;
   std::map<std::uintptr_t, Allocation> by_end;
   std::uint32_t last_id{};
@@ -35,6 +43,7 @@ bool add_allocation(Allocation allocation) {
   require(end > start, "the range is empty, or runs past the end of memory");
   auto& table = immortal<Table>();
   const std::scoped_lock lock{table.mutex};
+  if (allocation.memory != Memory::registered) table.forget_registered(start, end);
   if (table.any_in(start, end)) return false;
   allocation.id = ++table.last_id;
   table.by_end.emplace(end, std::move(allocation));
@@ -104,10 +113,7 @@ void release(const Allocation& allocation, const Stream& stream) {
 
 void* track(const Allocation& allocation, const Stream& stream) {
   try {
-    require(
-        add_allocation(allocation),
-        "the new memory lies in a range that was freed while still registered; call hipHostUnregister first",
-        hipErrorHostMemoryAlreadyRegistered);
+    require(add_allocation(allocation), "the new memory overlaps a live allocation", hipErrorUnknown);
   } catch (...) {
     release(allocation, stream);
     throw;

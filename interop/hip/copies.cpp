@@ -22,7 +22,7 @@ void copy_plane(const Box& to, const Box& from, std::size_t width, std::size_t h
 }
 
 void refuse_arrays(bool any) {
-  require(!any, "this runtime has no arrays", hipErrorNotSupported);
+  require(!any, "this runtime makes no arrays, so that cannot be one");
 }
 
 void copy_volume(const hipMemcpy3DParms* parameters, hipStream_t stream, Call call) {
@@ -83,7 +83,7 @@ void copy_peer(void* to, int to_device, const void* from, int from_device, std::
 
 hipError_t hipMemcpyWithStream(void* to, const void* from, size_t bytes, hipMemcpyKind kind,
                                hipStream_t stream) {
-  return guarded([&] { copy_line(to, from, bytes, kind, stream, Call::blocking); });
+  return guarded([&] { copy_line(to, from, bytes, kind, stream, Call::complete); });
 }
 
 hipError_t hipMemcpy(void* to, const void* from, size_t bytes, hipMemcpyKind kind) {

@@ -136,7 +136,7 @@ hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned fla
   return guarded([&] {
     const auto latest = marker_of(event)->latest();
     require(flags == 0, "the flags are not 0");
-    const auto queue = queue_of(stream);
+    const auto queue = queue_of(stream, hipErrorInvalidHandle);
     if (latest) queue->submit([&](const Stream& on) { on.wait(latest->event); });
   });
 }

@@ -1,4 +1,5 @@
 // Device, pitched, pinned and registered memory.
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cstdint>
@@ -52,8 +53,11 @@ Allocation host_allocation_at(const void* pointer) {
   return allocation;
 }
 
-std::size_t host_memory_bytes() noexcept {
-  return static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+bool is_mapped(const void* pointer, std::size_t bytes) noexcept {
+  const std::size_t lead = address_of(pointer) % static_cast<std::size_t>(getpagesize());
+  // With this flag the call only checks the range.
+  return bytes <= PTRDIFF_MAX &&
+         msync(reinterpret_cast<void*>(address_of(pointer) - lead), lead + bytes, MS_ASYNC) == 0;
 }
 
 }  // namespace
@@ -147,7 +151,7 @@ hipError_t hipHostRegister(void* pointer, size_t bytes, unsigned flags) {
     constexpr unsigned known = hipHostRegisterPortable | hipHostRegisterMapped | hipHostRegisterIoMemory |
                                hipExtHostRegisterCoarseGrained;
     require((flags & ~known) == 0, "unknown flags");
-    require(pointer != nullptr && bytes < host_memory_bytes(), "the range is null, or larger than the host");
+    require(pointer != nullptr && is_mapped(pointer, bytes), "the range is not all mapped");
     require(
         add_allocation({static_cast<std::byte*>(pointer), bytes, Memory::registered, &current_gpu(), flags}),
         "the range overlaps memory that HIP knows", hipErrorHostMemoryAlreadyRegistered);

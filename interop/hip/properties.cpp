@@ -34,6 +34,7 @@ int attribute_of(const Gpu& gpu, hipDeviceAttribute_t attribute) {
     case hipDeviceAttributeCanMapHostMemory:
     case hipDeviceAttributeCanUseHostPointerForRegisteredMem:
     case hipDeviceAttributeCanUseStreamWaitValue:
+    case hipDeviceAttributeFineGrainSupport:
     case hipDeviceAttributeMemoryPoolsSupported:
     case hipDeviceAttributeUnifiedAddressing:
 #if HIP_VERSION >= 50300000

@@ -126,6 +126,10 @@ void check_direction(const Side& to, const Side& from, hipMemcpyKind kind) {
           "a side that the kind calls the device's is in no live HIP allocation");
 }
 
+bool must_wait(const Side& side, Call call, const Queue& queue) noexcept {
+  return side.pageable() || call == Call::complete || (call == Call::blocking && side.gpu() != &queue.gpu());
+}
+
 /// A fill's source: one byte, or host memory that repeats a longer pattern until the stream has used it.
 class Pattern {
  public:
@@ -168,7 +172,7 @@ void copy_box(const Box& to, const Box& from, const hipExtent& extent, hipMemcpy
   const Side target{to, extent, hipMemAccessFlagsProtReadWrite};
   const Side source{from, extent, hipMemAccessFlagsProtRead};
   check_direction(target, source, kind);
-  if (call == Call::blocking) {
+  if (call != Call::async) {
     for (const Gpu* owner : {target.gpu(), source.gpu()}) {
       if (owner != nullptr && owner != &queue.gpu()) owner->null_queue->synchronize();
     }
@@ -178,7 +182,7 @@ void copy_box(const Box& to, const Box& from, const hipExtent& extent, hipMemcpy
       copy_stretch(target, target.offset_of(row, plane), source, source.offset_of(row, plane), bytes, stream);
     });
   });
-  if (call == Call::blocking || target.pageable() || source.pageable()) queue.synchronize();
+  if (must_wait(target, call, queue) || must_wait(source, call, queue)) queue.synchronize();
 }
 
 void fill_box(const Box& to, std::span<const std::byte> pattern, const hipExtent& extent, Queue& queue,
@@ -196,7 +200,7 @@ void fill_box(const Box& to, std::span<const std::byte> pattern, const hipExtent
       }
     });
   });
-  if (call == Call::blocking && target.gpu() != &queue.gpu()) queue.synchronize();
+  if (must_wait(target, call, queue)) queue.synchronize();
 }
 
 }  // namespace forebay::hip

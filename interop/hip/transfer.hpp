@@ -20,7 +20,8 @@ struct Box {
 
 enum class Call : std::uint8_t {
   async,     ///< Waits only for a copy with pageable memory, which the caller may reuse at once.
-  blocking,  ///< Waits, except for a fill of the stream's own device's memory.
+  blocking,  ///< Waits, unless all the memory is the stream's own device's.
+  complete,  ///< Always waits.
 };
 
 void copy_box(const Box& to, const Box& from, const hipExtent& extent, hipMemcpyKind kind, Queue& queue,

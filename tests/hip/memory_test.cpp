@@ -80,6 +80,7 @@ TEST_F(Allocations, APointerTellsItsKindDeviceAndRange) {
 
 TEST_F(Allocations, RegisteredMemoryIsKnownUntilItIsUnregistered) {
   Bytes host(page);
+  EXPECT_INVALID(hipHostRegister(host.data(), std::size_t{1} << 47, 0));
   EXPECT_OK(hipHostRegister(host.data(), page, 0));
   EXPECT_HIP(hipHostRegister(&host[page - 1], 1, 0), hipErrorHostMemoryAlreadyRegistered);
   EXPECT_INVALID(hipHostFree(host.data()));

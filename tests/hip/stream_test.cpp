@@ -87,6 +87,17 @@ TEST_F(Streams, ACopyOfPinnedMemoryIsAsynchronousAndOfPageableMemoryIsNot) {
   EXPECT_OK(hipFree(block));
 }
 
+TEST_F(Streams, ABlockingCallWithinOneDeviceReturnsAtOnceAndOtherDevicesStillSeeIt) {
+  std::uint8_t* block = device_bytes(2);
+  Gate gate{nullptr};
+  EXPECT_OK(hipMemset(block, 6, 1));
+  EXPECT_OK(hipMemcpyDtoD(block + 1, block, 1));
+  gate.open();
+  EXPECT_OK(hipSetDevice(1));
+  EXPECT_EQ(read_back(block, 2), Bytes(2, 6));
+  EXPECT_OK(hipFree(block));
+}
+
 TEST_F(Runtime, AStreamWaitsForAValueThatAnotherWrites) {
   void* word = device_bytes(8);
   hipStream_t waiting = new_stream();

@@ -5,6 +5,7 @@ each run finds Forebay's through `forebay run --hip`.
 """
 
 import argparse
+import json
 import os
 import re
 import subprocess
@@ -13,11 +14,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 FOLDERS = ("memory", "stream", "event")
-NOT_LINEAR_FILE = re.compile(r"Array|Ato[ADH]|HtoA|Symbol|ProcAddress|_[eE]xe")
+NOT_LINEAR_FILE = re.compile(r"Array|Ato[ADH]|HtoA|Symbol|ProcAddress|inlineVar|_[eE]xe")
 # A case that can reach one of these needs a kernel, or memory that is not linear.
 OUT_OF_SCOPE = re.compile(
     r"__hipPushCallConfiguration|hip(?!LaunchHostFunc)\w*(Launch|Array|Graph|Capture|Symbol|Module|Ato|toA)"
 )
+CASE_BODY = re.compile(r"_ZL\d+_*C_A_T_C_H_+(?:T_E_M_P_L_A_T_E_+)?T_E_S_T_+(?:F_U_N_C_+)?(\d+)")
+NAME_LENGTH = 240  # readelf cuts the names of sections short.
 INCLUDES = ("include", "kernels", "external/Catch2", "external/picojson")
 HELPERS = {"memory": "DriverContext", "stream": "streamCommon"}
 # HIP 5.2 lacks the wall clock, which the suite's shared headers use for their delay kernel.
@@ -27,9 +30,11 @@ FLAGS = (
     "-DhipDeviceAttributeWallClockRate=hipDeviceAttributeClockRate"
 )
 # Most 2D and 3D cases pass without testing anything on a device that has no textures, though they use none.
-OVERRIDES = (
-    'namespace HipTest { bool isImageSupported() { return true; } }\nextern "C" { char __hip_fatbin[8]; }'
-)
+# The arrays stand for the GPU code, which is not compiled, and for the one kernel that files share.
+OVERRIDES = """
+namespace HipTest { bool isImageSupported() { return true; } }
+extern "C" { char __hip_fatbin[8], _Z3SetPii[8]; }
+"""
 PRECOMPILED = ("hip_test_common.hh", "vector", "random", "future", "functional", "algorithm")
 
 
@@ -38,7 +43,8 @@ def output_of(*command):
 
 
 class Suite:
-    def __init__(self, checkout, build):
+    def __init__(self, checkout, build, forebay):
+        self.runner = [forebay, "run", "--hip", "--"]
         self.catch, self.build = checkout / "catch", build
         includes = [f"-I{self.catch / each}" for each in INCLUDES]
         self.compiler = ["clang++-15", *FLAGS.split(), *includes]
@@ -86,28 +92,27 @@ class Suite:
 
     def cases(self, target):
         """Each case's program and name, and whether it is in scope."""
+        known = target.with_suffix(".json")
+        if not known.exists():
+            known.write_text(json.dumps(self.link_and_classify(target)))
+        return [(target.with_suffix(""), *case) for case in json.loads(known.read_text())]
+
+    def link_and_classify(self, target):
         helper = target.with_stem(HELPERS.get(target.parent.name, target.stem))
         objects = list(dict.fromkeys([target, helper]))
         calls = references(objects)
-        bodies = sorted((int(match[1]), name) for name in calls if (match := CASE_BODY.match(name)))
+        symbols = output_of("nm", "--defined-only", "-j", target).split()
+        bodies = sorted((int(match[1]), name) for name in symbols if (match := CASE_BODY.match(name)))
         if not bodies:
             return []
         program = self.link(objects)
-        listing = subprocess.run(
-            [program, "--list-test-names-only"], capture_output=True, text=True, check=False
-        )
-        names = [line.strip('"') for line in listing.stdout.splitlines()]
-        # Cases are listed in the order of their bodies' numbers, and a template's instances share one.
-        families = list(dict.fromkeys(name.split(" - ")[0] for name in names))
-        reached = defaultdict(set)
-        for number, body in bodies:
-            reached[number] |= reachable(calls, body)
-        scope = [not any(OUT_OF_SCOPE.match(name) for name in each) for each in reached.values()]
-        in_scope = dict(zip(families, scope, strict=True))
-        return [(program, name, in_scope[name.split(" - ")[0]]) for name in names]
-
-
-CASE_BODY = re.compile(r"_ZL\d+_*C_A_T_C_H_+(?:T_E_M_P_L_A_T_E_+)?T_E_S_T_+(?:F_U_N_C_+)?(\d+)")
+        # Catch's exit status is the number of cases.
+        command = [*self.runner, program, "--list-test-names-only"]
+        listing = subprocess.run(command, capture_output=True, text=True, check=False).stdout
+        # Cases are listed in the order of their bodies' numbers, which a template's instances share.
+        outside = {number for number, body in bodies if any(map(OUT_OF_SCOPE.match, reachable(calls, body)))}
+        pairs = zip(listing.splitlines(), bodies, strict=True)
+        return [(name.strip('"'), number not in outside) for name, (number, _) in pairs]
 
 
 def references(objects):
@@ -116,9 +121,9 @@ def references(objects):
     for line in output_of("readelf", "--wide", "--relocs", *objects).splitlines():
         if line.startswith("Relocation section"):
             match = re.search(r"'\.rela\.text\.(\S+)'", line)
-            current = calls[match[1]] if match else set()
+            current = calls[match[1][:NAME_LENGTH]] if match else set()
         elif len(words := line.split()) > 4:
-            current.add(words[4].removeprefix(".text."))
+            current.add(words[4].removeprefix(".text.")[:NAME_LENGTH])
     return calls
 
 
@@ -131,8 +136,8 @@ def reachable(calls, start):
     return seen
 
 
-def run_case(forebay, program, name, seconds):
-    command = [forebay, "run", "--hip", "--", program, re.sub(r"([,\[\]])", r"\\\1", name)]
+def run_case(runner, program, name, seconds):
+    command = [*runner, program, re.sub(r"([,\[\]])", r"\\\1", name)]
     try:
         result = subprocess.run(
             command, capture_output=True, text=True, errors="replace", timeout=seconds, check=False
@@ -158,7 +163,7 @@ def main():
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     arguments = parser.parse_args()
 
-    suite = Suite(arguments.checkout.resolve(), arguments.build.resolve())
+    suite = Suite(arguments.checkout.resolve(), arguments.build.resolve(), arguments.forebay)
     suite.prepare()
     with ThreadPoolExecutor(arguments.jobs) as workers:
         objects = list(workers.map(suite.compile, suite.sources()))
@@ -171,7 +176,7 @@ def main():
             title = f"{program.parent.name}/{program.name} {name}"
             if not in_scope or not re.search(arguments.only, title):
                 return "left out"
-            outcome = run_case(arguments.forebay, program, name, arguments.seconds)
+            outcome = run_case(suite.runner, program, name, arguments.seconds)
             print(f"{outcome}: {title}", flush=True)
             return outcome
 

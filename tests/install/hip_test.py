@@ -11,7 +11,7 @@ HIP_HEADERS, AMD_LIBRARY = os.environ["HIP_HEADERS"], os.environ["AMD_LIBRARY"]
 
 
 def hip_functions(library) -> set[str]:
-    return set(re.findall(r" T (\S*hip\w+@@\S+)", run("nm", "--dynamic", "--defined-only", library)))
+    return set(re.findall(r" [TW] (\S*hip\w+@@\S+)", run("nm", "--dynamic", "--defined-only", library)))
 
 
 class Hip(MovedInstall):
