@@ -112,7 +112,8 @@ def batches_of(units: list[Unit]) -> list[list[Unit]]:
     """The largest go first, so that no core idles at the end."""
     batches: dict[object, list[Unit]] = {}
     for unit in units:
-        batches.setdefault((unit.source.parent, unit.source.suffix, flags_of(unit)), []).append(unit)
+        target = unit.arguments[unit.arguments.index("-o") + 1].partition(".dir/")[0]
+        batches.setdefault((target, unit.source.parent, unit.source.suffix, flags_of(unit)), []).append(unit)
     return sorted(batches.values(), key=lambda batch: -sum(unit.source.stat().st_size for unit in batch))
 
 

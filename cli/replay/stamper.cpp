@@ -26,8 +26,7 @@ template <class Visit>
 void for_each_stamp(const std::byte* data, std::size_t bytes, const Visit& visit) {
   const std::size_t last = (bytes - 1) / sizeof(Stamp) * sizeof(Stamp);
   const auto address = reinterpret_cast<std::uintptr_t>(data);
-  for (std::size_t offset = 0; offset < last;
-       offset += stamp_gap - (address + offset) % stamp_gap) {
+  for (std::size_t offset = 0; offset < last; offset += stamp_gap - (address + offset) % stamp_gap) {
     visit(offset, sizeof(Stamp));
   }
   visit(last, bytes - last);
@@ -185,8 +184,7 @@ std::unique_ptr<Stamper> make_launch_stamper(const Stream& stream) {
 }
 
 std::unique_ptr<Stamper> make_copy_stamper(const Stream& stream, std::size_t staging_bytes) {
-  return std::make_unique<CopyStamper>(
-      stream, (staging_bytes + stamp_gap - 1) / stamp_gap * stamp_gap);
+  return std::make_unique<CopyStamper>(stream, (staging_bytes + stamp_gap - 1) / stamp_gap * stamp_gap);
 }
 
 }  // namespace forebay::cli

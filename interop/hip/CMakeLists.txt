@@ -21,7 +21,7 @@ target_compile_definitions(forebay_hip_headers INTERFACE __HIP_PLATFORM_AMD__)
 # C callers may pass any int as an enumeration, and are owed an error code for it.
 target_compile_options(forebay_hip_headers INTERFACE -Wno-deprecated-declarations)
 if(FOREBAY_SANITIZE)
-  target_compile_options(forebay_hip PRIVATE -fno-sanitize=enum)
+  target_compile_options(forebay_hip_headers INTERFACE -fno-sanitize=enum)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
