@@ -142,7 +142,7 @@ class FOREBAY_API Buffer {
   /// each thread may construct one, and all get the same. The last handle destroys attributes, newest first,
   /// before it frees the memory.
   template <class T, class... Arguments>
-  T& emplace_attribute(Arguments&&... arguments) const {
+  T& emplace_attribute(Arguments&&... arguments) const {  // NOLINT(modernize-use-nodiscard)
     if (T* const known = attribute<T>()) return *known;
     return *static_cast<T*>(attach(typeid(T), std::make_shared<T>(std::forward<Arguments>(arguments)...)));
   }

@@ -33,7 +33,8 @@ void* Buffer::attached(const std::type_info& type) const noexcept {
 
 void* Buffer::attach(const std::type_info& type, std::shared_ptr<void> value) const {
   std::atomic<detail::Attribute*>& newest = detail::valid_record(*this, "give an attribute to").attributes;
-  std::unique_ptr<detail::Attribute> added{new detail::Attribute{type, std::move(value), newest.load()}};
+  std::unique_ptr<detail::Attribute> added{new detail::Attribute{type, std::move(value), nullptr}};
+  added->older = newest.load();
   for (;;) {
     if (void* const earlier = detail::value_in(added->older, type)) return earlier;
     if (newest.compare_exchange_weak(added->older, added.get())) return added.release()->value.get();
