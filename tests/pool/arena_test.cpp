@@ -11,7 +11,7 @@
 namespace forebay::detail {
 namespace {
 
-constexpr Address base = gib;
+constexpr Address origin = gib;
 constexpr std::size_t alignment = 256;
 constexpr LaneId first = 1;
 constexpr LaneId second = 2;
@@ -20,9 +20,9 @@ class ArenaTest : public testing::Test {
  protected:
   /// One region, with pages behind its first `mapped` bytes.
   void lay_out(std::size_t mapped) {
-    Block* const whole = arena.add_region(base, 4 * gib);
+    Block* const whole = arena.add_region(origin, 4 * gib);
     arena.release_as_hole(whole);
-    arena.release(arena.cut(whole, {base, base + mapped}), {});
+    arena.release(arena.cut(whole, {origin, origin + mapped}), {});
   }
 
   Block* take(std::size_t bytes, LaneId lane = ready_lane) { return arena.take({bytes, alignment, lane}); }
@@ -42,8 +42,8 @@ class ArenaTest : public testing::Test {
 TEST_F(ArenaTest, TakesTheSmallestGapThatFits) {
   const auto blocks = fill_with({4 * mib, mib, 2 * mib, mib, 3 * mib, mib});
   for (const std::size_t index : {0, 2, 4}) arena.release(blocks[index], {});
-  EXPECT_EQ(take(2 * mib + 256)->address, base + 8 * mib);
-  EXPECT_EQ(take(mib)->address, base + 5 * mib);
+  EXPECT_EQ(take(2 * mib + 256)->address, origin + 8 * mib);
+  EXPECT_EQ(take(mib)->address, origin + 5 * mib);
   EXPECT_EQ(take(4 * mib + 256), nullptr);
 }
 
@@ -66,14 +66,14 @@ TEST_F(ArenaTest, ASmallPendingFreeLeavesALargeReadyNeighbourReady) {
   arena.release(blocks[0], {.lane = first, .sequence = 1, .absorbs_ready = true});
   EXPECT_EQ(arena.free_bytes(first), 64 * kib);
   EXPECT_FALSE(arena.can_take({gib, alignment, second}));
-  EXPECT_EQ(take(gib, first)->address, base) << "its own lane can use both together";
+  EXPECT_EQ(take(gib, first)->address, origin) << "its own lane can use both together";
 }
 
 TEST_F(ArenaTest, GrowthExtendsTheFreeEndAndAddsOnlyWhatIsMissing) {
   const auto blocks = fill_with({mib, 3 * mib});
   arena.release(blocks[1], {});
   const Span fresh = arena.plan_growth({8 * mib, alignment, ready_lane}).value().fresh;
-  EXPECT_EQ(fresh.begin, base + 4 * mib);
+  EXPECT_EQ(fresh.begin, origin + 4 * mib);
   EXPECT_EQ(fresh.bytes(), 6 * mib);
   EXPECT_FALSE(arena.plan_growth({4 * gib, alignment, ready_lane}));
 }
@@ -83,9 +83,9 @@ TEST_F(ArenaTest, OnlyWholeReadyPagesOutsideTheSparedSpanAreIdle) {
   arena.release(blocks[1], {});
   arena.release(blocks[3], {first, 1});
   arena.release(blocks[5], {});
-  const std::vector<Block*> idle = arena.take_idle_pages(gib, {base + 10 * mib, base + 14 * mib});
+  const std::vector<Block*> idle = arena.take_idle_pages(gib, {origin + 10 * mib, origin + 14 * mib});
   ASSERT_EQ(idle.size(), 1U);
-  EXPECT_EQ(idle[0]->address, base + page_bytes);
+  EXPECT_EQ(idle[0]->address, origin + page_bytes);
   EXPECT_EQ(idle[0]->bytes, page_bytes);
 }
 
@@ -105,7 +105,7 @@ TEST_F(ArenaTest, ARequestFailsOnlyWhenNoGapCanHoldIt) {
     }
     const Need need{align_up(random.size(23, 15), alignment), alignment << random.below(3) * 6, first};
     Block* const block = arena.take(need);
-    Address gap = base;
+    Address gap = origin;
     bool fits = false;
     bool in_a_gap = false;
     const auto consider = [&](Address end) {
@@ -116,7 +116,7 @@ TEST_F(ArenaTest, ARequestFailsOnlyWhenNoGapCanHoldIt) {
       consider(address);
       gap = each->end();
     }
-    consider(base + room);
+    consider(origin + room);
     ASSERT_EQ(block != nullptr, fits) << "step " << step << ", seed " << test::first_seed();
     if (block == nullptr) continue;
     ASSERT_TRUE(in_a_gap && block->bytes == need.bytes && block->address % need.alignment == 0);
