@@ -9,6 +9,7 @@
 
 #include "base/fail.hpp"
 #include "base/sanitizers.hpp"
+#include "device/host_uses.hpp"
 #include "device/stream_state.hpp"
 
 namespace forebay::detail {
@@ -68,6 +69,17 @@ void* ScratchArena::allocate_unwatched(std::size_t bytes, std::size_t alignment)
   return memory;
 }
 
+void ScratchArena::note_copy(const Mark& mark) noexcept {
+  used_since_last_look();
+  last_use_ = mark;
+}
+
+bool ScratchArena::used_since_last_look() noexcept {
+  if (!races_with_stream_) return false;
+  const std::uint32_t uses = host_uses_of(base_).load(std::memory_order_relaxed);
+  return std::exchange(uses_seen_, uses) != uses;
+}
+
 std::optional<std::size_t> ScratchArena::fit(std::size_t bytes, std::size_t alignment) const noexcept {
   const std::size_t start = align_up(cursor_.next, alignment) - base_;
   if (start > capacity_ || bytes > capacity_ - start) return std::nullopt;
@@ -119,6 +131,7 @@ void ScratchArena::exchange_block(std::size_t capacity) {
 void ScratchArena::set_base(Address base) noexcept {
   cursor_.next = base + offset();
   base_ = base;
+  used_since_last_look();
   update_cursor();
 }
 
@@ -142,7 +155,8 @@ void ScratchArena::rewind(const Position& to) noexcept {
   counts_.peak_bytes = peak();
   for (; spills_.size() > to.spills; spills_.pop_back()) source_.free(spills_.back());
   if (const std::size_t from = offset(); from > to.offset) {
-    if (unwatched_) last_use_ = end_of_work(source_.stream);
+    // A user may also have queued a copy of an array's host view.
+    if (used_since_last_look() || unwatched_) last_use_ = end_of_work(source_.stream);
     hazard_ = last_use_.done() ? Mark{} : last_use_;
     if (poisoned_ && base_ != 0 && hazard_.done()) poison(base_ + to.offset, from - to.offset);
     for (; !retired_.empty() && retired_.back().floor >= to.offset; retired_.pop_back()) {

@@ -42,7 +42,7 @@ class ScratchArena {
   [[nodiscard]] void* allocate(std::size_t bytes, std::size_t alignment);
   /// For a user, whose queued work may use the memory unseen.
   [[nodiscard]] void* allocate_unwatched(std::size_t bytes, std::size_t alignment);
-  void note_copy(const Mark& mark) noexcept { last_use_ = mark; }
+  void note_copy(const Mark& mark) noexcept;
 
   [[nodiscard]] Position position() const noexcept { return {offset(), excess_, spills_.size(), unwatched_}; }
   void rewind(const Position& to) noexcept;
@@ -68,6 +68,8 @@ class ScratchArena {
   void exchange_block(std::size_t capacity);
   void set_base(Address base) noexcept;
   [[nodiscard]] void* spill(std::size_t bytes, std::size_t alignment);
+  /// Whether Forebay has queued work on the block since the last call.
+  bool used_since_last_look() noexcept;
   void update_cursor() noexcept;
 
   Cursor& cursor_;
@@ -90,6 +92,7 @@ class ScratchArena {
   bool unwatched_{};  // A user holds some of what is allocated.
   Mark last_use_;     // Follows the stream's last use of the block.
   Mark hazard_;       // Follows its last use of what lies after the offset.
+  std::uint32_t uses_seen_{};
 
   ArenaStats counts_;
 };

@@ -211,6 +211,25 @@ TEST_P(Workspaces, AFailureInsideAScopeClosesItAndTheNextCycleWorks) {
   }
 }
 
+TEST_P(Workspaces, AnArraysHostViewIsNotReusedWhileAQueuedCopyReadsIt) {
+  constexpr std::size_t bytes = 1000;
+  void* const target = pool.allocate(3 * bytes, stream);
+  const Workspace scratch = make({.device_bytes = 4 * bytes, .host_bytes = 4 * bytes, .spill = false});
+  Stall stall{stream};
+  for (std::uint8_t slot = 0; slot < 3; ++slot) {
+    const auto scope = scratch.open();
+    Array<std::uint8_t> array{{bytes}, scratch};
+    std::uint8_t* const host = array.write_host().data();
+    std::fill_n(host, bytes, static_cast<std::uint8_t>(slot + 1));
+    copy(offset(target, slot * bytes), host, bytes, stream);
+  }
+  stall.release();
+  for (std::uint8_t slot = 0; slot < 3; ++slot) {
+    EXPECT_TRUE(holds(offset(target, slot * bytes), bytes, static_cast<std::uint8_t>(slot + 1), stream));
+  }
+  pool.free(target, stream);
+}
+
 TEST_P(Workspaces, HostScratchIsNotReusedWhileAQueuedCopyReadsIt) {
   constexpr std::size_t bytes = 1000;
   std::vector<std::uint8_t> own(4 * bytes);
