@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <map>
+#include <utility>
 
 #include "base/fail.hpp"
 #include "base/immortal.hpp"
@@ -20,6 +21,14 @@ bool leads_to(pid_t from, pid_t thread) {
     from = next->second;
   }
   return from == thread;
+}
+
+void close_claim(Claim& claim, Waits& waits) noexcept {
+  claim.open = false;
+  if (claim.window != nullptr) --claim.window->open_claims;
+  // Those that waited for its thread now look again, and until then must not seem to be part of a circle.
+  std::erase_if(waits, [&](const auto& wait) { return wait.second == claim.opener; });
+  Pager::notify();
 }
 
 Claim claim_for(Span bytes, bool writes, const Stream& stream) {
@@ -68,18 +77,22 @@ class PagedAllocation::Scope final : public Loan {
 
   ~Scope() override {
     if (!claim_ || allocation_->lost_in_fork()) return;
-    {
+    const auto close_once = [claim = *claim_, closed = closed_, waits = waits_] {
+      if (!std::exchange(*closed, true)) close_claim(*claim, *waits);
+    };
+    const auto end = [allocation = allocation_, claim = *claim_, close_once] {
       const auto held = Pager::lock();
-      (*claim_)->open = false;
-      if (Window* window = (*claim_)->window) --window->open_claims;
-      Pager::notify();
-    }
-    const auto end = [allocation = allocation_, claim = *claim_] {
-      const auto held = Pager::lock();
+      close_once();
       allocation->end(claim);
     };
+    // Queued before it closes: a claim that waits for this one could otherwise get ahead of it on the stream.
     const auto queue_end = [&] { stream_.call(end); };
-    if (succeeds_in_two_tries(queue_end)) return;
+    const bool queued = succeeds_in_two_tries(queue_end);
+    {
+      const auto held = Pager::lock();
+      close_once();
+    }
+    if (queued) return;
     // Nothing else would ever give the range back.
     clean_up_outside_callbacks([end, stream = stream_] {
       succeeds([&] { stream.synchronize(); });
@@ -121,6 +134,9 @@ class PagedAllocation::Scope final : public Loan {
   Stream stream_;
   std::optional<Claims::iterator> claim_;
   Operand operand_;
+  // Made here, since the destructor must not fail. The flag outlives the claim, which its last step erases.
+  std::shared_ptr<bool> closed_ = std::make_shared<bool>();
+  Waits* waits_ = &immortal<Waits>();
 };
 
 std::unique_ptr<Loan> PagedAllocation::acquire(Span bytes, Use use, const Stream& stream) {

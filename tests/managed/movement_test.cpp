@@ -190,6 +190,18 @@ TEST_P(Scopes, OnTwoDevicesRunInTheOrderOfTheCalls) {
               all_equal(memory.page(2), small_page, 6));
 }
 
+TEST_P(Scopes, ThreadsThatShareAPageMayShareAStream) {
+  const Managed memory = allocate(small_page);
+  constexpr std::uint8_t rounds = 200;
+  on_threads(2, [&](std::size_t thread) {
+    for (std::uint8_t round = 1; round <= rounds; ++round) {
+      thread == 0 ? increment(memory.data, 1, stream) : fill(memory.data + 1, round, 1, stream);
+    }
+  });
+  stream.synchronize();
+  EXPECT_TRUE(all_equal(memory.data, 2, rounds));
+}
+
 TEST_P(Scopes, WorkThroughThreeTimesTheDeviceAPartAtATime) {
   const Managed memory = allocate(6 * mib);
   managed::set_limit(device, 2 * mib);
