@@ -88,13 +88,20 @@ void add_import(const Allocation& allocation) {
   ++table.entry_of(allocation)->second.imports;
 }
 
+void mark_as_variable(const Allocation& allocation) {
+  auto& table = immortal<Table>();
+  const std::scoped_lock lock{table.mutex};
+  table.entry_of(allocation)->second.is_variable = true;
+}
+
 std::vector<Allocation> remove_allocations(const Gpu& gpu) {
   std::vector<Allocation> removed;
   auto& table = immortal<Table>();
   const std::scoped_lock lock{table.mutex};
   std::erase_if(table.by_end, [&](const auto& entry) {
-    if (entry.second.gpu == &gpu) removed.push_back(entry.second);
-    return entry.second.gpu == &gpu;
+    const bool goes = entry.second.gpu == &gpu && !entry.second.is_variable;
+    if (goes) removed.push_back(entry.second);
+    return goes;
   });
   return removed;
 }

@@ -30,6 +30,7 @@ struct Allocation {
   std::shared_ptr<Mapping> mapping{};  ///< Of mapped memory.
   std::uint32_t id{};                  ///< Set by `add_allocation`.
   std::size_t imports{};               ///< Each takes one free, before the one that counts.
+  bool is_variable{};                  ///< Declared `__managed__`, so a reset leaves it to the program.
 
   [[nodiscard]] bool on_host() const noexcept {
     return memory == Memory::pinned || memory == Memory::registered;
@@ -50,6 +51,8 @@ struct Allocation {
 /// Forgets it, or one import of it; true for the first. Fails if another thread got there before.
 bool remove_allocation(const Allocation& allocation);
 void add_import(const Allocation& allocation);
+void mark_as_variable(const Allocation& allocation);
+/// All of a device's but the variables.
 [[nodiscard]] std::vector<Allocation> remove_allocations(const Gpu& gpu);
 
 /// Gives back the memory of one that has been removed, after the work queued on `stream`.

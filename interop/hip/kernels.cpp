@@ -2,6 +2,7 @@
 #include <cstring>
 #include <vector>
 
+#include "allocations.hpp"
 #include "status.hpp"
 
 using namespace forebay::hip;
@@ -50,6 +51,7 @@ void __hipRegisterManagedVar(void* /*binary*/, void** pointer, void* initial, co
                              std::size_t bytes, unsigned /*alignment*/) {
   if (hipMallocManaged(pointer, bytes, hipMemAttachGlobal) == hipSuccess) {
     std::memcpy(*pointer, initial, bytes);
+    static_cast<void>(guarded([&] { mark_as_variable(allocation_at(*pointer)); }));
   } else {
     *pointer = initial;
   }

@@ -19,6 +19,7 @@ int main(int argc, char** argv) {
   hipGraph_t graph = nullptr;
   for (int i = 1; i < argc; ++i) std::printf("<%s> ", argv[i]);
   const hipError_t counted = hipGetDeviceCount(&devices);
+  static_cast<void>(hipDeviceReset());  // The variable outlasts it.
   std::printf("%s %d %d", hipGetErrorName(counted), devices, *variable);
   for (int i = 0; i < 2; ++i) std::printf(" %s", hipGetErrorName(hipLaunchKernel(&initial, 1, 1, nullptr)));
   std::printf(" %s", hipGetErrorName(hipGraphCreate(&graph, 0)));
