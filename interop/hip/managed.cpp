@@ -50,6 +50,8 @@ hipError_t hipMemPrefetchAsync(const void* pointer, size_t bytes, int device, hi
     require(pointer != nullptr && bytes != 0, "the range is null or empty");
     auto queue = queue_of(stream);
     const Device target = processor_at(device);
+    require(device == hipCpuDeviceId || find_allocation(pointer) || managed::find(pointer),
+            "no device has access to pageable memory", hipErrorNotSupported);
     if (stream == nullptr && device != hipCpuDeviceId) queue = gpu_at(device).null_queue;
     queue->submit([&](const Stream& on) { managed::prefetch(pointer, bytes, target, on); });
   });

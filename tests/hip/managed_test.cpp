@@ -116,6 +116,8 @@ TEST_F(Managed, BadArgumentsAreRefusedBeforeAnythingIsWritten) {
 
   EXPECT_OK(hipHostMalloc(&other, page));
   Ids result(8, untouched);
+  EXPECT_HIP(hipMemPrefetchAsync(result.data(), 1, 0), hipErrorNotSupported);
+  EXPECT_INVALID(hipMemPrefetchAsync(other, 1, 0));
   for (const std::size_t size : {0, 6, 7, 27}) {
     EXPECT_INVALID(hipMemRangeGetAttribute(result.data(), size, hipMemRangeAttributeAccessedBy, range, 1));
   }
