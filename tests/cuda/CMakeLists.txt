@@ -16,6 +16,8 @@ target_link_libraries(forebay_cuda_stand_in PRIVATE Threads::Threads)
 # A program that links the stand-in, or has its folder in LD_LIBRARY_PATH, finds it when Forebay opens the driver.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 forebay_add_gtest(forebay_cuda_tests SOURCES ${sources} LIBRARIES forebay_test_support forebay_cuda_stand_in)
+# It sets a macro that must come before its first include.
+set_source_files_properties(per_thread_mode.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(TARGET forebay_cuda_toolkit_headers)
   target_sources(forebay_cuda_tests PRIVATE toolkit/resource_test.cpp)
   target_link_libraries(forebay_cuda_tests PRIVATE forebay_cuda_toolkit_headers)

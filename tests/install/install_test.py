@@ -88,7 +88,7 @@ class Headers(MovedInstall):
         flags = ["-fsyntax-only", "-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{self.include}"]
         source = self.scratch / "alone.c"
         for header in sources(self.include):
-            if vendor_headers(self.prefix, header):
+            if header.suffix == ".cuh" or vendor_headers(self.prefix, header):
                 continue  # It needs that vendor's toolkit, and the back end's tests compile it.
             source.write_text(
                 f"#include <{header.relative_to(self.include)}>\nint main(void) {{ return 0; }}\n"
