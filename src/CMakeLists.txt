@@ -14,6 +14,8 @@ get_target_property(fmt_headers fmt::fmt-header-only INTERFACE_INCLUDE_DIRECTORI
 target_include_directories(forebay_objects SYSTEM PUBLIC ${fmt_headers})
 target_compile_definitions(forebay_objects PRIVATE FOREBAY_VERSION="${PROJECT_VERSION}")
 target_compile_options(forebay_objects PRIVATE -fno-semantic-interposition)
+# Pairs of links and counters that are stored as one vector stall the scalar loads that follow.
+target_compile_options(forebay_objects PRIVATE -fno-tree-slp-vectorize)
 target_link_libraries(forebay_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 include(${PROJECT_SOURCE_DIR}/cmake/Cuda.cmake)
 include(${PROJECT_SOURCE_DIR}/cmake/OpenCL.cmake)

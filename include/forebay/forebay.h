@@ -72,13 +72,13 @@ FOREBAY_API forebay_status forebay_pool_set_out_of_memory_handler(forebay_pool* 
 /* Blocks */
 
 /** A block that work queued on `stream` from now on may use. Zero bytes, and any failure, give null. */
-FOREBAY_API forebay_status forebay_allocate(forebay_pool* pool, size_t bytes, forebay_stream* stream,
-                                            void** out);
+FOREBAY_HOT_API forebay_status forebay_allocate(forebay_pool* pool, size_t bytes, forebay_stream* stream,
+                                                void** out);
 /** `alignment` is a power of two, up to 1 GiB. */
 FOREBAY_API forebay_status forebay_allocate_aligned(forebay_pool* pool, size_t bytes, size_t alignment,
                                                     forebay_stream* stream, void** out);
 /** Gives a block back, after the work queued on `stream` so far. Never waits; ignores null. */
-FOREBAY_API forebay_status forebay_free(forebay_pool* pool, void* ptr, forebay_stream* stream);
+FOREBAY_HOT_API forebay_status forebay_free(forebay_pool* pool, void* ptr, forebay_stream* stream);
 /** Declares that `stream` also uses the block that holds `ptr`, so that its reuse waits for that stream too.
  */
 FOREBAY_API forebay_status forebay_record_use(const void* ptr, forebay_stream* stream);
@@ -87,7 +87,7 @@ FOREBAY_API forebay_status forebay_lock(const void* ptr);
 FOREBAY_API forebay_status forebay_unlock(const void* ptr);
 /** The block that holds `ptr`, and its size as requested. Either result may be null. A miss is
  * FOREBAY_ERROR_INVALID_ARGUMENT. */
-FOREBAY_API forebay_status forebay_find(const void* ptr, void** base, size_t* bytes);
+FOREBAY_HOT_API forebay_status forebay_find(const void* ptr, void** base, size_t* bytes);
 /** The label of the block that holds `ptr`, valid for the life of the process. */
 FOREBAY_API forebay_status forebay_find_label(const void* ptr, const char** out);
 /** Labels the blocks that this thread allocates from now on. Null clears it. */

@@ -52,7 +52,7 @@ class Backlog {
   // These three are for memory that is not bound to a stream, and a mark that has a timeline.
 
   [[gnu::always_inline]] void release_block(Block* block, Mark mark) {
-    if (mark.sequence <= mark.timeline->completed()) {
+    if (mark.sequence <= mark.timeline->completed()) [[likely]] {
       storage_.poison(block->address, block->bytes);
       storage_.blocks.release(block, {});
     } else {

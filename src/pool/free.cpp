@@ -104,6 +104,8 @@ bool PoolState::share(Address address, Timeline& timeline) {
 void PoolState::record_use(Address address, StreamState& stream) {
   if (device_.lost_in_fork() || stream.device().lost_in_fork()) return;
   const Position position = stream.position_after_work(driver_calls_);
+  // So that a thread which was alone in the pool learns that it no longer is.
+  static_cast<void>(caches_.select(this_thread(), *this));
   std::unique_lock guard{storage_.lock};
   const bool shared = share(address, position.capturing() ? *position.graph_inputs : *position.timeline);
   guard.unlock();

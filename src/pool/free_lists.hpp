@@ -18,20 +18,20 @@ class FreeLists {
   [[nodiscard]] std::size_t bytes() const noexcept { return bytes_; }
   [[nodiscard]] std::size_t count() const noexcept { return count_; }
 
-  void insert(Block* block) noexcept {
+  [[gnu::always_inline]] void insert(Block* block) noexcept {
     link(block, bin_of(block->bytes));
     bytes_ += block->bytes;
     ++count_;
   }
 
-  void remove(Block* block) noexcept {
+  [[gnu::always_inline]] void remove(Block* block) noexcept {
     unlink(block);
     bytes_ -= block->bytes;
     --count_;
   }
 
   /// Cheaper than `remove` and `insert`: a large block that gains or loses a little stays in its list.
-  void resize(Block* block, std::size_t bytes) noexcept {
+  [[gnu::always_inline]] void resize(Block* block, std::size_t bytes) noexcept {
     bytes_ += bytes - block->bytes;
     block->bytes = bytes;
     if (const unsigned bin = bin_of(bytes); bin != block->bin) {
@@ -112,7 +112,7 @@ class FreeLists {
     return word * 64 + static_cast<unsigned>(std::countr_zero(bits));
   }
 
-  void link(Block* block, unsigned bin) noexcept {
+  [[gnu::always_inline]] void link(Block* block, unsigned bin) noexcept {
     Block* const head = heads_[bin];
     block->bin = static_cast<std::uint16_t>(bin);
     block->next = head;
@@ -126,7 +126,7 @@ class FreeLists {
     }
   }
 
-  void unlink(const Block* block) noexcept {
+  [[gnu::always_inline]] void unlink(const Block* block) noexcept {
     Block* const previous = block->previous;
     if (block->next != nullptr) block->next->previous = previous;
     if (previous != nullptr) {

@@ -114,7 +114,10 @@ class PoolState final : public forebay_pool,
   [[nodiscard]] std::size_t step() const noexcept { return step_.load(); }
   /// Null is the device's default stream.
   [[nodiscard]] StreamState& stream_or_default(forebay_stream* stream) const noexcept {
-    return stream != nullptr ? state_of(stream) : default_stream_;
+    // Loaded first, so that the choice takes no branch.
+    StreamState* const fallback = &default_stream_;
+    return *(__builtin_expect_with_probability(stream != nullptr, 1, 0.5) ? static_cast<StreamState*>(stream)
+                                                                          : fallback);
   }
 
  private:

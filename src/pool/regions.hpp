@@ -56,8 +56,9 @@ class Regions {
 
  private:
   static Region& of(Region* likely, Address address) noexcept {
-    return likely != nullptr && likely->contains(address) ? *likely
-                                                          : *static_cast<Region*>(owner_of(address));
+    if (likely != nullptr && likely->contains(address)) [[likely]]
+      return *likely;
+    return *static_cast<Region*>(owner_of(address));
   }
 
   SlabWindow slab_window_;

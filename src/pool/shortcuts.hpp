@@ -9,8 +9,7 @@
 // that nothing else is known about. Whatever they decline goes to `allocate` and `free`.
 //
 // The small paths call nothing and fit in the registers that need no saving, so an entry point tries them
-// before it sets up a frame. They are bound by their count of instructions: the compare-and-swap and the lock
-// measure as free.
+// before it sets up a frame. Their branches are laid out for a ready block.
 namespace forebay::detail {
 
 /// Makes a slot the user's, and returns its address.
@@ -31,13 +30,20 @@ inline void* occupy(Region& region, Block& block, std::size_t requested, std::si
   return pointer_to(block.address);
 }
 
+/// For a thread whose cache is current.
+inline ThreadCache& cache_of(const ThreadState& thread) noexcept {
+  if (thread.cache == nullptr) __builtin_unreachable();
+  return *static_cast<ThreadCache*>(thread.cache);
+}
+
 /// These two need a `ReadSection` in which the cache is current.
 [[gnu::always_inline]] inline bool pop_cached(const ThreadState& thread, std::size_t bytes,
                                               std::size_t charged, const Timeline& timeline,
                                               void*& block) noexcept {
-  auto& cache = *static_cast<ThreadCache*>(thread.cache);
+  ThreadCache& cache = cache_of(thread);
   Slot* const slot = cache.pop(class_of(charged), timeline);
-  if (slot == nullptr) return false;
+  if (slot == nullptr) [[unlikely]]
+    return false;
   block = pointer_to(occupy(*slot, SlotWord::live(bytes, charged, thread.label)));
   cache.usage.add(charged);
   return true;
@@ -45,13 +51,16 @@ inline void* occupy(Region& region, Block& block, std::size_t requested, std::si
 
 [[gnu::always_inline]] inline bool push_cached(const ThreadState& thread, SlotRef ref, Address address,
                                                Timeline& timeline) noexcept {
-  if (ref.slot == nullptr) return false;
-  auto& cache = *static_cast<ThreadCache*>(thread.cache);
+  if (ref.slot == nullptr) [[unlikely]]
+    return false;
+  ThreadCache& cache = cache_of(thread);
   SlotList* const list = cache.list_for(ref.size_class, Mark::now(timeline));
   const SlotWord word{ref.slot->word.load(std::memory_order_relaxed)};
-  std::uint64_t expected = word.bits;
-  if (list == nullptr || word.flags() != live_flag ||
-      !ref.slot->word.compare_exchange_strong(expected, address)) {
+  if (list == nullptr || word.flags() != live_flag) [[unlikely]]
+    return false;
+  if (cache.alone) [[likely]] {
+    ref.slot->word.store(address, std::memory_order_relaxed);
+  } else if (std::uint64_t expected = word.bits; !ref.slot->word.compare_exchange_strong(expected, address)) {
     return false;
   }
   list->push(ref.slot);
@@ -63,7 +72,8 @@ inline void* occupy(Region& region, Block& block, std::size_t requested, std::si
                                                                  void*& block) noexcept {
   // Zero bytes wrap round to the largest value.
   const std::size_t last_byte = (bytes - 1) | rounding_mask_.load(std::memory_order_relaxed);
-  if (last_byte >= largest_small_bytes) return false;
+  if (last_byte >= largest_small_bytes) [[unlikely]]
+    return false;
   ThreadState* const thread = current_thread;
   if (thread == nullptr) [[unlikely]]
     return false;
@@ -71,7 +81,9 @@ inline void* occupy(Region& region, Block& block, std::size_t requested, std::si
   if (timeline == nullptr) [[unlikely]]
     return false;
   const ReadSection section{*thread, ReadSection::unfenced};
-  return caches_.has_shortcut(*thread) && pop_cached(*thread, bytes, last_byte + 1, *timeline, block);
+  if (!caches_.has_shortcut(*thread)) [[unlikely]]
+    return false;
+  return pop_cached(*thread, bytes, last_byte + 1, *timeline, block);
 }
 
 [[gnu::always_inline]] inline bool PoolState::try_free_small(Address address,
@@ -79,7 +91,8 @@ inline void* occupy(Region& region, Block& block, std::size_t requested, std::si
   const Regions::SlabWindow& window = storage_.regions.slab_window();
   const std::size_t window_bytes = window.bytes.load(std::memory_order_acquire);
   const std::size_t offset = address - window.base;
-  if (offset >= window_bytes) return false;
+  if (offset >= window_bytes) [[unlikely]]
+    return false;
   ThreadState* const thread = current_thread;
   if (thread == nullptr) [[unlikely]]
     return false;
@@ -98,16 +111,19 @@ inline void* occupy(Region& region, Block& block, std::size_t requested, std::si
   const std::size_t last_byte = (bytes - 1) | rounding_mask_.load(std::memory_order_relaxed);
   const ThreadState* const thread = current_thread;
   const Timeline* const timeline = stream.plain_timeline();
-  if (last_byte < largest_small_bytes || last_byte >= settings_.largest_block) return nullptr;
-  if (thread == nullptr || timeline == nullptr || !caches_.is_current(*thread)) return nullptr;
+  if (last_byte < largest_small_bytes || last_byte >= settings_.largest_block) [[unlikely]]
+    return nullptr;
+  if (thread == nullptr || timeline == nullptr || !caches_.is_current(*thread)) [[unlikely]]
+    return nullptr;
   const std::size_t charged = last_byte + 1;
   const bool reuses = !storage_.traits.cpu_written;
   const std::lock_guard guard{storage_.lock};
   Block* block = backlog_.take_last_freed(charged, reuses ? timeline : nullptr);
   if (block == nullptr)
     block = storage_.blocks.take_best_fit(charged, reuses ? timeline->index() : ready_lane);
-  if (block == nullptr) return nullptr;
-  caches_.usage().add(charged, &static_cast<ThreadCache*>(thread->cache)->usage);
+  if (block == nullptr) [[unlikely]]
+    return nullptr;
+  caches_.usage().add(charged, &cache_of(*thread).usage);
   return occupy(storage_.regions.of_block(block->address), *block, bytes, charged, thread->label);
 }
 
@@ -115,21 +131,24 @@ inline void* occupy(Region& region, Block& block, std::size_t requested, std::si
   const ThreadState* const thread = current_thread;
   Timeline* const timeline = stream.plain_timeline();
   Region* const region = storage_.regions.main_blocks();
-  if (region == nullptr || !region->contains(address) || tidies_) return false;
-  if (thread == nullptr || timeline == nullptr || !caches_.is_current(*thread)) return false;
+  if (region == nullptr || !region->contains(address) || tidies_) [[unlikely]]
+    return false;
+  if (thread == nullptr || timeline == nullptr || !caches_.is_current(*thread)) [[unlikely]]
+    return false;
   const std::lock_guard guard{storage_.lock};
   Block* const block = region->block_starting_near(address);
-  if (block == nullptr || block->address != address || block->flags != live_flag) return false;
+  if (block == nullptr || block->address != address || block->flags != live_flag) [[unlikely]]
+    return false;
   block->flags = 0;
   region->withdraw(block);
-  caches_.usage().subtract(block->charged, &static_cast<ThreadCache*>(thread->cache)->usage);
+  caches_.usage().subtract(block->charged, &cache_of(*thread).usage);
   try {
     backlog_.release_lazily(block, Mark::now(*timeline));
   } catch (...) {
     // Undoing it here is free, where releasing first would keep more values in saved registers.
     block->flags = live_flag;
     storage_.regions.main_blocks()->publish(block);
-    caches_.usage().add(block->charged, &static_cast<ThreadCache*>(current_thread->cache)->usage);
+    caches_.usage().add(block->charged, &cache_of(*current_thread).usage);
     throw;
   }
   return true;

@@ -162,6 +162,7 @@ struct SlotRef {
   // The high half is the quotient, and the low half is below the reciprocal only if there is no remainder.
   const std::uint64_t product = region_offset % slab_bytes * info.reciprocal;
   if (entry == 0 || static_cast<std::uint32_t>(product) >= info.reciprocal || product >> 32 >= info.slots)
+      [[unlikely]]
     return {};
   Slot* const slot = slab_in(entry)->slots() + (product >> 32);
   if (slot == nullptr) __builtin_unreachable();

@@ -45,7 +45,8 @@ struct Storage {
   }
 
   void poison(Address address, std::size_t bytes) const noexcept {
-    if (traits.poisoned) detail::poison(address, bytes);
+    if (traits.poisoned) [[unlikely]]
+      detail::poison(address, bytes);
   }
   void unpoison(Address address, std::size_t bytes) const noexcept {
     if (traits.poisoned) detail::unpoison(address, bytes);

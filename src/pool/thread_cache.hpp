@@ -23,7 +23,8 @@ class alignas(cache_line_bytes) ThreadCache {
   /// A block that the timeline's stream may use at once; null if there is none.
   [[nodiscard]] Slot* pop(SizeClass size_class, const Timeline& timeline) noexcept {
     Shelf& shelf = shelves_[size_class];
-    if (shelf.ready.head != nullptr) return shelf.ready.pop();
+    if (shelf.ready.head != nullptr) [[likely]]
+      return shelf.ready.pop();
     const bool usable =
         shelf.newest.timeline == &timeline && shelf.pending.head != nullptr && reuses_pending_;
     return usable ? shelf.pending.pop() : nullptr;
@@ -32,8 +33,11 @@ class alignas(cache_line_bytes) ThreadCache {
   /// The list for a block that is freed at `mark`; null if it is full, or another stream's.
   [[nodiscard]] SlotList* list_for(SizeClass size_class, Mark mark) noexcept {
     Shelf& shelf = shelves_[size_class];
-    if (mark.sequence <= mark.timeline->completed())
-      return shelf.ready.count < shelf.limit ? &shelf.ready : nullptr;
+    if (mark.sequence <= mark.timeline->completed()) [[likely]] {
+      if (shelf.ready.count >= shelf.limit) [[unlikely]]
+        return nullptr;
+      return &shelf.ready;
+    }
     if (shelf.pending.count >= shelf.limit) return nullptr;
     if (shelf.newest.timeline != mark.timeline && shelf.pending.head != nullptr) return nullptr;
     shelf.newest = mark;
@@ -62,6 +66,8 @@ class alignas(cache_line_bytes) ThreadCache {
   }
 
   ThreadUsage usage;
+  /// No other thread has come to the pool, so no free can race with this one's.
+  bool alone{};
 
  private:
   struct alignas(cache_line_bytes) Shelf {

@@ -64,9 +64,17 @@ ThreadCache* ThreadCaches::create(ThreadState& thread, const std::shared_ptr<Thr
   std::erase_if(entries, [](const Attachment::Entry& each) { return each.owner.expired(); });
   auto fresh = std::make_unique<ThreadCache>(!storage_.traits.cpu_written);
   ThreadCache* const cache = fresh.get();
+  bool ends_solitude = false;
   {
     const std::lock_guard guard{storage_.lock};
+    cache->alone = caches_.empty();
+    ends_solitude = !caches_.empty() && caches_.front()->alone;
     caches_.push_back(std::move(fresh));
+  }
+  if (ends_solitude) {
+    stop();
+    caches_.front()->alone = false;
+    resume();
   }
   entries.push_back({key_, cache, self});
   return switch_to(thread);
