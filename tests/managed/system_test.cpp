@@ -55,16 +55,26 @@ TEST_P(System, CallsWorkOnFreshPagesAndAfterAPrefetchToTheHost) {
   for (const int each : ends) close(each);
 }
 
+bool maps_managed_memory() {
+  std::ifstream maps{"/proc/self/maps"};
+  for (std::string line; std::getline(maps, line);) {
+    if (line.find("memfd:forebay-managed") != std::string::npos) return true;
+  }
+  return false;
+}
+
 TEST_P(System, AForkedChildIsRefusedAndCannotHarmTheParent) {
   const Managed memory = allocate(small_page);
   memory.write(0, 1);
+  ASSERT_TRUE(maps_managed_memory());
   const pid_t child = fork();
   if (child == 0) {
     const bool refused =
         fails_with(ErrorCode::invalid_state, [&] { (void)managed::attributes(memory.data, 1); }) &&
         fails_with(ErrorCode::invalid_state, [&] { (void)managed::allocate(1, host); });
     managed::free(memory.data);
-    _exit(refused && msync(memory.data, small_page, MS_ASYNC) != 0 ? 0 : 1);
+    // By name, since the child may have mapped something of its own at the same address.
+    _exit(refused && !maps_managed_memory() ? 0 : 1);
   }
   int status = -1;
   waitpid(child, &status, 0);
