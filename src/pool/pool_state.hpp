@@ -114,10 +114,10 @@ class PoolState final : public forebay_pool,
   [[nodiscard]] std::size_t step() const noexcept { return step_.load(); }
   /// Null is the device's default stream.
   [[nodiscard]] StreamState& stream_or_default(forebay_stream* stream) const noexcept {
-    // Loaded first, so that the choice takes no branch.
+    // Loaded first and given even odds, so that the choice takes no branch.
     StreamState* const fallback = &default_stream_;
-    return *(__builtin_expect_with_probability(stream != nullptr, 1, 0.5) ? static_cast<StreamState*>(stream)
-                                                                          : fallback);
+    const long given = __builtin_expect_with_probability(static_cast<long>(stream != nullptr), 1, 0.5);
+    return *(given != 0 ? static_cast<StreamState*>(stream) : fallback);
   }
 
  private:

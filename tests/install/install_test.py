@@ -54,7 +54,7 @@ class Library(MovedInstall):
 
     def test_exports_every_function_of_the_c_api(self):
         text = "".join(header.read_text() for header in self.include.rglob("*.h"))
-        declared = set(re.findall(r"FOREBAY_API[^;(]*\b(forebay_\w+)\(", text))
+        declared = set(re.findall(r"FOREBAY_(?:HOT_)?API[^;(]*\b(forebay_\w+)\(", text))
         self.assertIn("forebay_allocate", declared)
         self.assertEqual(declared - self.exports(), set())
 
