@@ -16,16 +16,18 @@ FoundBlock block_holding(const void* pointer) {
   return block;
 }
 
-[[gnu::noinline]] forebay_status allocate_guarded(forebay_pool* pool, size_t bytes, forebay_stream* stream,
-                                                  void** out) noexcept {
+[[gnu::noinline, gnu::aligned(cache_line_bytes)]] forebay_status allocate_guarded(forebay_pool* pool,
+                                                                                  size_t bytes,
+                                                                                  forebay_stream* stream,
+                                                                                  void** out) noexcept {
   return produce(out, [&]() __attribute__((always_inline)) {
     PoolState& state = state_of(required(pool, "pool"));
     return allocate_uncached(state, bytes, state.stream_or_default(stream));
   });
 }
 
-[[gnu::noinline]] forebay_status free_guarded(forebay_pool* pool, void* ptr,
-                                              forebay_stream* stream) noexcept {
+[[gnu::noinline, gnu::aligned(cache_line_bytes)]] forebay_status free_guarded(
+    forebay_pool* pool, void* ptr, forebay_stream* stream) noexcept {
   return guarded([&]() __attribute__((always_inline)) {
     PoolState& state = state_of(required(pool, "pool"));
     free_uncached(state, address_of(ptr), state.stream_or_default(stream));
@@ -34,7 +36,8 @@ FoundBlock block_holding(const void* pointer) {
 
 }  // namespace
 
-forebay_status forebay_allocate(forebay_pool* pool, size_t bytes, forebay_stream* stream, void** out) {
+[[gnu::aligned(cache_line_bytes)]] forebay_status forebay_allocate(forebay_pool* pool, size_t bytes,
+                                                                   forebay_stream* stream, void** out) {
   if (pool != nullptr && out != nullptr) [[likely]] {
     PoolState& state = state_of(pool);
     if (state.try_allocate_small(bytes, state.stream_or_default(stream), *out)) return FOREBAY_OK;
@@ -50,7 +53,8 @@ forebay_status forebay_allocate_aligned(forebay_pool* pool, size_t bytes, size_t
   });
 }
 
-forebay_status forebay_free(forebay_pool* pool, void* ptr, forebay_stream* stream) {
+[[gnu::aligned(cache_line_bytes)]] forebay_status forebay_free(forebay_pool* pool, void* ptr,
+                                                               forebay_stream* stream) {
   if (pool != nullptr) [[likely]] {
     PoolState& state = state_of(pool);
     if (state.try_free_small(address_of(ptr), state.stream_or_default(stream))) return FOREBAY_OK;

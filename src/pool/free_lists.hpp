@@ -89,7 +89,7 @@ class FreeLists {
   static constexpr unsigned first_bin = 3 << bin_bits;  // What `bin_of` would give for 64 bytes.
   static constexpr unsigned bin_count = 11 * 64;
   // Each costs a cache miss in a large heap, and the blocks of a list differ by 6% at most.
-  static constexpr std::size_t blocks_to_compare = 4;
+  static constexpr std::size_t blocks_to_compare = 2;
 
   static Block* smallest_fit(Block* each, std::size_t bytes, std::size_t budget) noexcept {
     Block* best = nullptr;
