@@ -6,6 +6,8 @@ endif()
 set(stand_in_folder ${CMAKE_CURRENT_BINARY_DIR}/stand_in)
 file(GLOB stand_in_sources CONFIGURE_DEPENDS stand_in/*.cpp)
 add_library(forebay_cuda_stand_in SHARED ${stand_in_sources})
+# The C library frees a loaded library's other thread-local blocks under a lock that ThreadSanitizer cannot see.
+target_compile_options(forebay_cuda_stand_in PRIVATE -ftls-model=initial-exec)
 set_target_properties(forebay_cuda_stand_in PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${stand_in_folder})
 target_include_directories(forebay_cuda_stand_in SYSTEM PUBLIC ${FOREBAY_CUDA_INCLUDE_DIR})
