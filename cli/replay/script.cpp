@@ -10,9 +10,10 @@ Script make_script(const Trace& trace) {
   std::vector<std::uint32_t> vacant;
 
   for (const Trace::Event& event : trace.events) {
-    if (event.kind == Trace::Event::Kind::step) continue;
     const bool frees = event.kind == Trace::Event::Kind::free;
-    std::uint32_t& slot = slot_of[event.allocation];
+    if (!frees && event.kind != Trace::Event::Kind::allocate && event.kind != Trace::Event::Kind::hold)
+      continue;
+    std::uint32_t& slot = slot_of[event.index];
     if (frees) {
       vacant.push_back(slot);
     } else if (vacant.empty()) {
@@ -22,7 +23,7 @@ Script make_script(const Trace& trace) {
       slot = vacant.back();
       vacant.pop_back();
     }
-    last_call[slot] = {trace.allocations[event.allocation].bytes, slot, event.stream, frees};
+    last_call[slot] = {trace.allocations[event.index].bytes, slot, event.stream, frees};
     script.calls.push_back(last_call[slot]);
   }
 

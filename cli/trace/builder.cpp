@@ -18,7 +18,7 @@ void TraceBuilder::allocate(const std::string& id, std::uint64_t bytes, const st
     input_.refuse(text_of("id {} is allocated again before its free", excerpt(id)));
   }
   trace_.allocations.push_back({bytes});
-  trace_.events.push_back({Kind::allocate, stream_number(stream), index});
+  trace_.events.push_back({trace_.events.size(), index, stream_number(stream), Kind::allocate});
   live_bytes_ += bytes;
   trace_.peak_live_bytes = std::max(trace_.peak_live_bytes, live_bytes_);
 }
@@ -34,17 +34,22 @@ void TraceBuilder::free(const std::string& id, std::optional<std::uint64_t> byte
     input_.refuse(text_of("id {} is freed with size {} but was allocated with size {}", excerpt(id), *bytes,
                           allocated));
   }
-  trace_.events.push_back({Kind::free, stream_number(stream), found->second});
+  trace_.events.push_back({trace_.events.size(), found->second, stream_number(stream), Kind::free});
   live_bytes_ -= allocated;
   live_.erase(found);
 }
 
 void TraceBuilder::step() {
-  trace_.events.push_back({Kind::step, 0, 0});
+  trace_.events.push_back({trace_.events.size(), 0, 0, Kind::step});
 }
 
 Trace TraceBuilder::finish() && {
   if (trace_.allocations.empty()) input_.refuse("the trace ends without a single allocation");
+  trace_.format = "Forebay trace";
+  trace_.sources.push_back({.name = "pool",
+                            .chosen = true,
+                            .allocations = trace_.allocations.size(),
+                            .peak_live_bytes = trace_.peak_live_bytes});
   return std::move(trace_);
 }
 

@@ -1,31 +1,108 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
+
+#include "trace/sequence.hpp"
 
 namespace forebay::cli {
 
 /// What a program asked of its allocator, whichever tool recorded it. Readers make one with `TraceBuilder`.
+/// It is consistent: a block is born once, then used, then freed at most once, and live bytes fit 64 bits.
 struct Trace {
   struct Allocation {
-    std::uint64_t bytes{};
+    std::uint64_t bytes{};    ///< As requested, where the file tells.
+    std::uint64_t address{};  ///< 0 where the file does not tell.
+    std::uint32_t label{};    ///< An index into `labels`.
+    std::uint16_t source{};   ///< An index into `sources`.
   };
 
   struct Event {
-    enum class Kind : std::uint8_t { allocate, free, step };
+    /// Each kind says what `index` is an index into.
+    enum class Kind : std::uint8_t {
+      hold,      ///< `allocations`: a block that was live before the recording. These come first, at time 0.
+      allocate,  ///< `allocations`
+      free,      ///< `allocations`
+      use,       ///< `allocations`: `stream` uses the block too.
+      step,      ///< `labels`: an iteration ends.
+      fail,      ///< `failures`
+      reserved,  ///< `amounts`: what its source holds from the driver from now on. See `Amount::total`.
+      segment,   ///< `ranges`: these addresses become backed.
+      release,   ///< `ranges`: they cease to be. This may be a part of a segment, or span several.
+    };
 
+    std::uint64_t time{};  ///< Since the first event, by `clock`. It never decreases.
+    std::uint32_t index{};
+    std::uint16_t stream{};  ///< Numbered from 0, the default stream, without gaps.
     Kind kind{};
-    std::uint16_t stream{};      ///< Numbered from 0, the default stream, without gaps.
-    std::uint32_t allocation{};  ///< An index into `allocations`; unused by a step.
+    std::uint8_t thread{};  ///< Numbered from 0. The last number stands for all further threads.
+  };
+
+  /// A request that ran out of memory.
+  struct Failure {
+    std::uint64_t bytes{};
+    std::uint32_t label{};
+    std::uint16_t source{};
+    std::optional<std::uint64_t> device_free_bytes{};  ///< What the driver still had, where the file tells.
+  };
+
+  struct Amount {
+    std::uint64_t bytes{};
+    std::uint64_t total{};  ///< Over all the chosen sources.
+    std::uint16_t source{};
+  };
+
+  struct Range {
+    std::uint64_t address{};
+    std::uint64_t bytes{};
+    std::uint16_t source{};
+  };
+
+  /// A device or an allocator that the file tells apart. Each has addresses of its own.
+  struct Source {
+    std::string name{};       ///< Unique in the trace, and what `ReadOptions::source` takes: "cuda:1".
+    std::string device{};     ///< "cuda:1", "host"; empty where the file does not tell.
+    std::string allocator{};  ///< "PyTorch", "RMM", an Umpire allocator; "device" or "pinned" for our pools.
+    bool accelerator{};
+    bool chosen{};  ///< Only the chosen sources' events are in the trace.
+    std::optional<std::uint64_t> limit_bytes{};
+    std::uint64_t allocations{};
+    std::uint64_t peak_live_bytes{};
+  };
+
+  enum class Clock : std::uint8_t {
+    order,  ///< The file has no times; an event's time is its place among the events after the holds.
+    nanoseconds,
+    ticks,  ///< The file's own, of no stated unit: buffer lifetimes.
   };
 
   std::string path;
-  std::vector<Allocation> allocations;  ///< In the order made. Some may never be freed.
-  std::vector<Event> events;
-  std::size_t streams = 1;
-  std::uint64_t peak_live_bytes{};
+  std::string format;  ///< For people: "PyTorch memory snapshot".
+  Clock clock = Clock::order;
 
+  Sequence<Event> events;
+  Sequence<Allocation> allocations;  ///< The held blocks, then the rest in the order made.
+  std::vector<Failure> failures;
+  Sequence<Amount> amounts;             ///< Empty where the file does not tell what was reserved.
+  Sequence<Range> ranges;               ///< Empty where the file does not tell.
+  std::vector<std::string> labels{""};  ///< Each once. 0 is no label. Any bytes: not always UTF-8.
+  std::vector<Source> sources;          ///< All that the file uses, chosen or not.
+
+  std::size_t streams = 1;
+  std::size_t held_blocks{};
+  std::uint64_t held_bytes{};
+  std::uint64_t peak_live_bytes{};                     ///< Held blocks included.
+  std::optional<std::uint64_t> peak_reserved_bytes{};  ///< The original allocator's.
+  std::optional<std::uint64_t> limit_bytes{};          ///< Where every chosen source has one: their sum.
+
+  /// Whole sentences for the user. A notice says what was chosen or rebuilt; a warning, what is amiss.
+  std::vector<std::string> notices;
+  std::vector<std::string> warnings;
+
+  /// The allocations that the file records, which leaves out the held blocks.
+  [[nodiscard]] std::size_t recorded_allocations() const { return allocations.size() - held_blocks; }
   /// The file's name without its folder and extensions.
   [[nodiscard]] std::string name() const;
 };
@@ -33,10 +110,20 @@ struct Trace {
 /// The most streams in a trace. Each may cost a thread in a replay.
 inline constexpr std::size_t most_streams = 4096;
 
-/// Reads a trace, plain or gzipped; "-" is standard input. Throws `BadInput` with the file, line and cause.
-[[nodiscard]] Trace read_trace(const std::string& path);
+struct ReadOptions {
+  /// The flag --source: names of sources with commas between, or "all". If it is empty, the accelerator with
+  /// the most allocations is taken, or every source where there is no accelerator.
+  std::string source{};
+};
 
-/// Deals the allocations out to `streams` streams in turn. Each is freed on its own stream.
+/// Reads a trace in any format, plain or gzipped; "-" is standard input. Throws `BadInput` with the file,
+/// place and cause. The result has a block or a failed request at least.
+[[nodiscard]] Trace read_trace(const std::string& path, const ReadOptions& options = {});
+
+/// Writes the trace's warnings and notices to standard error.
+void print_remarks(const Trace& trace);
+
+/// Deals the blocks out to `streams` streams in turn. Each is freed on its own stream.
 [[nodiscard]] Trace spread_over_streams(Trace trace, std::size_t streams);
 
 }  // namespace forebay::cli

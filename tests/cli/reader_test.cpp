@@ -21,8 +21,7 @@ std::string spell(const Trace& trace) {
       continue;
     }
     text += event.kind == Trace::Event::Kind::allocate ? "+" : "-";
-    text +=
-        std::to_string(trace.allocations[event.allocation].bytes) + "@" + std::to_string(event.stream) + " ";
+    text += std::to_string(trace.allocations[event.index].bytes) + "@" + std::to_string(event.stream) + " ";
   }
   return text;
 }

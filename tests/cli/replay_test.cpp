@@ -14,11 +14,14 @@ using testing::HasSubstr;
 
 TEST(Script, ReusesSlotsAndFreesWhatTheTraceLeavesLive) {
   using enum Trace::Event::Kind;
-  const Script script =
-      make_script({"",
-                   {{10}, {20}, {30}},
-                   {{allocate, 0, 0}, {allocate, 1, 1}, {step}, {free, 1, 0}, {allocate, 0, 2}},
-                   2});
+  Trace trace;
+  trace.streams = 2;
+  for (const std::uint64_t bytes : {10, 20, 30}) trace.allocations.push_back({bytes});
+  for (const Trace::Event& event : std::vector<Trace::Event>{
+           {0, 0, 0, allocate}, {1, 1, 1, allocate}, {2, 0, 0, step}, {3, 0, 1, free}, {4, 2, 0, allocate}}) {
+    trace.events.push_back(event);
+  }
+  const Script script = make_script(trace);
   std::string text;
   for (const Call& call : script.calls) {
     text += (call.frees ? "-" : "+") + std::to_string(call.bytes) + "#" + std::to_string(call.slot) + "@" +
