@@ -11,7 +11,9 @@
 #include <forebay/graph.hpp>
 #include <forebay/label.hpp>
 #include <forebay/managed.hpp>
+#include <forebay/pipe.hpp>
 #include <forebay/pool.hpp>
+#include <forebay/reservation.hpp>
 #include <forebay/shape.hpp>
 #include <forebay/sim.hpp>
 #include <forebay/size.hpp>

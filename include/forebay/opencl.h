@@ -19,6 +19,7 @@ struct _cl_device_id;
 struct _cl_event;
 struct _cl_kernel;
 struct _cl_mem;
+struct _cl_program;
 
 /** The handles of an "opencl:N" device, valid for the life of the process. Either result may be null. */
 FOREBAY_API forebay_status forebay_opencl_context(const char* device, struct _cl_context** context,
@@ -61,6 +62,13 @@ FOREBAY_API const char* forebay_opencl_texture_source(void);
 /** Sets the three arguments of a FOREBAY_TEXTURE parameter, from `index` on. */
 FOREBAY_API forebay_status forebay_opencl_set_texture(struct _cl_kernel* kernel, uint32_t index,
                                                       const char* device, const forebay_texture* texture);
+
+/** Builds OpenCL C that may use pipes, whether or not the device has any. The caller releases the program. */
+FOREBAY_API forebay_status forebay_opencl_build_program(const char* device, const char* source,
+                                                        const char* options, struct _cl_program** out);
+/** Passes a pipe as a `pipe` parameter of such a program's kernel. */
+FOREBAY_API forebay_status forebay_opencl_set_pipe(struct _cl_kernel* kernel, uint32_t index,
+                                                   forebay_pipe* pipe);
 
 #ifdef __cplusplus
 }

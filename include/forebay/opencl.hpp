@@ -9,9 +9,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 
 namespace forebay {
 class AnyArray;
+class AnyPipe;
 enum class Access : std::uint8_t;
 }  // namespace forebay
 
@@ -82,5 +84,13 @@ FOREBAY_API std::uint32_t set_shape(_cl_kernel* kernel, std::uint32_t index, con
 /// texture are of `device`. Returns the next index.
 FOREBAY_API std::uint32_t set_texture(_cl_kernel* kernel, std::uint32_t index, const Device& device,
                                       const forebay_texture& texture);
+
+/// Builds OpenCL C that may use pipes, whether or not the device has any. The caller releases the program.
+/// Source that does not compile is `invalid_argument`, with the build log; a missing `libforebay_pipes.so` is
+/// `unavailable`.
+[[nodiscard]] FOREBAY_API _cl_program* build_program(const Device& device, std::string_view source,
+                                                     std::string_view options = {});
+/// Passes a pipe in the device's memory as a `pipe` parameter of such a program's kernel.
+FOREBAY_API void set_pipe(_cl_kernel* kernel, std::uint32_t index, const AnyPipe& pipe);
 
 }  // namespace forebay::opencl
