@@ -20,4 +20,7 @@ class FOREBAY_API LabelScope {
   std::uint32_t outer_;
 };
 
+/// The label that this thread's blocks get now; empty if none. Valid for the life of the process.
+[[nodiscard]] FOREBAY_API std::string_view current_label();
+
 }  // namespace forebay

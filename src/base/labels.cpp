@@ -97,4 +97,8 @@ LabelScope::~LabelScope() {
   detail::this_thread().label = outer_;
 }
 
+std::string_view current_label() {
+  return detail::label_text(detail::this_thread().label);
+}
+
 }  // namespace forebay
