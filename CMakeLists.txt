@@ -31,6 +31,8 @@ if(FOREBAY_BUILD_CLI)
   add_subdirectory(cli)
 endif()
 
+include(cmake/Python.cmake)
+
 if(FOREBAY_BUILD_TESTS)
   enable_testing()
   include(cmake/Testing.cmake)

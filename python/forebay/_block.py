@@ -1,0 +1,83 @@
+"""Labels, and blocks by their address. An address may be that of any byte of a block of any pool."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from . import _core
+from ._arguments import MEMORY_KINDS, MemoryKind, choice, require, unsigned
+from ._device import Device, device_of
+from ._stream import Stream
+
+
+@dataclass(frozen=True)
+class Block:
+    """A live block, as it was when asked."""
+
+    address: int
+    nbytes: int
+    """As requested."""
+    label: str
+    device: Device
+    memory: MemoryKind
+    locked: bool
+    managed: bool
+
+
+@dataclass(frozen=True)
+class LabelTotal:
+    """The live blocks that carry one label."""
+
+    label: str
+    nbytes: int
+    blocks: int
+
+
+def block_of(fields: _core._Block) -> Block:
+    address, nbytes, text, device, memory, locked, managed = fields
+    return Block(address, nbytes, text, device_of(device), MEMORY_KINDS[memory], locked, managed)
+
+
+@contextlib.contextmanager
+def label(text: str) -> Iterator[None]:
+    """Labels what this thread allocates inside the `with` block, or the function that it decorates.
+
+    Labels nest. Each distinct one is kept for the life of the process.
+    """
+    scope = _core.LabelScope(require(text, str, "a label"))
+    try:
+        yield
+    finally:
+        scope.close()
+
+
+def find(address: int) -> Block | None:
+    """The block whose requested bytes include `address`, if there is one."""
+    fields = _core.find_block(unsigned(address, "an address"))
+    return block_of(fields) if fields else None
+
+
+def record_use(address: int, stream: Stream) -> None:
+    """Declares that `stream` also uses a block, so that its reuse after a free waits for that stream too."""
+    _core.record_use(unsigned(address, "an address"), require(stream, Stream, "stream")._native)
+
+
+def lock(address: int) -> None:
+    """Keeps a block, and its data, through a free. A lock is a flag, not a count."""
+    _core.lock(unsigned(address, "an address"))
+
+
+def unlock(address: int) -> None:
+    """Clears a block's lock. A free that was made meanwhile takes effect now."""
+    _core.unlock(unsigned(address, "an address"))
+
+
+def live_blocks(device: Device | str | None = None, memory: MemoryKind | None = None) -> list[Block]:
+    """The live and the locked blocks of every pool, and adopted memory, by address. None matches any."""
+    wanted = None if device is None else Device(device)
+    if memory is not None:
+        choice(memory, MEMORY_KINDS, "memory")
+    blocks = map(block_of, _core.live_blocks())
+    return [block for block in blocks if wanted in (None, block.device) and memory in (None, block.memory)]

@@ -1,0 +1,146 @@
+#include <forebay/copy.hpp>
+#include <forebay/event.hpp>
+#include <forebay/sim.hpp>
+
+#include <chrono>
+
+#include "binding.hpp"
+
+namespace forebay::python {
+namespace {
+
+using HeldEvent = Held<Event>;
+using Spans = std::vector<std::tuple<Address, Size>>;
+
+std::vector<Range> ranges_of(const Spans& spans) {
+  std::vector<Range> ranges;
+  for (const auto& [start, bytes] : spans) ranges.push_back({pointer(start), bytes});
+  return ranges;
+}
+
+auto abilities_of(const Device& device) {
+  const Abilities is = device.abilities();
+  return std::tuple{is.virtual_memory, is.host_accessible, is.launch,
+                    is.graphs,         is.alignment,       is.largest_allocation};
+}
+
+auto memory_of(const Device& device) {
+  const MemoryInfo memory = device.memory_info();
+  return std::tuple{memory.total_bytes, memory.free_bytes};
+}
+
+auto list_backends() {
+  std::vector<std::tuple<std::string, int, std::string, Size>> list;
+  for (const BackendStatus& each : backends()) {
+    list.emplace_back(each.name, static_cast<int>(each.state), each.reason, each.devices);
+  }
+  return list;
+}
+
+void queue_call(const HeldStream& stream, nb::handle function) {
+  const SharedObject shared = share(function.ptr());
+  const WithoutGil unlocked;
+  stream->call([shared] { call(shared); });
+}
+
+void queue_launch(const HeldStream& stream, nb::handle function, const Spans& reads, const Spans& writes) {
+  const SharedObject shared = share(function.ptr());
+  const WithoutGil unlocked;
+  stream->launch([shared] { call(shared); }, ranges_of(reads), ranges_of(writes));
+}
+
+/// Dropping the object happens on the stream's thread, and runs no function that could fail.
+void keep_until_done(const HeldStream& stream, nb::handle object) {
+  const SharedObject shared = share(object.ptr());
+  const WithoutGil unlocked;
+  stream->call([shared] {});
+}
+
+void bind_device(nb::module_& module) {
+  nb::class_<Device>{module, "Device"}
+      .def(nb::init<>(), no_gil)
+      .def(nb::init<std::string_view>(), no_gil)
+      .def_static("all", Device::all, no_gil)
+      .def("name", &Device::name)
+      .def("description", &Device::description)
+      .def("abilities", abilities_of)
+      .def("memory_info", memory_of, no_gil)
+      .def(
+          "default_stream", [](const Device& device) { return HeldStream{device.default_stream()}; }, no_gil)
+      .def("synchronize", &Device::synchronize, no_gil);
+  module.def("backends", list_backends, no_gil);
+}
+
+void bind_stream(nb::module_& module) {
+  nb::class_<HeldEvent>{module, "Event"}
+      .def(
+          "done", [](const HeldEvent& event) { return event->done(); }, no_gil)
+      .def(
+          "synchronize", [](const HeldEvent& event) { event->synchronize(); }, no_gil)
+      .def("native_handle", [](const HeldEvent& event) { return address(event->native_handle()); });
+
+  nb::class_<HeldStream>{module, "Stream"}
+      .def_static(
+          "create", [](const Device& device) { return HeldStream{Stream{device}}; }, no_gil)
+      .def_static(
+          "wrap",
+          [](const Device& on, Address native) { return HeldStream{Stream::wrap(on, pointer(native))}; },
+          no_gil)
+      .def_static(
+          "borrow",
+          [](const Device& on, Address native) { return HeldStream{Stream::borrow(on, pointer(native))}; },
+          no_gil)
+      .def("c_handle", [](const HeldStream& stream) { return address(stream->c_handle()); })
+      .def("device", [](const HeldStream& stream) { return stream->device(); })
+      .def(
+          "native_handle", [](const HeldStream& stream) { return address(stream->native_handle()); }, no_gil)
+      .def("call", queue_call)
+      .def("launch", queue_launch)
+      .def("keep_until_done", keep_until_done)
+      .def(
+          "record", [](const HeldStream& stream) { return HeldEvent{stream->record()}; }, no_gil)
+      .def(
+          "wait", [](const HeldStream& stream, const HeldEvent& event) { stream->wait(*event); }, no_gil)
+      .def(
+          "synchronize", [](const HeldStream& stream) { stream->synchronize(); }, no_gil)
+      .def(
+          "copy",
+          [](const HeldStream& stream, Address to, Address from, Size bytes) {
+            copy(pointer(to), pointer(from), bytes, *stream);
+          },
+          no_gil)
+      .def(
+          "fill",
+          [](const HeldStream& stream, Address to, std::uint8_t value, Size bytes) {
+            fill(pointer(to), value, bytes, *stream);
+          },
+          no_gil);
+}
+
+Device add_device(std::optional<Size> memory, std::optional<bool> strict, std::optional<bool> paged) {
+  return sim::add_device({memory, strict, paged});
+}
+
+void delay(const HeldStream& stream, std::int64_t microseconds) {
+  sim::delay(*stream, std::chrono::microseconds{microseconds});
+}
+
+void bind_sim(nb::module_& module) {
+  module.def("sim_add_device", add_device, nb::arg().none(), nb::arg().none(), nb::arg().none(), no_gil)
+      .def("sim_fail_call", sim::fail_call, no_gil)
+      .def("sim_driver_calls", sim::driver_calls, no_gil)
+      .def("sim_delay", delay, no_gil);
+  bind_scope<sim::Hold>(module, "Hold", [](Held<sim::Hold>* self, const HeldStream& stream) {
+    new (self) Held<sim::Hold>{std::in_place, *stream};
+  });
+}
+
+}  // namespace
+
+void bind_devices(nb::module_& module) {
+  bind_device(module);
+  bind_stream(module);
+  bind_sim(module);
+}
+
+}  // namespace forebay::python

@@ -1,0 +1,123 @@
+#include "interpreter.hpp"
+
+#include <cxxabi.h>
+#include <nanobind/nanobind.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include <forebay/error.hpp>
+
+#include <atomic>
+#include <chrono>
+#include <thread>
+
+namespace forebay::python {
+namespace {
+
+namespace nb = nanobind;
+
+// A function that is running at exit gets this long to finish. After that it is like a daemon thread.
+constexpr std::chrono::seconds grace{1};
+
+struct Gate {
+  std::atomic<bool> exiting;
+  std::atomic<bool> closed;
+  std::atomic<int> visitors;
+};
+
+Gate& gate() noexcept {
+  static Gate only;
+  return only;
+}
+
+// Unlike PyGILState_Check, this is right after finalisation and beside subinterpreters.
+bool has_gil() noexcept {
+#if PY_VERSION_HEX >= 0x030D0000
+  const PyThreadState* const running = PyThreadState_GetUnchecked();
+#else
+  const PyThreadState* const running = _PyThreadState_UncheckedGet();
+#endif
+  return running != nullptr && running == PyGILState_GetThisThreadState();
+}
+
+// Before 3.14, Python ends a thread that wants the GIL during shutdown with pthread_exit. Unwinding through a
+// destructor or a driver would abort the process, so the thread sleeps instead, as in later versions.
+template <class Work>
+void sleep_if_ended(const Work& work) {
+  try {
+    work();
+  } catch (const abi::__forced_unwind&) {
+    for (;;) pause();
+  }
+}
+
+/// Runs `work` with the GIL, unless the interpreter is going or gone. `work` must have no destructors.
+template <class Work>
+bool with_gil(const Work& work) {
+  ++gate().visitors;
+  // A thread that Python knows is safe for as long as Python knows it.
+  const bool admitted = !gate().closed || PyGILState_GetThisThreadState() != nullptr;
+  if (admitted) {
+    sleep_if_ended([&] {
+      const PyGILState_STATE before = PyGILState_Ensure();
+      work();
+      PyGILState_Release(before);
+    });
+  }
+  --gate().visitors;
+  return admitted;
+}
+
+void close_gate(void* /*unused*/) noexcept {
+  // Also reached by atexit._clear(), which multiprocessing calls in a new child.
+  if (!gate().exiting) return;
+  gate().closed = true;
+  const WithoutGil unlocked;
+  const auto deadline = std::chrono::steady_clock::now() + grace;
+  while (gate().visitors > 0 && std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds{1});
+  }
+}
+
+}  // namespace
+
+WithoutGil::WithoutGil() noexcept : state_{has_gil() ? PyEval_SaveThread() : nullptr} {}
+
+WithoutGil::~WithoutGil() {
+  if (state_ != nullptr) sleep_if_ended([this] { PyEval_RestoreThread(state_); });
+}
+
+SharedObject share(PyObject* object) {
+  return {Py_NewRef(object), [](PyObject* last) { with_gil([last] { Py_DECREF(last); }); }};
+}
+
+bool call(const SharedObject& function, std::optional<std::size_t> argument) {
+  bool truth = false;
+  std::optional<std::string> failure;
+  const bool ran = with_gil([&] {
+    PyObject* const result =
+        argument ? PyObject_CallFunction(function.get(), "K", static_cast<unsigned long long>(*argument))
+                 : PyObject_CallNoArgs(function.get());
+    if (result == nullptr) {
+      PyErr_WriteUnraisable(function.get());
+      failure = "a Python function failed";
+      return;
+    }
+    truth = result == Py_True;
+    if (PyBytes_Check(result)) failure = PyBytes_AsString(result);
+    Py_DECREF(result);
+  });
+  if (!ran) failure = "a Python function was not run, because the interpreter is shutting down";
+  if (failure) throw Error{ErrorCode::callback, *failure};
+  return truth;
+}
+
+void guard_exit() {
+  // atexit drops its arguments once every function has run, so those registered earlier can still use
+  // streams.
+  const nb::object note_exit = nb::cpp_function([](nb::handle /*closer*/) { gate().exiting = true; });
+  nb::module_::import_("atexit").attr("register")(note_exit, nb::capsule{&gate(), close_gate});
+  pthread_atfork(nullptr, nullptr, [] { gate().visitors = 0; });
+}
+
+}  // namespace forebay::python

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <Python.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+// The rule of this extension: libforebay is never entered with the GIL. Almost any call of it can wait for a
+// stream, and the stream may be waiting for the GIL to run a Python function.
+namespace forebay::python {
+
+/// Lets go of the GIL while it lives, if this thread has it.
+class WithoutGil {
+ public:
+  WithoutGil() noexcept;
+  WithoutGil(const WithoutGil&) = delete;
+  WithoutGil& operator=(const WithoutGil&) = delete;
+  /// Never returns on a daemon thread once the interpreter is shutting down.
+  ~WithoutGil();
+
+ private:
+  PyThreadState* state_;
+};
+
+/// A reference to a Python object that any thread may copy and drop, with or without the GIL. Once the
+/// interpreter is shutting down, dropping it leaks the object.
+using SharedObject = std::shared_ptr<PyObject>;
+/// Needs the GIL.
+[[nodiscard]] SharedObject share(PyObject* object);
+
+/// Calls a function of _callbacks.py, with one argument or none, from any thread. Such a function returns a
+/// truth value, or bytes that describe what it raised, which is then thrown as an `Error`.
+bool call(const SharedObject& function, std::optional<std::size_t> argument = {});
+
+/// Arranges that other threads stop entering the interpreter after its last `atexit` function. Needs the GIL.
+void guard_exit();
+
+}  // namespace forebay::python
