@@ -1,6 +1,8 @@
 #include <forebay/error.hpp>
 
 #include <cstdio>
+#include <cstdlib>
+#include <string>
 
 #include "arguments.hpp"
 #include "failure.hpp"
@@ -42,9 +44,18 @@ int complain(const std::exception& error, int status) {
   return status;
 }
 
+/// The variable may still be set from the run that made a trace, which reading it must not overwrite.
+void record_nothing() {
+  const char* const options = std::getenv("FOREBAY_OPTIONS");  // NOLINT(concurrency-mt-unsafe)
+  if (options == nullptr) return;
+  const std::string overridden = std::string{options} + R"(,trace="",trace.out_of_memory="")";
+  setenv("FOREBAY_OPTIONS", overridden.c_str(), 1);  // NOLINT(concurrency-mt-unsafe)
+}
+
 int run(int count, const char* const* words) {
   try {
     const Arguments arguments = parse_arguments(count, words);
+    if (!std::holds_alternative<RunRequest>(arguments.request)) record_nothing();
     std::visit(Runner{arguments.json}, arguments.request);
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) throw WorkFailed{"cannot write the output"};
     return 0;

@@ -428,6 +428,15 @@ FOREBAY_API forebay_status forebay_pipe_stat(forebay_pipe* pipe, const char* nam
  * <forebay/pipe_layout.h>. */
 FOREBAY_API forebay_status forebay_pipe_range(forebay_pipe* pipe, forebay_range* out);
 
+/* Traces */
+
+/** Ends an iteration in the recording that the option `trace` asks for. `label` may be null. */
+FOREBAY_API forebay_status forebay_mark_step(const char* label);
+/** Trims the recording's file to its rows, for other tools and before `_exit`. */
+FOREBAY_API forebay_status forebay_flush_trace(void);
+/** Writes the pool's live blocks, and the memory that it holds, as a trace for `forebay report`. */
+FOREBAY_API forebay_status forebay_pool_write_state(forebay_pool* pool, const char* path);
+
 /* Tests */
 
 /** Makes the n-th driver call from now on a "sim" device fail, once; 1 is the next, and 0 cancels. */

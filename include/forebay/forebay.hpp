@@ -19,5 +19,6 @@
 #include <forebay/size.hpp>
 #include <forebay/stream.hpp>
 #include <forebay/texture.hpp>
+#include <forebay/trace.hpp>
 #include <forebay/view.hpp>
 #include <forebay/workspace.hpp>

@@ -31,6 +31,33 @@ Value choose(std::string_view word, std::initializer_list<std::pair<std::string_
   fail(ErrorCode::invalid_argument, "'{}' is not one of {}", word, known);
 }
 
+/// Up to the first comma that is outside quotes.
+std::size_t length_of_first_pair(std::string_view pairs) noexcept {
+  bool quoted = false;
+  for (std::size_t index = 0; index < pairs.size(); ++index) {
+    if (pairs[index] == '"') quoted = !quoted;
+    if (pairs[index] == ',' && !quoted) return index;
+  }
+  return pairs.size();
+}
+
+/// In double quotes a path may hold commas, and a quote is written twice.
+std::string parse_path(std::string_view word) {
+  if (word.find('"') == std::string_view::npos) return std::string{word};
+  bool well_quoted = word.size() >= 2 && word.front() == '"' && word.back() == '"';
+  std::string path;
+  for (std::size_t index = 1; well_quoted && index + 1 < word.size(); ++index) {
+    if (word[index] == '"') well_quoted = ++index + 1 < word.size() && word[index] == '"';
+    path += word[index];
+  }
+  if (!well_quoted) {
+    fail(ErrorCode::invalid_argument,
+         "{} has a stray quote; put the whole path in double quotes, and write a quote inside it twice",
+         word);
+  }
+  return path;
+}
+
 }  // namespace
 
 bool parse_switch(std::string_view word) {
@@ -50,7 +77,7 @@ std::size_t parse_count(std::string_view word, std::size_t most) {
 std::vector<OptionPair> split_pairs(std::string_view pairs) {
   std::vector<OptionPair> split;
   while (!pairs.empty()) {
-    const std::size_t length = std::min(pairs.find(','), pairs.size());
+    const std::size_t length = length_of_first_pair(pairs);
     if (const std::string_view pair = trimmed(pairs.substr(0, length)); !pair.empty()) {
       const std::size_t equals = std::min(pair.find('='), pair.size());
       split.push_back(
@@ -100,6 +127,10 @@ constexpr std::array table{
            [](Options& to, Word value) { to.pool.release_threshold = parse_size(value); }},
     Option{"pending_limit", pool, [](Options& to, Word value) { to.pool.pending_limit = parse_size(value); }},
     Option{"device", process, [](Options& to, Word value) { to.device = value; }},
+    Option{"check", process, [](Options& to, Word value) { to.check = parse_switch(value); }},
+    Option{"trace", process, [](Options& to, Word value) { to.trace = parse_path(value); }},
+    Option{"trace.out_of_memory", process,
+           [](Options& to, Word value) { to.trace_out_of_memory = parse_path(value); }},
     Option{"cuda.virtual_memory", process,
            [](Options& to, Word value) { to.cuda_virtual_memory = parse_switch(value); }},
     Option{"cuda.peer_access", process,
@@ -123,7 +154,8 @@ constexpr std::array table{
                                                                             {"none", none}});
            }},
     Option{"managed.warn", process, [](Options& to, Word value) { to.managed_warn = parse_switch(value); }},
-    Option{"opencl.library", process, [](Options& to, Word value) { to.opencl_library = value; }},
+    Option{"opencl.library", process, [](Options& to, Word value) { to.opencl_library = parse_path(value); }},
+    Option{"pipes.force", process, [](Options& to, Word value) { to.pipes_force = parse_switch(value); }},
     Option{"sim.devices", process,
            [](Options& to, Word value) { to.sim_devices = parse_count(value, most_sim_devices); }},
     Option{"sim.memory", process, [](Options& to, Word value) { to.sim_memory = parse_size(value); }},

@@ -15,6 +15,7 @@ namespace forebay::detail {
 struct Options {
   PoolOptions pool;
   std::string device;
+  bool check = false;
   bool cuda_virtual_memory = true;
   bool cuda_peer_access = true;
   bool cuda_callback_threads = true;
@@ -24,6 +25,7 @@ struct Options {
   std::optional<managed::Trap> managed_trap;
   bool managed_warn = true;
   std::string opencl_library = "libOpenCL.so.1";
+  bool pipes_force = false;
   std::size_t sim_devices = 2;
   std::size_t sim_memory = 16 * gib;
   bool sim_strict = false;
@@ -32,6 +34,8 @@ struct Options {
   bool system_mremap = true;
   bool system_userfaultfd = true;
   bool textures = true;
+  std::string trace;
+  std::string trace_out_of_memory;
 };
 
 enum class OptionScope : std::uint8_t { pool, process };

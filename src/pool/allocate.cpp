@@ -55,11 +55,20 @@ void* PoolState::allocate(std::size_t bytes, std::size_t alignment, StreamState&
   }
   if (bytes == 0) return nullptr;
   device_.require_present("allocate");
+  PoolObserver* const observer = storage_.observer.get();
+  if (observer != nullptr) {
+    const std::lock_guard guard{storage_.lock};
+    observer->before_change();
+  }
   const Request request = prepare(bytes, alignment, stream);
   void* block = take_cached(request);
   if (block == nullptr) block = take(request);
   if (block == nullptr) block = Recovery{*this, request, stream}.run();
   storage_.unpoison(address_of(block), bytes);
+  if (observer != nullptr) {
+    const std::lock_guard guard{storage_.lock};
+    observer->on_allocation(address_of(block), bytes, request.label, number_of(request.position.timeline));
+  }
   if (request.position.capturing()) {
     // The graph holds the block's address from now on, wherever it is freed.
     const std::lock_guard guard{storage_.lock};

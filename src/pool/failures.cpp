@@ -2,6 +2,7 @@
 #include <forebay/size.hpp>
 
 #include <algorithm>
+#include <mutex>
 
 #include "base/fail.hpp"
 #include "base/words.hpp"
@@ -59,6 +60,12 @@ void PoolState::fail_bad_free(Address address) const {
 }
 
 void PoolState::fail_out_of_memory(std::size_t requested, std::string_view cause, std::string_view advice) {
+  const LabelId label = this_thread().label;
+  if (storage_.observer) {
+    const std::lock_guard guard{storage_.lock};
+    storage_.observer->on_failure(requested, label);
+  }
+  pools_observer->on_out_of_memory(*this, requested, label);
   const PoolStats now = stats();
   const std::string locked =
       now.locked_bytes == 0 ? "" : text(" ({} of it locked)", format_size(now.locked_bytes));

@@ -36,6 +36,9 @@ void PoolState::cache_freed(const LiveBlock& block, Mark mark, ThreadCache* cach
 }
 
 bool PoolState::finish_free(LiveBlock& block, Mark mark, ThreadCache* cache) {
+  PoolObserver* const observer = storage_.observer.get();
+  if (observer != nullptr) observer->before_change();
+  const std::size_t requested = block.requested();
   const LiveBlock as_it_was = block;
   if (!block.set_flags(0)) return false;
   try {
@@ -45,6 +48,7 @@ bool PoolState::finish_free(LiveBlock& block, Mark mark, ThreadCache* cache) {
     throw;
   }
   caches_.usage().subtract(block.charged(), usage_of(cache));
+  if (observer != nullptr) observer->on_free(block.base(), requested, number_of(mark.timeline));
   return true;
 }
 
@@ -84,7 +88,8 @@ void PoolState::free(Address address, StreamState& stream) {
                                                            : stream.position_after_work(driver_calls_);
   ThreadState& thread = this_thread();
   ThreadCache* const cache = caches_.select(thread, *this);
-  const bool plain = cache != nullptr && !position.capturing() && !storage_.traits.poisoned;
+  const bool plain =
+      cache != nullptr && !position.capturing() && !storage_.traits.poisoned && !settings_.watched;
   if (plain && free_to_cache(thread, address, *position.timeline)) return;
 
   std::unique_lock guard{storage_.lock};
@@ -108,6 +113,11 @@ void PoolState::record_use(Address address, StreamState& stream) {
   static_cast<void>(caches_.select(this_thread(), *this));
   std::unique_lock guard{storage_.lock};
   const bool shared = share(address, position.capturing() ? *position.graph_inputs : *position.timeline);
+  if (shared && storage_.observer) {
+    storage_.observer->before_change();
+    const std::optional<LiveBlock> block = LiveBlock::find(storage_.regions, address);
+    if (block) storage_.observer->on_use(block->base(), number_of(position.timeline));
+  }
   guard.unlock();
   if (!shared) fail_not_in_block(address, "record a use of");
 }

@@ -1,5 +1,6 @@
 // A pool's counters and listings.
 #include <algorithm>
+#include <map>
 #include <mutex>
 #include <unordered_map>
 
@@ -103,6 +104,32 @@ std::vector<BlockInfo> PoolState::blocks() {
     });
   }
   return found;
+}
+
+PoolContents PoolState::contents() {
+  const std::lock_guard guard{storage_.lock};
+  return contents_under_lock();
+}
+
+PoolContents PoolState::contents_under_lock() {
+  std::map<Address, Address> holes;
+  for (Arena* arena : {&storage_.slab_space, &storage_.blocks}) {
+    arena->holes().for_each([&](const Block* hole) { holes[hole->address] = hole->end(); });
+  }
+  PoolContents contents{.blocks = {}, .segments = {}, .reserved_bytes = storage_.reserved_bytes};
+  for (const auto& [base, region] : storage_.regions.all()) {
+    for_each_live(*region, [&](Span span, std::size_t requested, LabelId label, BlockFlags /*flags*/) {
+      contents.blocks.push_back({span.begin, requested, label});
+    });
+    const Address end = base + region->bytes();
+    Address backed = base;
+    for (auto hole = holes.lower_bound(base); hole != holes.end() && hole->first < end; ++hole) {
+      if (hole->first != backed) contents.segments.push_back({backed, hole->first});
+      backed = hole->second;
+    }
+    if (backed != end) contents.segments.push_back({backed, end});
+  }
+  return contents;
 }
 
 std::size_t PoolState::reclaimable_bytes() {

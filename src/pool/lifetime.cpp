@@ -25,12 +25,12 @@ std::unique_ptr<Supply> supply_for(Storage& storage, const Settings& settings, C
 }  // namespace
 
 PoolState::PoolState(DeviceState& device, const Settings& settings)
-    : tidies_{settings.needs_tidying()},
+    : frees_carefully_{!settings.frees_by_shortcut()},
       device_{device},
       default_stream_{device.default_stream()},
       settings_{settings},
       storage_{device, settings.memory, settings.traits},
-      caches_{storage_, backlog_, settings.thread_caches, !settings.needs_tidying()},
+      caches_{storage_, backlog_, settings.thread_caches, settings.frees_by_shortcut()},
       supply_{supply_for(storage_, settings, driver_calls_)} {
   set_step(settings.step);
 }
@@ -43,6 +43,7 @@ PoolState* PoolState::create(DeviceState& device, const PoolOptions& options) {
   register_pool(pool);
   try {
     pool->reserve_initial();
+    pool->attach_observer();
   } catch (...) {
     pool->destroy();
     throw;
@@ -63,11 +64,17 @@ void PoolState::reserve_initial() {
   caches_.reset_peak();
 }
 
+void PoolState::attach_observer() {
+  std::unique_ptr<PoolObserver> observer = pools_observer->on_creation(*this);
+  const std::lock_guard guard{storage_.lock};
+  storage_.observer = std::move(observer);
+}
+
 void PoolState::set_step(std::size_t bytes) {
   check_step(bytes);
   const std::lock_guard guard{storage_.lock};
   step_ = bytes;
-  const bool by_mask = std::has_single_bit(bytes) && !storage_.traits.poisoned;
+  const bool by_mask = std::has_single_bit(bytes) && !storage_.traits.poisoned && !settings_.watched;
   rounding_mask_ = by_mask ? std::max(bytes, storage_.traits.alignment) - 1 : SIZE_MAX;
 }
 
@@ -85,6 +92,7 @@ void PoolState::close() {
     }
     final_work_ = std::move(marks);
     closed_ = true;
+    if (storage_.observer) storage_.observer->on_close();
     caches_.stop_for_good();
   });
 }

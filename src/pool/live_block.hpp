@@ -17,6 +17,9 @@ class LiveBlock {
 
   [[nodiscard]] Address base() const noexcept { return base_; }
   [[nodiscard]] std::size_t charged() const noexcept { return charged_; }
+  [[nodiscard]] std::size_t requested() const noexcept {
+    return parts_.block != nullptr ? std::size_t{parts_.block->requested} : word_.requested();
+  }
   [[nodiscard]] BlockFlags flags() const noexcept { return flags_; }
   [[nodiscard]] const Freed& parts() const noexcept { return parts_; }
 

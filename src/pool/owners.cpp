@@ -1,12 +1,29 @@
 // Blocks that an owner, such as a buffer, holds: only it may free them.
 #include <mutex>
+#include <utility>
 
 #include "pool/shortcuts.hpp"
 
 namespace forebay::detail {
+namespace {
+
+/// Whoever hears of an allocation, or of its failure, goes by the thread's label.
+[[gnu::noinline]] void* allocate_labelled(PoolState& pool, std::size_t bytes, StreamState& stream,
+                                          LabelId label) {
+  struct Restore {
+    LabelId outer;
+    ~Restore() { this_thread().label = outer; }
+  };
+  const Restore restore{std::exchange(this_thread().label, label)};
+  return pool.allocate(bytes, 1, stream);
+}
+
+}  // namespace
 
 OwnedBlock PoolState::allocate_owned(std::size_t bytes, StreamState& stream, LabelId label, void* owner) {
-  void* const data = allocate_on(*this, bytes, stream);
+  void* data = nullptr;
+  if (!try_allocate_small(bytes, stream, data)) data = try_allocate_large(bytes, stream);
+  if (data == nullptr) data = allocate_labelled(*this, bytes, stream, label);
   const Address address = address_of(data);
   // The size only says where to look first.
   const Region& region =

@@ -99,7 +99,7 @@ class PageSupply final : public Supply {
       driver().unmap(run.at(), run.pages());
       run.gone = true;
       const std::lock_guard guard{storage_.lock};
-      storage_.reserved_bytes -= run.block->bytes;
+      storage_.remove_reserved(run.block->bytes);
     }
     return idle.bytes;
   }

@@ -43,6 +43,19 @@ struct OwnedBlock {
   Block* block;
 };
 
+/// What a pool has at one moment, by address.
+struct PoolContents {
+  struct Live {
+    Address address{};
+    std::size_t bytes{};
+    LabelId label{};
+  };
+
+  std::vector<Live> blocks;
+  std::vector<Span> segments;  ///< The addresses that have memory behind them.
+  std::size_t reserved_bytes{};
+};
+
 /// Largest first.
 [[nodiscard]] std::vector<LabelTotal> total_by_label(const std::vector<BlockInfo>& blocks);
 /// As in: "halo" 4 KiB in 2 blocks.
@@ -93,6 +106,8 @@ class PoolState final : public forebay_pool,
   void reset_peaks();
   [[nodiscard]] std::vector<BlockInfo> blocks();
   [[nodiscard]] std::vector<LabelTotal> labels();
+  [[nodiscard]] PoolContents contents();
+  [[nodiscard]] PoolContents contents_under_lock();
   void validate();
 
   // lifetime.cpp
@@ -146,6 +161,11 @@ class PoolState final : public forebay_pool,
   bool finish_free(LiveBlock& block, Mark mark, ThreadCache* cache);
   void cache_freed(const LiveBlock& block, Mark mark, ThreadCache* cache);
 
+  /// For the observer.
+  [[nodiscard]] StreamNumber number_of(const Timeline* timeline) const noexcept {
+    return timeline == nullptr || timeline == default_stream_.plain_timeline() ? 0 : timeline->index() + 1;
+  }
+
   // collect.cpp
   /// Brings everything that is cached and complete back to the arenas.
   void gather();
@@ -170,6 +190,7 @@ class PoolState final : public forebay_pool,
 
   // lifetime.cpp
   void reserve_initial();
+  void attach_observer();
   /// Ends the pool's life as an allocator, and notes the work that its memory must outlast.
   void close();
   [[nodiscard]] bool final_work_is_done() noexcept;
@@ -177,7 +198,7 @@ class PoolState final : public forebay_pool,
 
   /// One less than what requests are rounded to. All ones, which no shortcut accepts, if they need more care.
   std::atomic<std::size_t> rounding_mask_{};
-  const bool tidies_;
+  const bool frees_carefully_;
   std::atomic<std::size_t> step_{};
   DeviceState& device_;
   StreamState& default_stream_;

@@ -102,7 +102,7 @@ class SegmentSupply final : public Supply {
         give_back(*idle.back());
         released += idle.back()->bytes();
         const std::lock_guard guard{storage_.lock};
-        storage_.reserved_bytes -= idle.back()->bytes();
+        storage_.remove_reserved(idle.back()->bytes());
       }
     } catch (...) {
       const std::lock_guard guard{storage_.lock};

@@ -66,6 +66,7 @@ Settings settle_options(DeviceState& device, const PoolOptions& options) {
   settings.pending_limit = first_of(options.pending_limit, defaults.pending_limit);
   settings.thread_caches = !settings.traits.exact && !settings.traits.bound &&
                            settings.release_threshold.value_or(SIZE_MAX) >= smallest_threshold_with_caches;
+  settings.watched = process_options().check || !process_options().trace.empty();
   check_step(settings.step);
   check_limit(settings);
   settings.capacity = std::min(settings.source->info().total_bytes, block_size_bound / 4);

@@ -23,9 +23,12 @@ struct Settings {
   std::optional<std::size_t> release_threshold;
   std::optional<std::size_t> pending_limit;
   bool thread_caches{};
+  /// It is recorded or checked, so no call may take a shortcut.
+  bool watched{};
 
   /// Whether frees and synchronisations have more to do than book-keeping.
   [[nodiscard]] bool needs_tidying() const noexcept { return release_threshold || traits.poisoned; }
+  [[nodiscard]] bool frees_by_shortcut() const noexcept { return !needs_tidying() && !watched; }
 };
 
 /// Throws `Error` for options that cannot work.

@@ -131,7 +131,7 @@ inline ThreadCache& cache_of(const ThreadState& thread) noexcept {
   const ThreadState* const thread = current_thread;
   Timeline* const timeline = stream.plain_timeline();
   Region* const region = storage_.regions.main_blocks();
-  if (region == nullptr || !region->contains(address) || tidies_) [[unlikely]]
+  if (region == nullptr || !region->contains(address) || frees_carefully_) [[unlikely]]
     return false;
   if (thread == nullptr || timeline == nullptr || !caches_.is_current(*thread)) [[unlikely]]
     return false;

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 
 #include "base/sanitizers.hpp"
 #include "base/spin_lock.hpp"
 #include "pool/arena.hpp"
+#include "pool/observer.hpp"
 #include "pool/regions.hpp"
 #include "pool/slabs.hpp"
 
@@ -55,6 +57,11 @@ struct Storage {
   void add_reserved(std::size_t bytes) noexcept {
     reserved_bytes += bytes;
     peak_reserved_bytes = std::max(peak_reserved_bytes, reserved_bytes);
+    if (observer && bytes != 0) observer->on_reserved(reserved_bytes);
+  }
+  void remove_reserved(std::size_t bytes) noexcept {
+    reserved_bytes -= bytes;
+    if (observer && bytes != 0) observer->on_reserved(reserved_bytes);
   }
 
   // Threads that use their caches read these, so they keep off the lock's cache line.
@@ -67,6 +74,8 @@ struct Storage {
   Arena blocks;
   Arena slab_space;
   Slabs slabs{regions};
+  /// Set before the pool is handed out, and only if it is `watched`.
+  std::unique_ptr<PoolObserver> observer;
 };
 
 }  // namespace forebay::detail

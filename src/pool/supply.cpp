@@ -12,7 +12,7 @@ void Supply::release_all() noexcept {
     while (!storage_.regions.all().empty()) {
       regions.push_back(storage_.regions.remove(*storage_.regions.all().begin()->second));
     }
-    storage_.reserved_bytes = 0;
+    storage_.remove_reserved(storage_.reserved_bytes);
   }
   wait_for_readers();
   for (const auto& region : regions) {

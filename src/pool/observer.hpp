@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "base/bytes.hpp"
+#include "base/labels.hpp"
+
+// How a higher layer hears what pools do.
+namespace forebay::detail {
+
+class PoolState;
+
+/// 0 is the default stream of the pool's device. A stream's number may pass to a later stream.
+using StreamNumber = std::uint32_t;
+
+/// Hears one pool. Every call is made under that pool's lock, so they come in the order of the events.
+class PoolObserver {
+ public:
+  virtual ~PoolObserver() = default;
+
+  /// Before any of the next four, and before the change that it reports.
+  virtual void before_change() noexcept = 0;
+  virtual void on_allocation(Address address, std::size_t bytes, LabelId label,
+                             StreamNumber stream) noexcept = 0;
+  virtual void on_free(Address address, std::size_t bytes, StreamNumber stream) noexcept = 0;
+  virtual void on_use(Address address, StreamNumber stream) noexcept = 0;
+  virtual void on_failure(std::size_t bytes, LabelId label) noexcept = 0;
+  virtual void on_reserved(std::size_t bytes) noexcept = 0;
+  /// The pool ends, and its live blocks with it.
+  virtual void on_close() noexcept = 0;
+};
+
+/// Hears of every pool, with no lock held.
+class PoolsObserver {
+ public:
+  /// Null if there is nothing to hear. What it throws fails the pool's creation.
+  [[nodiscard]] virtual std::unique_ptr<PoolObserver> on_creation(PoolState& pool) = 0;
+  virtual void on_out_of_memory(PoolState& pool, std::size_t bytes, LabelId label) noexcept = 0;
+
+ protected:
+  ~PoolsObserver() = default;
+};
+
+/// Set as the library is loaded. The observer is never destroyed.
+inline PoolsObserver* pools_observer = nullptr;
+
+}  // namespace forebay::detail

@@ -1,0 +1,101 @@
+// Turns what pools do into rows.
+#include <atomic>
+#include <optional>
+
+#include "base/fork.hpp"
+#include "pool/observer.hpp"
+#include "trace/recorder.hpp"
+#include "trace/state.hpp"
+
+namespace forebay::detail {
+namespace {
+
+std::uint64_t thread_number() noexcept {
+  return static_cast<std::uint64_t>(this_thread().system_id.load(std::memory_order_relaxed));
+}
+
+class PoolRows final : public PoolObserver {
+ public:
+  PoolRows(Recorder& recorder, PoolState& pool, std::uint64_t number) noexcept
+      : recorder_{recorder}, pool_{pool}, number_{number} {}
+
+  /// A forked child's file begins with what the child inherited.
+  void before_change() noexcept override {
+    if (declared()) return;
+    declared_at_depth_ = fork_depth();
+    recorder_.write([&](std::string& out, std::uint64_t time) {
+      append_state(out, pool_, pool_.contents_under_lock(), number_, time);
+    });
+  }
+
+  void on_allocation(Address address, std::size_t bytes, LabelId label,
+                     StreamNumber stream) noexcept override {
+    write({.op = "alloc", .address = address, .size = bytes, .stream = stream, .label = label_text(label)});
+  }
+
+  void on_free(Address address, std::size_t bytes, StreamNumber stream) noexcept override {
+    write({.op = "free", .address = address, .size = bytes, .stream = stream});
+  }
+
+  void on_use(Address address, StreamNumber stream) noexcept override {
+    write({.op = "use", .address = address, .stream = stream});
+  }
+
+  void on_failure(std::size_t bytes, LabelId label) noexcept override {
+    write({.op = "fail", .size = bytes, .label = label_text(label)});
+  }
+
+  void on_reserved(std::size_t bytes) noexcept override {
+    if (declared()) recorder_.write({.op = "reserved", .size = bytes, .pool = number_});
+  }
+
+  void on_close() noexcept override {
+    if (!declared()) return;
+    recorder_.write([&](std::string& out, std::uint64_t time) {
+      for (const PoolContents::Live& each : pool_.contents_under_lock().blocks) {
+        trace_format::append_row(
+            out, {.op = "free", .address = each.address, .size = each.bytes, .time = time, .pool = number_});
+      }
+    });
+  }
+
+ private:
+  [[nodiscard]] bool declared() const noexcept { return declared_at_depth_ == fork_depth(); }
+
+  void write(trace_format::Row row) noexcept {
+    row.thread = thread_number();
+    row.pool = number_;
+    recorder_.write(row);
+  }
+
+  Recorder& recorder_;
+  PoolState& pool_;
+  const std::uint64_t number_;
+  std::optional<std::uint32_t> declared_at_depth_;
+};
+
+class Pools final : public PoolsObserver {
+  std::unique_ptr<PoolObserver> on_creation(PoolState& pool) override {
+    Recorder* const recorder = Recorder::get();
+    if (recorder == nullptr) return nullptr;
+    // A child that records nothing leaves no file.
+    if (fork_depth() == 0) recorder->start();
+    return std::make_unique<PoolRows>(*recorder, pool, count_++);
+  }
+
+  void on_out_of_memory(PoolState& pool, std::size_t bytes, LabelId label) noexcept override {
+    write_state_after_failure(pool, bytes, label);
+  }
+
+  std::atomic<std::uint64_t> count_{};
+};
+
+constinit Pools pools;
+
+// Ahead of other initialisers, which a program that is linked with these objects may have create pools.
+[[gnu::constructor(101)]] void observe_pools() {
+  pools_observer = &pools;
+}
+
+}  // namespace
+}  // namespace forebay::detail

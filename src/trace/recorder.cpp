@@ -1,0 +1,109 @@
+#include "trace/recorder.hpp"
+
+#include <forebay/trace.hpp>
+
+#include <cstdlib>
+#include <system_error>
+
+#include "base/fail.hpp"
+#include "base/immortal.hpp"
+#include "base/options.hpp"
+
+namespace forebay {
+namespace detail {
+namespace {
+
+bool is_lack_of_room(const std::system_error& error) noexcept {
+  const int code = error.code().value();
+  return code == ENOSPC || code == EDQUOT || code == EFBIG;
+}
+
+Recorder* started_recorder() {
+  Recorder* const recorder = Recorder::get();
+  if (recorder != nullptr) recorder->start();
+  return recorder;
+}
+
+}  // namespace
+
+Recorder* Recorder::get() {
+  return process_options().trace.empty() ? nullptr : &immortal<Recorder>();
+}
+
+Recorder::Recorder() : asked_path_{absolute_path(process_options().trace)} {
+  join_forks(ForkStage::backends);
+  std::atexit([] { immortal<Recorder>().finish(); });
+}
+
+std::string Recorder::start() {
+  const std::lock_guard guard{mutex_};
+  try {
+    if (!stopped_) open();
+  } catch (const std::system_error& error) {
+    // A child's failure would come in the middle of the program.
+    if (!is_lack_of_room(error) && fork_depth() == 0) {
+      fail(ErrorCode::invalid_argument, "cannot record in '{}': {}; set the option trace to another path",
+           asked_path_, error.what());
+    }
+    stop(error);
+  }
+  return file_ ? file_->path() : std::string{};
+}
+
+void Recorder::open() {
+  if (file_) return;
+  file_ = std::make_unique<TraceFile>(claim_file(asked_path_), !finished_);
+  began_ = std::chrono::steady_clock::now();
+  file_->append(trace_format::preamble);
+}
+
+void Recorder::stop(const std::exception& error) noexcept {
+  stopped_ = true;
+  if (file_) file_->trim();
+  succeeds([&] {
+    warn(text(
+        "the recording in '{}' has stopped: {}. The program goes on, and the file holds what came before.",
+        file_ ? file_->path() : asked_path_, error.what()));
+  });
+}
+
+std::uint64_t Recorder::elapsed() const noexcept {
+  return static_cast<std::uint64_t>(
+      std::chrono::nanoseconds{std::chrono::steady_clock::now() - began_}.count());
+}
+
+void Recorder::flush() noexcept {
+  const std::lock_guard guard{mutex_};
+  if (file_) file_->trim();
+}
+
+void Recorder::finish() noexcept {
+  const std::lock_guard guard{mutex_};
+  finished_ = true;
+  if (file_) file_->stop_mapping();
+}
+
+void Recorder::after_fork(bool in_child) noexcept {
+  if (in_child) {
+    file_.reset();
+    stopped_ = false;
+  }
+  mutex_.unlock();
+}
+
+}  // namespace detail
+
+void mark_step(std::string_view label) {
+  if (auto* recorder = detail::started_recorder()) recorder->write({.op = "step", .label = label});
+}
+
+std::string trace_path() {
+  detail::Recorder* const recorder = detail::Recorder::get();
+  return recorder != nullptr ? recorder->start() : std::string{};
+}
+
+void flush_trace() {
+  if (auto* recorder = detail::Recorder::get()) recorder->flush();
+}
+
+}  // namespace forebay

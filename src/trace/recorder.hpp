@@ -1,0 +1,69 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "base/fork.hpp"
+#include "trace/format.hpp"
+#include "trace/trace_file.hpp"
+
+namespace forebay::detail {
+
+/// The process's recording. A forked child begins one of its own at its first row. A pool's lock may be held
+/// around any call.
+class Recorder final : ForkParticipant {
+ public:
+  /// Null without the option `trace`. Throws `Error` if the options are malformed.
+  [[nodiscard]] static Recorder* get();
+
+  /// Use `get`.
+  Recorder();
+
+  /// Creates the file if need be, and returns its path. Throws `Error` for a path that cannot work; a full
+  /// disk is only a warning.
+  std::string start();
+  /// Adds the time.
+  void write(trace_format::Row row) noexcept {
+    write([&](std::string& out, std::uint64_t time) {
+      row.time = time;
+      trace_format::append_row(out, row);
+    });
+  }
+  /// `fill(out, time)` appends whole rows. Any failure ends the recording, with a warning.
+  template <class Fill>
+  void write(const Fill& fill) noexcept {
+    const std::lock_guard guard{mutex_};
+    if (stopped_) return;
+    try {
+      open();
+      rows_.clear();
+      fill(rows_, elapsed());
+      file_->append(rows_);
+    } catch (const std::exception& error) {
+      stop(error);
+    }
+  }
+  void flush() noexcept;
+  /// At exit. Static destructors and other threads may still add rows.
+  void finish() noexcept;
+
+ private:
+  void open();
+  void stop(const std::exception& error) noexcept;
+  [[nodiscard]] std::uint64_t elapsed() const noexcept;
+  void before_fork() noexcept override { mutex_.lock(); }
+  void after_fork(bool in_child) noexcept override;
+
+  const std::string asked_path_;
+  std::mutex mutex_;
+  std::unique_ptr<TraceFile> file_;
+  bool stopped_{};
+  bool finished_{};
+  std::chrono::steady_clock::time_point began_;
+  std::string rows_;
+};
+
+}  // namespace forebay::detail
