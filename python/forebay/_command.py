@@ -1,4 +1,4 @@
-"""The parts of Forebay that the package carries: it is laid out as an install, with bin/, lib/ and include/."""
+"""What the package carries beside its modules: an install of Forebay, with bin/, lib/ and include/."""
 
 from __future__ import annotations
 
