@@ -7,6 +7,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <memory_resource>
 #include <optional>
 #include <string>
@@ -100,6 +101,11 @@ class FOREBAY_API Workspace : public detail::Handle<forebay_workspace> {
                                     std::size_t alignment = alignof(std::max_align_t)) const {
     return allocate(c_handle()->host_cursor, Side::host, bytes, alignment);
   }
+
+  /// Keeps a live allocation, or a side of an array, from being handed out again or freed while the result
+  /// lives, which any thread may drop. If its scope closes first, the arena moves to another block. Throws
+  /// `Error` unless `memory` is in a block that this workspace took from a pool.
+  [[nodiscard]] std::shared_ptr<void> keep(const void* memory) const;
 
   [[nodiscard]] std::size_t device_offset() const noexcept { return stats().device.offset_bytes; }
   [[nodiscard]] std::size_t host_offset() const noexcept { return stats().host.offset_bytes; }

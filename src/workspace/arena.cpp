@@ -39,7 +39,7 @@ ScratchArena::ScratchArena(Cursor& cursor, BlockSource source, Settings settings
 
 ScratchArena::~ScratchArena() {
   rewind({});
-  if (owns_memory()) source_.free(pointer_to(base_));
+  if (owns_memory()) free_block(base_);
 }
 
 void* ScratchArena::allocate(std::size_t bytes, std::size_t alignment) {
@@ -74,6 +74,18 @@ void ScratchArena::note_copy(const Mark& mark) noexcept {
   last_use_ = mark;
 }
 
+std::shared_ptr<void> ScratchArena::keep(const void* block, const void* memory) {
+  const Address base = address_of(block);
+  const bool mine = (base == base_ && owns_memory()) ||
+                    std::find(spills_.rbegin(), spills_.rend(), block) != spills_.rend() ||
+                    std::ranges::any_of(retired_, [&](const Retired& each) { return each.base == base; });
+  return mine ? kept_.keep(source_, base, address_of(memory)) : nullptr;
+}
+
+void ScratchArena::free_block(Address block) noexcept {
+  if (!kept_.let_go(block)) source_.free(pointer_to(block));
+}
+
 bool ScratchArena::used_since_last_look() noexcept {
   if (!races_with_stream_) return false;
   const std::uint32_t uses = host_uses_of(base_).load(std::memory_order_relaxed);
@@ -88,7 +100,7 @@ std::optional<std::size_t> ScratchArena::fit(std::size_t bytes, std::size_t alig
 
 bool ScratchArena::make_ready() {
   constexpr std::string_view action = "reuse a workspace's host memory";
-  if (base_ != 0 && hazard_.done()) {
+  if (base_ != 0 && !kept_ahead_ && hazard_.done()) {
     hazard_ = {};
     return true;
   }
@@ -97,8 +109,9 @@ bool ScratchArena::make_ready() {
       exchange_block(capacity_);
       return true;
     } catch (const OutOfMemory&) {
-      if (base_ == 0 && settings_.spill) return false;
-      if (base_ == 0) throw;
+      const bool waiting_helps = base_ != 0 && !kept_ahead_;
+      if (!waiting_helps && settings_.spill) return false;
+      if (!waiting_helps) throw;
     }
   } else if (settings_.spill) {
     CallCounter calls;
@@ -115,7 +128,7 @@ void ScratchArena::exchange_block(std::size_t capacity) {
     make_room_for_one(retired_);
   } else {
     // First, so that a pool with room for only one can wait for it, or merge it into a larger one.
-    source_.free(pointer_to(base_));
+    free_block(base_);
     set_base(0);
   }
   const Address fresh = address_of(source_.allocate(capacity, block_alignment_));
@@ -125,6 +138,7 @@ void ScratchArena::exchange_block(std::size_t capacity) {
   floor_ = offset();
   last_use_ = {};
   hazard_ = {};
+  kept_ahead_ = false;
   set_base(fresh);
 }
 
@@ -153,14 +167,16 @@ void* ScratchArena::spill(std::size_t bytes, std::size_t alignment) {
 
 void ScratchArena::rewind(const Position& to) noexcept {
   counts_.peak_bytes = peak();
-  for (; spills_.size() > to.spills; spills_.pop_back()) source_.free(spills_.back());
+  for (; spills_.size() > to.spills; spills_.pop_back()) free_block(address_of(spills_.back()));
   if (const std::size_t from = offset(); from > to.offset) {
     // A user may also have queued a copy of an array's host view.
     if (used_since_last_look() || unwatched_) last_use_ = end_of_work(source_.stream);
     hazard_ = last_use_.done() ? Mark{} : last_use_;
-    if (poisoned_ && base_ != 0 && hazard_.done()) poison(base_ + to.offset, from - to.offset);
+    kept_ahead_ = kept_ahead_ || kept_.any_from(base_, base_ + to.offset);
+    if (poisoned_ && base_ != 0 && !kept_ahead_ && hazard_.done())
+      poison(base_ + to.offset, from - to.offset);
     for (; !retired_.empty() && retired_.back().floor >= to.offset; retired_.pop_back()) {
-      source_.free(pointer_to(retired_.back().base));
+      free_block(retired_.back().base);
     }
     floor_ = std::min(floor_, to.offset);
     cursor_.next = base_ + to.offset;
@@ -207,7 +223,7 @@ ArenaStats ScratchArena::stats() const noexcept {
 
 // The inline path does nothing but move the offset, so it is open only while nothing else needs doing.
 void ScratchArena::update_cursor() noexcept {
-  const bool open = base_ != 0 && excess_ == 0 && hazard_.timeline == nullptr &&
+  const bool open = base_ != 0 && excess_ == 0 && hazard_.timeline == nullptr && !kept_ahead_ &&
                     unwatched_ == races_with_stream_ && !poisoned_;
   cursor_.end = open ? base_ + capacity_ : 0;
 }

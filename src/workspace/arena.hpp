@@ -3,18 +3,21 @@
 #include <forebay/workspace.hpp>
 
 #include <cstddef>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "base/bytes.hpp"
+#include "workspace/kept_blocks.hpp"
 #include "workspace/source.hpp"
 
 namespace forebay::detail {
 
 /// One side of a workspace: an offset into a block.
 ///
-/// The block can be exchanged at any time, to grow or because a queued copy may still read the part that was
-/// rewound. Offsets carry on in the new block, and the old one is kept while anything in it is live.
+/// The block can be exchanged at any time: to grow, or because the part that was rewound is kept or a queued
+/// copy may still read it. Offsets carry on in the new block, and the old one lasts while anything in it is
+/// live.
 class ScratchArena {
  public:
   struct Settings {
@@ -43,6 +46,8 @@ class ScratchArena {
   /// For a user, whose queued work may use the memory unseen.
   [[nodiscard]] void* allocate_unwatched(std::size_t bytes, std::size_t alignment);
   void note_copy(const Mark& mark) noexcept;
+  /// As `Workspace::keep`. Null unless `block` is one of this arena's.
+  [[nodiscard]] std::shared_ptr<void> keep(const void* block, const void* memory);
 
   [[nodiscard]] Position position() const noexcept { return {offset(), excess_, spills_.size(), unwatched_}; }
   void rewind(const Position& to) noexcept;
@@ -66,6 +71,7 @@ class ScratchArena {
   /// Makes the part after the offset safe to hand out. False if it is better to spill.
   [[nodiscard]] bool make_ready();
   void exchange_block(std::size_t capacity);
+  void free_block(Address block) noexcept;
   void set_base(Address base) noexcept;
   [[nodiscard]] void* spill(std::size_t bytes, std::size_t alignment);
   /// Whether Forebay has queued work on the block since the last call.
@@ -84,6 +90,8 @@ class ScratchArena {
   std::size_t floor_{};  // The bytes before this are in retired blocks.
   std::vector<Retired> retired_;
   std::vector<void*> spills_;
+  KeptBlocks kept_;
+  bool kept_ahead_{};  // Something after the offset is kept.
 
   // What to add to the offset, modulo 2^64, for the offset in an endless arena at `block_alignment_`.
   std::size_t excess_{};

@@ -49,6 +49,16 @@ void* Workspace::allocate_slowly(forebay_workspace* workspace, Side side, std::s
   return state_of(workspace).arena(side).allocate_unwatched(bytes, alignment);
 }
 
+std::shared_ptr<void> Workspace::keep(const void* memory) const {
+  if (const std::optional<BlockInfo> block = find_block(memory)) {
+    for (const Side side : {Side::device, Side::host}) {
+      if (auto token = state_of(*this).arena(side).keep(block->base, memory)) return token;
+    }
+  }
+  detail::fail(ErrorCode::invalid_argument,
+               "cannot keep {}: it is in no block that workspace \"{}\" took from a pool", memory, name());
+}
+
 WorkspaceStats Workspace::stats() const noexcept {
   return state_of(*this).stats();
 }
