@@ -19,6 +19,7 @@ forebay_add_example(buffers buffers.cpp)
 forebay_add_example(containers containers.cpp)
 forebay_add_example(testing_with_sim testing_with_sim.cpp)
 forebay_add_example(managed_memory managed_memory.cpp)
+forebay_add_example(pipes pipes.cpp)
 
 if(FOREBAY_OPENCL)
   forebay_add_example(opencl_kernel opencl_kernel.cpp

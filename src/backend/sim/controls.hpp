@@ -17,4 +17,9 @@ struct SimSettings {
 void sim_fail_call(Backend& backend, std::uint64_t n);
 [[nodiscard]] std::uint64_t sim_driver_calls(Backend& backend);
 
+/// Whether running launches have opened all of this strict memory.
+[[nodiscard]] bool sim_is_open(Range range);
+/// Where the bytes at `address` can be touched at any time, as a copy does.
+[[nodiscard]] void* sim_data_at(void* address);
+
 }  // namespace forebay::detail

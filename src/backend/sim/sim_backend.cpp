@@ -76,6 +76,14 @@ std::uint64_t sim_driver_calls(Backend& backend) {
   return dynamic_cast<SimBackend&>(backend).calls().count();
 }
 
+bool sim_is_open(Range range) {
+  return immortal<StrictBacking>().is_open(range);
+}
+
+void* sim_data_at(void* address) {
+  return immortal<StrictBacking>().data_at(address);
+}
+
 Discovery discover_sim() {
   const Options& options = process_options();
   Discovery found{.state = BackendStatus::State::present, .reason = {}, .devices = {}};

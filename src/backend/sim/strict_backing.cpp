@@ -128,6 +128,13 @@ std::function<void()> StrictBacking::with_access(std::function<void()> function,
   };
 }
 
+bool StrictBacking::is_open(Range range) {
+  Window closed{extent_of(range.data, range.bytes)};
+  const std::scoped_lock lock{mutex_};
+  for (const Window* window : open_windows_) closed = without(closed, *window);
+  return closed.empty();
+}
+
 const AliasedRegion* StrictBacking::add_region(std::size_t bytes, std::size_t alignment) {
   const auto region = AliasedRegion::create(bytes, alignment);
   if (!region) return nullptr;

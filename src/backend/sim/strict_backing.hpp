@@ -35,6 +35,7 @@ class StrictBacking final : public Backing, ForkParticipant {
   /// `function`, with the system pages of the strict memory in `ranges` open to every thread while it runs.
   [[nodiscard]] std::function<void()> with_access(std::function<void()> function,
                                                   const std::vector<Range>& ranges);
+  [[nodiscard]] bool is_open(Range range);
 
  private:
   /// The pages that one launch needs, merged.

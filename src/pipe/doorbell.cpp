@@ -1,0 +1,50 @@
+#include "pipe/doorbell.hpp"
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <climits>
+#include <ctime>
+
+#include "base/thread_state.hpp"
+
+namespace forebay::detail {
+namespace {
+
+using std::chrono::nanoseconds;
+using std::chrono::steady_clock;
+
+/// Well inside what the clock can count.
+constexpr Timeout longest_timed_wait = std::chrono::years{50};
+
+}  // namespace
+
+Deadline::Deadline(Timeout timeout) noexcept {
+  if (timeout > longest_timed_wait) return;
+  end_ = steady_clock::now() + std::chrono::ceil<nanoseconds>(std::max(timeout, Timeout{}));
+}
+
+Timeout Deadline::left() const noexcept {
+  return end_ ? std::max<Timeout>(*end_ - steady_clock::now(), {}) : forever;
+}
+
+std::uint32_t Doorbell::listen() noexcept {
+  const std::uint32_t heard = word_.fetch_or(listening) | listening;
+  wait_for_readers();
+  return heard;
+}
+
+void Doorbell::sleep(std::uint32_t heard, Timeout longest) noexcept {
+  const auto count = std::chrono::ceil<nanoseconds>(std::min(longest, longest_timed_wait)).count();
+  const timespec limit{.tv_sec = count / std::nano::den, .tv_nsec = count % std::nano::den};
+  syscall(SYS_futex, &word_, FUTEX_WAIT_PRIVATE, heard, longest > longest_timed_wait ? nullptr : &limit);
+}
+
+// All of them, since they may want different numbers of packets.
+void Doorbell::wake(const void* listeners) noexcept {
+  syscall(SYS_futex, listeners, FUTEX_WAKE_PRIVATE, INT_MAX);
+}
+
+}  // namespace forebay::detail

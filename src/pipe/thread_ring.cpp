@@ -1,0 +1,143 @@
+#include "pipe/thread_ring.hpp"
+
+#include "base/fail.hpp"
+#include "base/spin_lock.hpp"
+
+namespace forebay::detail {
+namespace {
+
+/// Some 25 microseconds of spinning and two yields: about what it costs to sleep and be woken.
+constexpr int rounds_before_sleep = 8;
+
+/// Calls `is_done` until it is true, which it can only become with a ring of the bell, or the time is up.
+template <class IsDone>
+bool wait_at(Doorbell& bell, Timeout timeout, const IsDone& is_done) noexcept {
+  const Deadline deadline{timeout};
+  BackOff back_off;
+  for (int round = 0; !is_done(); ++round) {
+    const Timeout left = deadline.left();
+    if (left <= Timeout{}) return false;
+    if (round < rounds_before_sleep) {
+      back_off.pause();
+      continue;
+    }
+    const std::uint32_t heard = bell.listen();
+    if (is_done()) break;
+    bell.sleep(heard, left);
+  }
+  return true;
+}
+
+}  // namespace
+
+// calloc, because the pages of a large table then cost nothing until a commit comes out of order.
+ThreadRing::ThreadRing(std::size_t capacity, std::size_t slots)
+    : capacity_{capacity},
+      slots_{slots},
+      marks_{static_cast<std::uint64_t*>(std::calloc(slots, sizeof(std::uint64_t)))} {
+  if (marks_ == nullptr) {
+    fail(ErrorCode::out_of_memory,
+         "cannot make a pipe for {} packets: the host has no {} bytes for its table; ask for fewer", capacity,
+         slots * sizeof(std::uint64_t));
+  }
+}
+
+std::size_t ThreadRing::size() noexcept {
+  const std::uint64_t written = frontier(End::write);
+  return written - std::min(written, counters(End::read).reserved.load());
+}
+
+void ThreadRing::close() noexcept {
+  Counters& writers = counters(End::write);
+  share(writers);
+  final_ = writers.reserved.fetch_or(closed_bit) & ~closed_bit;
+  for (Counters& each : ends_) {
+    if (const void* const listeners = each.committed.take_listeners()) Doorbell::wake(listeners);
+  }
+}
+
+bool ThreadRing::closed() const noexcept {
+  return (counters(End::write).reserved.load() & closed_bit) != 0;
+}
+
+bool ThreadRing::wait_until_unused(Timeout timeout) noexcept {
+  for (const End end : {End::write, End::read}) {
+    Counters& own = counters(end);
+    const auto all_committed = [&] { return frontier(end) == (own.reserved.load() & ~closed_bit); };
+    if (!wait_at(own.committed, timeout, all_committed)) return false;
+  }
+  wait_for_readers();
+  return true;
+}
+
+Run ThreadRing::try_reserve_among_others(End end, std::size_t least, std::size_t most) noexcept {
+  Counters& own = counters(end);
+  Address owner = own.owner.load(std::memory_order_acquire);
+  if (owner == nobody && own.owner.compare_exchange_strong(owner, address_of(&this_thread()))) {
+    return try_reserve(end, least, most);
+  }
+  if (owner != shared) share(own);
+  // Whoever loses stands back, so that the winner makes many calls on a warm cache line.
+  for (BackOff back_off;; back_off.pause()) {
+    std::uint64_t start = own.reserved.load(std::memory_order_relaxed);
+    if ((start & closed_bit) != 0) return {};
+    const Run run = offer(end, start, least, most);
+    if (run.count == 0 || own.reserved.compare_exchange_strong(start, start + run.count)) return run;
+  }
+}
+
+Run ThreadRing::wait_and_reserve(End end, std::size_t least, std::size_t most, Timeout timeout) noexcept {
+  Run run;
+  bool has_waited = false;
+  wait_at(counters(opposite(end)).committed, timeout, [&] {
+    // The caller has just tried, and a second look at once would only take the other end's cache line.
+    if (std::exchange(has_waited, true)) run = try_reserve(end, least, most);
+    return run.count != 0 || is_hopeless(end, least);
+  });
+  return run;
+}
+
+bool ThreadRing::is_hopeless(End end, std::size_t count) const noexcept {
+  if (end == End::write) return closed();
+  return final_.load() - counters(End::read).reserved.load() < count;
+}
+
+void ThreadRing::share(Counters& own) noexcept {
+  if (own.owner.load() == shared) return;
+  own.owner = being_shared;
+  wait_for_readers();
+  own.owner = shared;
+}
+
+std::atomic_ref<std::uint64_t> ThreadRing::mark_at(std::uint64_t position) const noexcept {
+  return std::atomic_ref{marks_[position & (slots_ - 1)]};
+}
+
+void ThreadRing::mark(End end, Run run) noexcept {
+  std::atomic<bool>& has_marked = counters(end).has_marked;
+  if (!has_marked.load(std::memory_order_relaxed)) has_marked = true;
+  mark_at(run.start).store(2 * (run.start + run.count) + static_cast<std::uint64_t>(end),
+                           std::memory_order_release);
+}
+
+// A mark of an earlier lap ends at or before its slot's present position. One of a later lap can only be met
+// once the frontier has moved, and then the exchange fails.
+std::uint64_t ThreadRing::follow_marks(End end) noexcept {
+  std::atomic<std::uint64_t>& known = counters(end).frontier;
+  std::uint64_t start = known.load(std::memory_order_acquire);
+  for (;;) {
+    std::uint64_t reached = start;
+    while (reached - start < capacity_) {
+      const std::uint64_t found = mark_at(reached).load(std::memory_order_acquire);
+      if (found % 2 != static_cast<std::uint64_t>(end) || found / 2 <= reached) break;
+      reached = found / 2;
+    }
+    if (reached != start) {
+      if (known.compare_exchange_strong(start, reached)) return reached;
+    } else if (std::exchange(start, known.load(std::memory_order_acquire)) == start) {
+      return start;
+    }
+  }
+}
+
+}  // namespace forebay::detail
