@@ -157,6 +157,30 @@ bool show_managed(const Stream& stream) {
   return right;
 }
 
+bool show_pipes(const Stream& stream) {
+  const forebay::Pipe<int> pipe{stream.device().default_pool(), 6, stream};
+  std::vector<int> packets{1, 2, 3, 4, 5, 6, 7, 8};
+  const std::size_t taken = pipe.fill(packets, stream);
+  say("the host offers 8 packets to a pipe for ", pipe.capacity(), ", which takes ", taken);
+  std::vector<int> expected{1, 2, 3, 4, 5, 6};
+  if (stream.device().abilities().launch) {
+    const auto add_four = [pipe] {
+      auto four = pipe.reserve_read(4);
+      const int sum = four[0] + four[1] + four[2] + four[3];
+      four.commit();
+      pipe.write(sum);
+    };
+    stream.launch(add_four, {}, {pipe.range()});
+    say("a kernel reads four of them in place, and writes their sum");
+    expected = {5, 6, 10};
+  }
+  packets.resize(pipe.drain(packets, stream));
+  std::string listed;
+  for (const int packet : packets) listed += " " + std::to_string(packet);
+  say("the host drains it in stream order:", listed);
+  return taken == 6 && packets == expected;
+}
+
 struct Section {
   const char* title;
   bool (*show)(const Stream& stream);
@@ -169,6 +193,7 @@ constexpr Section sections[]{
     {"Workspaces: scratch memory held by scope", show_workspaces},
     {"Arrays: copied only when a stale side is asked for", show_arrays},
     {"Managed memory: pages that follow their use", show_managed},
+    {"Pipes: bounded queues for threads and kernels", show_pipes},
 };
 
 }  // namespace

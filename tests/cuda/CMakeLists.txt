@@ -31,7 +31,9 @@ forebay_add_conformance(cuda_stand_in_segments DEVICE cuda:0 ENVIRONMENT ${on_st
 
 if(TARGET forebay_cuda_program)
   forebay_compile_cuda(gpu_test toolkit/gpu_test.cu)
-  forebay_add_gtest(forebay_gpu_tests SOURCES ${gpu_test} LIBRARIES forebay_test_support forebay_cuda_program)
+  forebay_compile_cuda(pipe_test toolkit/pipe_test.cu)
+  forebay_add_gtest(forebay_gpu_tests SOURCES ${gpu_test} ${pipe_test}
+                    LIBRARIES forebay_test_support forebay_cuda_program)
   set_target_properties(forebay_gpu_tests PROPERTIES LINKER_LANGUAGE CXX)
 endif()
 

@@ -7,3 +7,16 @@ add_test(NAME pipe.c_api COMMAND forebay_pipe_c_test)
 
 set_tests_properties(pipe.without_membarrier pipe.c_api PROPERTIES
   ENVIRONMENT FOREBAY_OPTIONS=system.membarrier=off,sim.strict=on TIMEOUT 300)
+
+# The cases of the CUDA header, which tests/cuda also compiles with nvcc.
+if(FOREBAY_CUDA)
+  add_executable(forebay_pipe_cuda_tests cuda_on_cpu/kernels_test.cpp)
+  target_include_directories(forebay_pipe_cuda_tests SYSTEM PRIVATE cuda_on_cpu/include)
+  target_link_libraries(forebay_pipe_cuda_tests PRIVATE forebay_test_support GTest::gtest_main)
+  add_dependencies(forebay_pipe_cuda_tests forebay_cuda_stand_in)
+  foreach(converged 0 1)
+    add_test(NAME pipe.cuda_on_cpu.converged_${converged} COMMAND forebay_pipe_cuda_tests)
+    set_tests_properties(pipe.cuda_on_cpu.converged_${converged} PROPERTIES TIMEOUT 300 ENVIRONMENT
+      "LD_LIBRARY_PATH=$<TARGET_FILE_DIR:forebay_cuda_stand_in>;FOREBAY_TEST_CONVERGED=${converged}")
+  endforeach()
+endif()
