@@ -7,14 +7,15 @@ find_library(FOREBAY_ZLIB_LIBRARY NAMES libz.a z REQUIRED)
 find_library(FOREBAY_CSV_LIBRARY NAMES libcsv.a csv REQUIRED)
 find_path(FOREBAY_ZLIB_HEADERS zlib.h REQUIRED)
 find_path(FOREBAY_CSV_HEADERS csv.h REQUIRED)
+find_path(FOREBAY_RAPIDJSON_HEADERS rapidjson/reader.h REQUIRED)
 get_target_property(fmt_headers fmt::fmt-header-only INTERFACE_INCLUDE_DIRECTORIES)
 
 # All but main() is a library of its own, so that tests can reach it.
 file(GLOB sources CONFIGURE_DEPENDS bench/*.cpp output/*.cpp replay/*.cpp trace/*.cpp)
-add_library(forebay_cli_parts STATIC ${sources} arguments.cpp info.cpp install_paths.cpp run.cpp)
+add_library(forebay_cli_parts STATIC ${sources} arguments.cpp convert.cpp info.cpp install_paths.cpp run.cpp)
 target_include_directories(forebay_cli_parts PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(forebay_cli_parts SYSTEM PRIVATE
-  ${fmt_headers} ${FOREBAY_ZLIB_HEADERS} ${FOREBAY_CSV_HEADERS})
+  ${fmt_headers} ${FOREBAY_ZLIB_HEADERS} ${FOREBAY_CSV_HEADERS} ${FOREBAY_RAPIDJSON_HEADERS})
 target_link_libraries(forebay_cli_parts
   PUBLIC forebay::forebay
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ${FOREBAY_ZLIB_LIBRARY} ${FOREBAY_CSV_LIBRARY}

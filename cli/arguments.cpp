@@ -28,7 +28,9 @@ constexpr const char* info_footer = R"(Examples:
   forebay info --json
   FOREBAY_OPTIONS=sim.devices=4,sim.memory=80GiB forebay info)";
 
-constexpr const char* replay_footer = R"(A trace is CSV, plain or gzipped:
+constexpr const char* replay_footer =
+    R"(A trace is a PyTorch memory snapshot or profiler trace, a log of RMM or Umpire, a table of buffer
+lifetimes, or Forebay's own CSV, plain or gzipped:
   op,id,size,stream
   alloc,1,4096,0
   free,1,4096,0
@@ -38,6 +40,14 @@ Examples:
   forebay replay trace.csv.gz --options limit=2GiB      does it run in 2 GiB?
   forebay replay a.csv b.csv --fit --json               the least memory that each runs in
   forebay replay trace.csv --device sim:0 --streams 16 --verify)";
+
+constexpr const char* convert_footer =
+    R"(It reads what replay and report do: a PyTorch memory snapshot or profiler trace, a log of RMM or
+Umpire, or a table of buffer lifetimes, plain or gzipped.
+
+Examples:
+  forebay convert snapshot.pickle -o trace.csv.gz
+  forebay convert profile.json --source all | head)";
 
 constexpr const char* bench_footer = R"(Examples:
   forebay bench                                  every row, in under a minute
@@ -68,11 +78,29 @@ void add_pool_options(CLI::App& command, Request& request, const std::string& de
       ->check(CLI::Validator{CLI::ExistingDirectory}.description(""));
 }
 
+void add_source_option(CLI::App& command, ReadOptions& options) {
+  command
+      .add_option("--source", options.source,
+                  "The trace's devices or allocators to take, or all; by default its busiest accelerator")
+      ->type_name("NAMES");
+}
+
+CLI::App* add_convert(CLI::App& app, ConvertRequest& request) {
+  CLI::App* command = app.add_subcommand("convert", "Write another tool's trace in Forebay's format");
+  command->footer(convert_footer);
+  command->add_option("FILE", request.file, "The trace; - is standard input")->type_name("")->required();
+  command->add_option("-o,--output", request.output, "By default standard output; a name in .gz is gzipped")
+      ->type_name("FILE");
+  add_source_option(*command, request.reading);
+  return command;
+}
+
 CLI::App* add_replay(CLI::App& app, ReplayRequest& request) {
   CLI::App* command =
       app.add_subcommand("replay", "Run recorded allocations through a pool; show time and memory");
   command->footer(replay_footer);
   command->add_option("FILE", request.files, "Traces; - is standard input")->type_name("")->required();
+  add_source_option(*command, request.reading);
   add_pool_options(*command, request, "the first GPU, else host");
   command->add_flag("--verify", request.verify, "Stamp every block, and check the stamps at its free");
   command->add_flag("--fit", request.fit, "Find the smallest limit under which the trace runs");
@@ -122,6 +150,7 @@ Arguments parse_arguments(int count, const char* const* words) {
   app.require_subcommand(0, 1);
 
   ReplayRequest replay;
+  ConvertRequest convert;
   BenchRequest bench;
   PeerRequest peer;
   RunRequest run;
@@ -130,6 +159,7 @@ Arguments parse_arguments(int count, const char* const* words) {
   CLI::App* info_command =
       app.add_subcommand("info", "List the devices and the back ends")->footer(info_footer);
   CLI::App* replay_command = add_replay(app, replay);
+  CLI::App* convert_command = add_convert(app, convert);
   CLI::App* bench_command = add_bench(app, bench);
   bench_command->add_flag("--list", list, "Name the rows without running them");
   for (CLI::App* command : {info_command, replay_command, bench_command}) {
@@ -161,6 +191,7 @@ Arguments parse_arguments(int count, const char* const* words) {
   if (std::isnan(bench.seconds)) throw BadInput{"--seconds: nan is not a time"};
   if (*info_command) return {InfoRequest{}, json};
   if (*replay_command) return {replay, json};
+  if (*convert_command) return {convert};
   if (*bench_command && list) return {ListRequest{bench.rows}, json};
   if (*bench_command) return {bench, json};
   if (*run_command) return {run};

@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "bench/bench.hpp"
+#include "convert.hpp"
 #include "replay/replay.hpp"
 #include "run.hpp"
 
@@ -26,7 +27,8 @@ struct PeerRequest {
 };
 
 struct Arguments {
-  std::variant<TextRequest, InfoRequest, ReplayRequest, BenchRequest, ListRequest, PeerRequest, RunRequest>
+  std::variant<TextRequest, InfoRequest, ReplayRequest, ConvertRequest, BenchRequest, ListRequest,
+               PeerRequest, RunRequest>
       request;
   bool json = false;
 };

@@ -92,7 +92,10 @@ BenchReport bench(const BenchRequest& request) {
   // Options that cannot work are bad input, not the failure of every row.
   static_cast<void>(Pool{bench.device, bench.options});
   for (const std::string& file : request.files.empty() ? recorded_traces() : request.files) {
-    bench.traces.push_back(read_trace(file));
+    const Trace& trace = bench.traces.emplace_back(read_trace(file));
+    print_remarks(trace);
+    if (trace.allocations.empty())
+      throw BadInput{text_of("{}: the trace has no allocation to time", trace.path)};
   }
 
   for (const Target& target : targets) {

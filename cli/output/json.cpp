@@ -72,7 +72,11 @@ Json peer_json(const PeerResult& peer) {
 
 Json trace_json(const TraceResult& trace) {
   Json json{{"file", trace.file},
+            {"format", trace.format},
+            {"sources", trace.sources},
             {"allocations", trace.allocations},
+            {"held_blocks", trace.held_blocks},
+            {"held_bytes", trace.held_bytes},
             {"streams", trace.streams},
             {"peak_live_bytes", trace.peak_live_bytes},
             {"peak_reserved_bytes", trace.peak_reserved_bytes},
@@ -80,6 +84,12 @@ Json trace_json(const TraceResult& trace) {
             {"first_run_ns_per_allocation", trace.first_run_ns_per_allocation}};
   json.update(score_json(trace.score));
   if (trace.smallest_limit_bytes) json["smallest_limit_bytes"] = *trace.smallest_limit_bytes;
+  json["failed_requests"] = trace.failed.requests;
+  if (trace.failed.requests > 0) json["failed_requests_served"] = trace.failed.served;
+  if (trace.failed.smallest_limit_bytes)
+    json["smallest_limit_with_failed_bytes"] = *trace.failed.smallest_limit_bytes;
+  json["notices"] = trace.notices;
+  json["warnings"] = trace.warnings;
   if (!trace.peers.empty()) json["peers"] = array_of(trace.peers, peer_json);
   return json;
 }

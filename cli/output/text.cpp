@@ -54,6 +54,15 @@ void print_traces(const ReplayReport& report) {
   table.print();
 }
 
+void print_failed_requests(const TraceResult& trace) {
+  const auto& [requests, served, limit] = trace.failed;
+  if (requests == 0) return;
+  say("\n{}: {} failed in the recording, and the table leaves {} out. Asked again, this pool {}.\n",
+      trace.name, requests == 1 ? "a request" : text_of("{} requests", format_count(requests)),
+      requests == 1 ? "it" : "them", served ? "has room" : "runs out of memory too");
+  if (limit) say("The smallest limit that has room is {}.\n", format_size(*limit));
+}
+
 /// A row for each trace and a column for each allocator.
 void print_comparison(const ReplayReport& report, const char* title, std::string (*cell)(const Score&)) {
   Table::Row headings{title, "forebay"};
@@ -137,6 +146,7 @@ void print_text(const InfoReport& report) {
 void print_text(const ReplayReport& report) {
   say("On {}. Time is for one allocation and its free, with the pool warm.\n\n", report.device);
   print_traces(report);
+  for (const TraceResult& trace : report.traces) print_failed_requests(trace);
   if (!report.peer_means.empty()) print_peers(report);
   if (report.verified) say("\nVerified: every block kept its stamps until its free.\n");
 }

@@ -22,6 +22,7 @@ namespace {
 struct Order {
   std::size_t calls;
   std::size_t slots;
+  std::size_t uses;
   std::size_t alignment;
 };
 
@@ -142,7 +143,7 @@ PeerProcess::~PeerProcess() {
 }
 
 std::size_t PeerProcess::first_run(const Script& script, std::size_t alignment) const {
-  const Order order{script.calls.size(), script.slots, alignment};
+  const Order order{script.calls.size(), script.slots, script.uses, alignment};
   const bool asked = send_items(socket_, &order) && send_items(socket_, script.calls.data(), order.calls);
   return static_cast<std::size_t>(await_figure(socket_, asked));
 }
@@ -155,7 +156,7 @@ double PeerProcess::run() const {
 void serve_peer(const std::string& name, const std::string& folder) {
   Order order{};
   if (!receive_items(STDIN_FILENO, &order)) throw BadInput{"this subcommand serves 'replay --compare' alone"};
-  Script script{std::vector<Call>(order.calls), order.slots};
+  Script script{std::vector<Call>(order.calls), order.slots, 1, order.uses};
   std::vector<void*> slots(order.slots);
   if (!receive_items(STDIN_FILENO, script.calls.data(), order.calls)) return;
   try {

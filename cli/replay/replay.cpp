@@ -67,6 +67,20 @@ class PeerEntrant {
   std::unique_ptr<PeerProcess> process_;
 };
 
+TraceResult describe_trace(const Trace& trace) {
+  TraceResult result{trace.path, trace.name(), trace.recorded_allocations(), trace.streams,
+                     trace.peak_live_bytes};
+  result.format = trace.format;
+  for (const Trace::Source& source : trace.sources) {
+    if (source.chosen) result.sources.push_back(source.name);
+  }
+  result.held_blocks = trace.held_blocks;
+  result.held_bytes = trace.held_bytes;
+  result.notices = trace.notices;
+  result.warnings = trace.warnings;
+  return result;
+}
+
 class Replayer {
  public:
   Replayer(const ReplayRequest& request, const Setting& setting)
@@ -76,7 +90,9 @@ class Replayer {
 
   TraceResult replay(const Trace& trace) {
     const Script script = make_script(trace);
-    TraceResult result{trace.path, trace.name(), script.allocations(), trace.streams, trace.peak_live_bytes};
+    TraceResult result = describe_trace(trace);
+    result.failed = retry_failures(trace);
+    if (script.calls.empty()) return without_blocks(std::move(result));
     if (request_.verify) {
       progress_.begin_stage(text_of("verifying {}", result.name));
       verify(script, setting_, progress_);
@@ -92,6 +108,35 @@ class Replayer {
   }
 
  private:
+  /// The program's first request failed, so there is nothing to time.
+  [[nodiscard]] TraceResult without_blocks(TraceResult result) const {
+    if (request_.fit) result.smallest_limit_bytes = 0;
+    if (!request_.compare) return result;
+    for (const std::string_view name : peer_names) {
+      result.peers.push_back({std::string{name}, "failed", "the trace has no allocation to time"});
+    }
+    return result;
+  }
+
+  /// A run of its own, since a request that failed once may well fail again, and the rest is still of use.
+  RetryResult retry_failures(const Trace& trace) {
+    if (trace.failures.empty()) return {};
+    RetryResult result{trace.failures.size()};
+    const Script script = make_script(trace, FailedRequests::retry);
+    try {
+      const PoolStats stats = [&] {
+        const Rig rig{setting_, script.streams};
+        rig.run(script);
+        return rig.pool().stats();
+      }();
+      result.served = true;
+      if (request_.fit) result.smallest_limit_bytes = smallest_limit(script, setting_, stats, progress_);
+      return result;
+    } catch (const Exhausted&) {
+      return result;
+    }
+  }
+
   /// Memory is that of the first run, as the program would see it; time is that of the warm runs after it.
   PoolStats measure(const Script& script, TraceResult& result) {
     const Rig rig{setting_, script.streams};
@@ -158,8 +203,10 @@ ReplayReport replay(const ReplayRequest& request) {
   std::vector<Trace> traces;
   traces.reserve(request.files.size());
   for (const std::string& file : request.files) {
-    traces.push_back(request.streams == 0 ? read_trace(file)
-                                          : spread_over_streams(read_trace(file), request.streams));
+    Trace trace = read_trace(file, request.reading);
+    print_remarks(trace);
+    traces.push_back(request.streams == 0 ? std::move(trace)
+                                          : spread_over_streams(std::move(trace), request.streams));
   }
 
   ReplayReport report{setting.device.name(), request.verify};

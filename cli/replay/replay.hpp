@@ -5,10 +5,13 @@
 #include <string>
 #include <vector>
 
+#include "trace/trace.hpp"
+
 namespace forebay::cli {
 
 struct ReplayRequest {
   std::vector<std::string> files;
+  ReadOptions reading{};
   std::string device;  ///< Empty for the default device.
   std::string options;
   std::string peer_folder;
@@ -35,6 +38,13 @@ struct PeerResult {
   Score score{};
 };
 
+/// How the pool does when it is also asked for what the recorded program was refused.
+struct RetryResult {
+  std::size_t requests{};
+  bool served{};
+  std::optional<std::size_t> smallest_limit_bytes{};
+};
+
 struct TraceResult {
   std::string file;
   std::string name;
@@ -47,6 +57,13 @@ struct TraceResult {
   std::optional<std::size_t> smallest_limit_bytes{};
   Score score{};
   std::vector<PeerResult> peers{};
+  RetryResult failed{};
+  std::string format{};
+  std::vector<std::string> sources{};  ///< The chosen ones.
+  std::size_t held_blocks{};
+  std::size_t held_bytes{};
+  std::vector<std::string> notices{};
+  std::vector<std::string> warnings{};
 };
 
 struct ReplayReport {

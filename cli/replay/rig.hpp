@@ -25,6 +25,10 @@ struct PoolAllocator {
     const forebay_status status = forebay_free(pool, block, streams[stream]);
     if (status != FOREBAY_OK) throw_status(status);
   }
+  void use(void* block, std::size_t stream) const {
+    const forebay_status status = forebay_record_use(block, streams[stream]);
+    if (status != FOREBAY_OK) throw_status(status);
+  }
 };
 
 enum class StreamKind : std::uint8_t {

@@ -1,37 +1,69 @@
 #include "replay/script.hpp"
 
+#include <utility>
+
 namespace forebay::cli {
+namespace {
 
-Script make_script(const Trace& trace) {
-  Script script{.calls = {}, .slots = 0, .streams = trace.streams};
-  script.calls.reserve(2 * trace.allocations.size());
-  std::vector<std::uint32_t> slot_of(trace.allocations.size());
-  std::vector<Call> last_call;  // By slot.
-  std::vector<std::uint32_t> vacant;
+class ScriptWriter {
+ public:
+  explicit ScriptWriter(const Trace& trace) : script_{.calls = {}, .slots = 0, .streams = trace.streams} {
+    script_.calls.reserve(2 * trace.allocations.size());
+  }
 
-  for (const Trace::Event& event : trace.events) {
-    const bool frees = event.kind == Trace::Event::Kind::free;
-    if (!frees && event.kind != Trace::Event::Kind::allocate && event.kind != Trace::Event::Kind::hold)
-      continue;
-    std::uint32_t& slot = slot_of[event.index];
-    if (frees) {
-      vacant.push_back(slot);
-    } else if (vacant.empty()) {
-      slot = static_cast<std::uint32_t>(last_call.size());
-      last_call.emplace_back();
-    } else {
-      slot = vacant.back();
-      vacant.pop_back();
+  std::uint32_t allocate(std::uint64_t bytes, std::uint16_t stream) {
+    if (vacant_.empty()) {
+      vacant_.push_back(static_cast<std::uint32_t>(last_call_.size()));
+      last_call_.emplace_back();
     }
-    last_call[slot] = {trace.allocations[event.index].bytes, slot, event.stream, frees};
-    script.calls.push_back(last_call[slot]);
+    const std::uint32_t slot = vacant_.back();
+    vacant_.pop_back();
+    script_.calls.push_back(last_call_[slot] = {bytes, slot, stream});
+    return slot;
   }
 
-  for (const Call& call : last_call) {
-    if (!call.frees) script.calls.push_back({call.bytes, call.slot, call.stream, true});
+  void free(std::uint32_t slot, std::uint16_t stream) {
+    script_.calls.push_back(last_call_[slot] = {last_call_[slot].bytes, slot, stream, true});
+    vacant_.push_back(slot);
   }
-  script.slots = last_call.size();
-  return script;
+
+  void use(std::uint32_t slot, std::uint16_t stream) {
+    script_.calls.push_back({.slot = slot, .stream = stream, .uses = true});
+    ++script_.uses;
+  }
+
+  Script finish() && {
+    for (const Call& call : last_call_) {
+      if (!call.frees) free(call.slot, call.stream);
+    }
+    script_.slots = last_call_.size();
+    return std::move(script_);
+  }
+
+ private:
+  Script script_;
+  std::vector<Call> last_call_;  ///< By slot; uses aside.
+  std::vector<std::uint32_t> vacant_;
+};
+
+}  // namespace
+
+Script make_script(const Trace& trace, FailedRequests failed) {
+  using Kind = Trace::Event::Kind;
+  ScriptWriter writer{trace};
+  std::vector<std::uint32_t> slot_of(trace.allocations.size());
+  for (const Trace::Event& event : trace.events) {
+    if (event.kind == Kind::hold || event.kind == Kind::allocate) {
+      slot_of[event.index] = writer.allocate(trace.allocations[event.index].bytes, event.stream);
+    } else if (event.kind == Kind::free) {
+      writer.free(slot_of[event.index], event.stream);
+    } else if (event.kind == Kind::use) {
+      writer.use(slot_of[event.index], event.stream);
+    } else if (event.kind == Kind::fail && failed == FailedRequests::retry) {
+      writer.free(writer.allocate(trace.failures[event.index].bytes, event.stream), event.stream);
+    }
+  }
+  return std::move(writer).finish();
 }
 
 }  // namespace forebay::cli

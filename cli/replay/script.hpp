@@ -15,6 +15,7 @@ struct Call {
   std::uint32_t slot{};
   std::uint16_t stream{};
   bool frees{};
+  bool uses{};  ///< Neither allocates nor frees: the stream uses the block too. `bytes` is 0.
 };
 
 /// A trace made ready to run. It ends with nothing live, so it can be run again and again.
@@ -22,11 +23,18 @@ struct Script {
   std::vector<Call> calls;
   std::size_t slots{};
   std::size_t streams{};
+  std::size_t uses{};
 
-  [[nodiscard]] std::size_t allocations() const { return calls.size() / 2; }
+  [[nodiscard]] std::size_t allocations() const { return (calls.size() - uses) / 2; }
 };
 
-[[nodiscard]] Script make_script(const Trace& trace);
+enum class FailedRequests : std::uint8_t {
+  skip,
+  retry,  ///< Each is allocated and freed at once, since the trace cannot tell how long it would have lived.
+};
+
+/// Blocks that were live before the recording are allocated first.
+[[nodiscard]] Script make_script(const Trace& trace, FailedRequests failed = FailedRequests::skip);
 
 /// The loop that every contender is timed in.
 template <class Allocator>
@@ -34,8 +42,10 @@ template <class Allocator>
   for (const Call& call : calls) {
     if (call.frees) {
       allocator.free(slots[call.slot], call.stream);
-    } else {
+    } else if (!call.uses) [[likely]] {
       allocator.allocate(call.bytes, call.stream, slots[call.slot]);
+    } else if constexpr (requires { allocator.use(nullptr, 0); }) {
+      allocator.use(slots[call.slot], call.stream);
     }
   }
 }

@@ -41,17 +41,18 @@ class Verifier {
   }
 
   void free(std::span<const Call> calls) {
-    Batches batches;
+    check(calls);
     for (const Call& call : calls) {
-      const auto& [block, stamped_on] = slots_[call.slot];
-      if (block.bytes == 0) continue;
-      // A program that frees on another stream must have ordered the two, which its trace does not show.
-      if (stamped_on != call.stream) rig_.streams()[call.stream].wait(rig_.streams()[stamped_on].record());
-      batches[call.stream].push_back(block);
+      const StampedBlock& block = slots_[call.slot].block;
       live_.erase(block.data);
+      rig_.allocator().free(block.data, call.stream);
     }
-    for (auto& [stream, blocks] : batches) stampers_[stream]->check(std::move(blocks));
-    for (const Call& call : calls) rig_.allocator().free(slots_[call.slot].block.data, call.stream);
+  }
+
+  /// Each stream reads its block, which the pool must therefore not give away until it has.
+  void use(std::span<const Call> calls) {
+    check(calls);
+    for (const Call& call : calls) rig_.allocator().use(slots_[call.slot].block.data, call.stream);
   }
 
   void settle() {
@@ -70,6 +71,19 @@ class Verifier {
     StampedBlock block;
     std::uint16_t stream{};
   };
+
+  void check(std::span<const Call> calls) {
+    Batches batches;
+    for (const Call& call : calls) {
+      const auto& [block, stamped_on] = slots_[call.slot];
+      if (block.bytes == 0) continue;
+      // A program that goes on with a block on another stream must have ordered the two, which its trace does
+      // not show.
+      if (stamped_on != call.stream) rig_.streams()[call.stream].wait(rig_.streams()[stamped_on].record());
+      batches[call.stream].push_back(block);
+    }
+    for (auto& [stream, blocks] : batches) stampers_[stream]->check(std::move(blocks));
+  }
 
   // Stamps alone would miss a small block that lies between two stamps of a large one.
   void check_place(const StampedBlock& block) {
@@ -95,10 +109,13 @@ class Verifier {
   std::size_t allocations_ = 0;
 };
 
-/// The leading calls that all allocate or all free. They share one launch on each stream.
+/// The leading calls that all allocate, all free or all use. They share one launch on each stream.
 std::span<const Call> first_batch(std::span<const Call> calls) {
   std::size_t count = 1;
-  while (count < std::min(calls.size(), largest_batch) && calls[count].frees == calls[0].frees) ++count;
+  const auto like_first = [&](const Call& call) {
+    return call.frees == calls[0].frees && call.uses == calls[0].uses;
+  };
+  while (count < std::min(calls.size(), largest_batch) && like_first(calls[count])) ++count;
   return calls.first(count);
 }
 
@@ -111,6 +128,8 @@ void verify(const Script& script, const Setting& setting, Progress& progress) {
     const auto batch = first_batch(std::span{script.calls}.subspan(done));
     if (batch[0].frees) {
       verifier.free(batch);
+    } else if (batch[0].uses) {
+      verifier.use(batch);
     } else {
       verifier.allocate(batch);
     }

@@ -4,61 +4,205 @@
 #include <utility>
 
 #include "output/format.hpp"
+#include "output/table.hpp"
+#include "trace/limits.hpp"
 
 namespace forebay::cli {
 
 using Kind = Trace::Event::Kind;
 
-void TraceBuilder::allocate(const std::string& id, std::uint64_t bytes, const std::string& stream) {
-  if (id.empty()) input_.refuse("the allocation has no id");
-  if (trace_.allocations.size() == UINT32_MAX) input_.refuse("a trace holds fewer than 2^32 allocations");
-  if (bytes > UINT64_MAX - live_bytes_) input_.refuse("the live sizes add up to more than 64 bits can hold");
-  const auto index = static_cast<std::uint32_t>(trace_.allocations.size());
-  if (!live_.emplace(id, index).second) {
-    input_.refuse(text_of("id {} is allocated again before its free", excerpt(id)));
-  }
-  trace_.allocations.push_back({bytes});
-  trace_.events.push_back({trace_.events.size(), index, stream_number(stream), Kind::allocate});
-  live_bytes_ += bytes;
-  trace_.peak_live_bytes = std::max(trace_.peak_live_bytes, live_bytes_);
+std::string count_of(std::size_t count, std::string_view noun) {
+  return text_of("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
 }
 
-void TraceBuilder::free(const std::string& id, std::optional<std::uint64_t> bytes,
-                        const std::string& stream) {
-  const auto found = live_.find(id);
-  if (found == live_.end()) {
-    input_.refuse(text_of("id {} is freed before it is allocated, or freed twice", excerpt(id)));
+TraceBuilder::TraceBuilder(const Input& input, std::string format, Record record)
+    : input_{input}, record_{record} {
+  trace_.path = input.name();
+  trace_.format = std::move(format);
+  trace_.clock = Trace::Clock::nanoseconds;
+}
+
+std::uint16_t TraceBuilder::add_source(Trace::Source source) {
+  if (trace_.sources.size() == limits::sources) {
+    input_.refuse(text_of("the trace has more than {} devices and allocators", limits::sources));
   }
-  const std::uint64_t allocated = trace_.allocations[found->second].bytes;
-  if (bytes && *bytes != allocated) {
-    input_.refuse(text_of("id {} is freed with size {} but was allocated with size {}", excerpt(id), *bytes,
-                          allocated));
+  trace_.sources.push_back(std::move(source));
+  return static_cast<std::uint16_t>(trace_.sources.size() - 1);
+}
+
+std::uint16_t TraceBuilder::stream(std::string_view name) {
+  const std::uint32_t number = name.empty() ? 0 : streams_.number(name);
+  if (number >= most_streams) input_.refuse(text_of("the trace has more than {} streams", most_streams));
+  return static_cast<std::uint16_t>(number);
+}
+
+std::uint8_t TraceBuilder::thread(std::string_view name) {
+  return static_cast<std::uint8_t>(
+      name.empty() ? 0 : std::min<std::uint32_t>(threads_.number(name) - 1, UINT8_MAX));
+}
+
+std::uint32_t TraceBuilder::label(std::string_view text) {
+  if (text.empty()) return 0;
+  return labels_.number(record_ == Record::whole ? text : text.substr(0, limits::foreign_label_bytes));
+}
+
+void TraceBuilder::allocate(const Place& place, BlockId id, std::uint64_t bytes, std::uint32_t label) {
+  const std::size_t index = trace_.allocations.size();
+  add_live(place, {place.source, id, bytes}, static_cast<std::uint32_t>(index));
+  trace_.allocations.push_back({bytes, id.address, label, place.source});
+  add_event(place, Kind::allocate, index);
+}
+
+void TraceBuilder::hold(const Place& place, BlockId id, std::uint64_t bytes, std::uint32_t label) {
+  const std::uint32_t index =
+      held_.add({bytes, id.address, label, place.source}, HeldBlocks::Evidence::stated,
+                {.stream = place.stream, .thread = place.thread}, trace_);
+  add_live(place, {place.source, id, bytes}, index);
+}
+
+void TraceBuilder::still_live(const Place& place, BlockId id, std::uint64_t bytes, std::uint32_t label) {
+  if (id.address != 0 && live_.find({place.source, id})) return;
+  held_.add({bytes, id.address, label, place.source}, HeldBlocks::Evidence::inferred,
+            {.stream = place.stream}, trace_);
+}
+
+void TraceBuilder::add_live(const Place& place, const LiveBlocks::Key& key, std::uint32_t index) {
+  if (!live_.add(key, index)) {
+    if (record_ == Record::whole)
+      input_.refuse(text_of("id {} is allocated again before its free", key.id.text()));
+    ++lost_frees_;
+    free(place, key.id, std::nullopt);
+    live_.add(key, index);
   }
-  trace_.events.push_back({trace_.events.size(), found->second, stream_number(stream), Kind::free});
+  if (key.bytes > UINT64_MAX - live_bytes_) input_.refuse(live_bytes_overflow);
+  live_bytes_ += key.bytes;
+}
+
+void TraceBuilder::free(const Place& place, BlockId id, std::optional<std::uint64_t> bytes) {
+  const auto index = live_.remove({place.source, id, bytes.value_or(0)});
+  if (!index) return free_unknown(place, id, bytes);
+  const std::uint64_t allocated = block(*index).bytes;
+  if (record_ == Record::whole && bytes && *bytes != allocated) {
+    input_.refuse(
+        text_of("id {} is freed with size {} but was allocated with size {}", id.text(), *bytes, allocated));
+  }
   live_bytes_ -= allocated;
-  live_.erase(found);
+  add_event(place, Kind::free, *index);
 }
 
-void TraceBuilder::step() {
-  trace_.events.push_back({trace_.events.size(), 0, 0, Kind::step});
+void TraceBuilder::free_unknown(const Place& place, BlockId id, std::optional<std::uint64_t> bytes) {
+  if (record_ == Record::whole) {
+    input_.refuse(
+        text_of("id {} is freed before it is allocated, or freed twice; a block that was live before "
+                "the recording needs a 'held' row",
+                id.text()));
+  }
+  if (!bytes) {
+    ++sizeless_frees_;
+    return;
+  }
+  add_event(place, Kind::free,
+            held_.add({*bytes, id.address, 0, place.source}, HeldBlocks::Evidence::inferred,
+                      {.stream = place.stream, .thread = place.thread}, trace_));
+}
+
+void TraceBuilder::use(const Place& place, BlockId id) {
+  const auto index = live_.find({place.source, id});
+  if (!index) input_.refuse(text_of("id {} is used while it is not allocated", id.text()));
+  add_event(place, Kind::use, *index);
+}
+
+void TraceBuilder::resize(const Place& place, BlockId from, BlockId to, std::uint64_t bytes) {
+  const auto index = live_.remove({place.source, from});
+  if (!index) return;
+  Trace::Allocation& resized = block(*index);
+  live_bytes_ -= resized.bytes;
+  resized.bytes = std::max(resized.bytes, bytes);
+  resized.address = 0;  // At that size, it may cover neighbours that it never overlapped.
+  add_live(place, {place.source, to, resized.bytes}, *index);
+  ++resizes_;
+}
+
+void TraceBuilder::fail(const Place& place, Trace::Failure failure) {
+  failure.source = place.source;
+  add_event(place, Kind::fail, trace_.failures.size());
+  trace_.failures.push_back(failure);
+}
+
+void TraceBuilder::step(const Place& place, std::uint32_t label) {
+  add_event({.time = place.time, .thread = place.thread}, Kind::step, label);
+}
+
+void TraceBuilder::reserved(const Place& place, std::uint64_t bytes) {
+  add_event({.time = place.time, .thread = place.thread}, Kind::reserved, trace_.amounts.size());
+  trace_.amounts.push_back({.bytes = bytes, .source = place.source});
+}
+
+void TraceBuilder::range(const Place& place, Kind kind, std::uint64_t address, std::uint64_t bytes) {
+  if (bytes > UINT64_MAX - address) input_.refuse("a segment ends beyond the last address");
+  add_event({.time = place.time, .thread = place.thread}, kind, trace_.ranges.size());
+  trace_.ranges.push_back({address, bytes, place.source});
+}
+
+void TraceBuilder::add_event(const Place& place, Kind kind, std::size_t index) {
+  if (trace_.events.size() + held_.size() >= limits::events)
+    input_.refuse("a trace holds fewer than 2^31 events");
+  if (place.time) {
+    if (!first_time_) first_time_ = place.time;
+    // Threads read the clock before they take their turn to write, so times can step back.
+    if (*place.time > *first_time_) {
+      now_ =
+          std::max(now_, static_cast<std::uint64_t>(*place.time) - static_cast<std::uint64_t>(*first_time_));
+    }
+  }
+  trace_.events.push_back({now_, static_cast<std::uint32_t>(index), place.stream, kind, place.thread});
+}
+
+Trace::Allocation& TraceBuilder::block(std::uint32_t index) {
+  return HeldBlocks::is_held(index) ? held_.block(index) : trace_.allocations[index];
+}
+
+void TraceBuilder::warn_cut_short(std::string_view consequence) {
+  cut_short_ = true;
+  warn(text_of("The file is cut short. {}", consequence));
+}
+
+void TraceBuilder::remark_on_gaps() {
+  if (lost_frees_ > 0) {
+    warn(text_of("The file lacks the free of {}. Each counts as freed when its address is next allocated.",
+                 count_of(lost_frees_, "block")));
+  }
+  if (sizeless_frees_ > 0) {
+    warn(text_of("The file has {} with no allocation and no size. The peak leaves that memory out.",
+                 count_of(sizeless_frees_, "free")));
+  }
+  if (resizes_ > 0) {
+    notice(text_of(
+        "The file has {} with no allocation event. Such a block counts at its largest size throughout.",
+        count_of(resizes_, "reallocation")));
+  }
 }
 
 Trace TraceBuilder::finish() && {
-  if (trace_.allocations.empty()) input_.refuse("the trace ends without a single allocation");
-  trace_.format = "Forebay trace";
-  trace_.sources.push_back({.name = "pool",
-                            .chosen = true,
-                            .allocations = trace_.allocations.size(),
-                            .peak_live_bytes = trace_.peak_live_bytes});
-  return std::move(trace_);
-}
-
-std::uint16_t TraceBuilder::stream_number(const std::string& name) {
-  const auto [entry, added] = streams_.try_emplace(name, static_cast<std::uint16_t>(trace_.streams));
-  if (added && ++trace_.streams > most_streams) {
-    input_.refuse(text_of("the trace has more than {} streams", most_streams));
+  remark_on_gaps();
+  if (!first_time_) trace_.clock = Trace::Clock::order;
+  if (const std::size_t dropped = held_.put_first(trace_); dropped > 0) {
+    warn(text_of(
+        "The file lacks the allocation of {} whose address it used earlier, as after a double free or a "
+        "gap in the recording. The peak leaves that memory out.",
+        count_of(dropped, "block")));
   }
-  return entry->second;
+  if (trace_.allocations.empty() && trace_.failures.empty()) {
+    input_.refuse(cut_short_ ? "the file is cut short before its first allocation"
+                             : "the trace ends without a single allocation");
+  }
+  for (Trace::Source& source : trace_.sources) {
+    for (std::string* text : {&source.name, &source.device, &source.allocator}) {
+      *text = printable(std::string_view{*text}.substr(0, limits::foreign_label_bytes));
+    }
+  }
+  trace_.labels = labels_.all();
+  return std::move(trace_);
 }
 
 }  // namespace forebay::cli

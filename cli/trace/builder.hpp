@@ -3,34 +3,99 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <unordered_map>
+#include <string_view>
+#include <vector>
 
+#include "trace/held_blocks.hpp"
 #include "trace/input.hpp"
+#include "trace/live_blocks.hpp"
+#include "trace/names.hpp"
 #include "trace/trace.hpp"
 
 namespace forebay::cli {
 
-/// Turns a file's events, with its own names for blocks and streams, into a `Trace`. An event that
-/// contradicts the earlier ones is refused at the input's present line.
+/// Where and when an event happened. The numbers are those that the builder gave out.
+struct Place {
+  std::uint16_t source{};
+  std::optional<std::int64_t> time{};  ///< From any origin. Nothing means: with the event before.
+  std::uint16_t stream{};
+  std::uint8_t thread{};
+};
+
+/// Turns a file's events, with its own names for blocks and streams, into a `Trace` of all its sources.
 class TraceBuilder {
  public:
-  explicit TraceBuilder(const Input& input) : input_{input} {}
+  enum class Record : std::uint8_t {
+    /// The file tells all that happened, so an event that contradicts the earlier ones is refused.
+    whole,
+    /// Another tool's, which may start late or lose events. What can be rebuilt is, and the rest is warned
+    /// of.
+    partial,
+  };
 
-  /// An id may be used again once it is freed, as an address is. The streams "" and "0" are the default one.
-  void allocate(const std::string& id, std::uint64_t bytes, const std::string& stream);
-  void free(const std::string& id, std::optional<std::uint64_t> bytes, const std::string& stream);
-  void step();
+  TraceBuilder(const Input& input, std::string format, Record record);
+
+  std::uint16_t add_source(Trace::Source source);
+  [[nodiscard]] Trace::Source& source(std::uint16_t number) { return trace_.sources[number]; }
+  /// "" is the default stream.
+  std::uint16_t stream(std::string_view name);
+  std::uint8_t thread(std::string_view name);
+  std::uint32_t label(std::string_view text);
+
+  /// An id may be used again once it is freed, as an address is.
+  void allocate(const Place& place, BlockId id, std::uint64_t bytes, std::uint32_t label = 0);
+  void free(const Place& place, BlockId id, std::optional<std::uint64_t> bytes);
+  void use(const Place& place, BlockId id);
+  /// A live block gets a new size and address, with no allocation. It counts at its largest size throughout.
+  void resize(const Place& place, BlockId from, BlockId to, std::uint64_t bytes);
+  void fail(const Place& place, Trace::Failure failure);
+  void step(const Place& place, std::uint32_t label = 0);
+  void reserved(const Place& place, std::uint64_t bytes);
+  /// `kind` is `segment` or `release`.
+  void range(const Place& place, Trace::Event::Kind kind, std::uint64_t address, std::uint64_t bytes);
+
+  /// The file states that this block was live before the recording.
+  void hold(const Place& place, BlockId id, std::uint64_t bytes, std::uint32_t label);
+  /// This block is live at the end. If no event allocated it, it was live before the recording.
+  void still_live(const Place& place, BlockId id, std::uint64_t bytes, std::uint32_t label);
+  /// This much was live before the recording. What no known block accounts for becomes one block.
+  void total_held(std::uint16_t source, std::uint64_t bytes) { held_.set_total(source, bytes); }
+
+  void notice(std::string sentence) { trace_.notices.push_back(std::move(sentence)); }
+  void warn(std::string sentence) { trace_.warnings.push_back(std::move(sentence)); }
+  void warn_cut_short(std::string_view consequence = "What comes before that is used.");
+  /// Times are nanoseconds unless this says otherwise. `order` discards them.
+  void set_clock(Trace::Clock clock) { trace_.clock = clock; }
 
   [[nodiscard]] Trace finish() &&;
 
  private:
-  std::uint16_t stream_number(const std::string& name);
+  void add_event(const Place& place, Trace::Event::Kind kind, std::size_t index);
+  void add_live(const Place& place, const LiveBlocks::Key& key, std::uint32_t index);
+  void free_unknown(const Place& place, BlockId id, std::optional<std::uint64_t> bytes);
+  Trace::Allocation& block(std::uint32_t index);
+  void remark_on_gaps();
 
   const Input& input_;
+  Record record_;
   Trace trace_;
-  std::unordered_map<std::string, std::uint32_t> live_;
-  std::unordered_map<std::string, std::uint16_t> streams_{{"", 0}, {"0", 0}, {"0x0", 0}};
+  LiveBlocks live_;
+  HeldBlocks held_;
+  Names labels_;
+  Names streams_;
+  Names threads_;
+  std::optional<std::int64_t> first_time_;
+  std::uint64_t now_ = 0;
   std::uint64_t live_bytes_ = 0;
+  std::size_t lost_frees_ = 0;
+  std::size_t sizeless_frees_ = 0;
+  std::size_t resizes_ = 0;
+  bool cut_short_ = false;
 };
+
+/// "1 free", "1,024 frees".
+[[nodiscard]] std::string count_of(std::size_t count, std::string_view noun);
+
+inline constexpr std::string_view live_bytes_overflow = "the live sizes add up to more than 64 bits can hold";
 
 }  // namespace forebay::cli

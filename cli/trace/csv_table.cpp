@@ -4,29 +4,52 @@
 #include <new>
 
 #include "output/format.hpp"
+#include "trace/builder.hpp"
+#include "trace/limits.hpp"
+#include "trace/numbers.hpp"
 
 namespace forebay::cli {
 namespace {
 
-constexpr std::size_t most_title_lines = 100;
+char lower_letter(char letter) {
+  return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+}
 
-bool all_empty(const std::vector<std::string>& fields, std::size_t first) {
-  while (first < fields.size() && fields[first].empty()) ++first;
-  return first >= fields.size();
+std::string_view without_line_end(std::string_view line) {
+  return line.substr(0, line.find_last_not_of("\r\n") + 1);
+}
+
+bool has_line_end(std::string_view line) {
+  return line.ends_with('\n') || line.ends_with('\r');
+}
+
+std::string list_layouts(const std::vector<CsvTable::Layout>& layouts) {
+  std::string text;
+  for (const CsvTable::Layout& layout : layouts) {
+    if (!text.empty()) text += " or ";
+    for (const std::string_view name : layout) text += text_of("{}{}", name == layout[0] ? "" : ",", name);
+  }
+  return text;
 }
 
 }  // namespace
 
-std::string lower_case(std::string text) {
-  for (char& letter : text) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  }
-  return text;
+std::string lower_case(std::string_view text) {
+  std::string lowered{text};
+  std::transform(lowered.begin(), lowered.end(), lowered.begin(), lower_letter);
+  return lowered;
+}
+
+bool is_word(std::string_view text, std::string_view word) {
+  return std::equal(text.begin(), text.end(), word.begin(), word.end(),
+                    [](char letter, char wanted) { return lower_letter(letter) == wanted; });
 }
 
 CsvRow::CsvRow(char separator) {
   csv_init(&parser_, CSV_REPALL_NL);
   csv_set_delim(&parser_, static_cast<unsigned char>(separator));
+  // It would otherwise grow a long field's buffer by 128 bytes at a time.
+  csv_set_blk_size(&parser_, 16 * 1024);
 }
 
 CsvRow::~CsvRow() {
@@ -34,54 +57,70 @@ CsvRow::~CsvRow() {
 }
 
 bool CsvRow::add_line(std::string_view line) {
-  if (complete_) fields.clear();
-  complete_ = false;
-  const auto on_field = [](void* text, std::size_t length, void* self) {
-    static_cast<CsvRow*>(self)->fields.emplace_back(std::string_view{static_cast<char*>(text), length});
-  };
-  const auto on_row = [](int /*terminator*/, void* self) { static_cast<CsvRow*>(self)->complete_ = true; };
-  for (const std::string_view part : {line, std::string_view{"\n"}}) {
-    if (csv_parse(&parser_, part.data(), part.size(), on_field, on_row, this) != part.size()) {
-      throw std::bad_alloc{};
-    }
+  if (complete_) {
+    text_.clear();
+    ends_.clear();
   }
+  complete_ = false;
+  // The \n of \r\n is a label's own inside quotes; after the row's end it would be an empty row.
+  const bool two_byte_end = line.ends_with("\r\n");
+  parse(line.substr(0, line.size() - (two_byte_end ? 1 : 0)));
+  if (!complete_ && (two_byte_end || !has_line_end(line))) parse("\n");
   return complete_;
 }
 
-CsvTable::CsvTable(Input& input, std::initializer_list<std::string_view> required) : input_{input} {
+void CsvRow::parse(std::string_view text) {
+  const auto on_field = [](void* field, std::size_t length, void* self) {
+    CsvRow& row = *static_cast<CsvRow*>(self);
+    row.ends_.push_back(row.text_.append(static_cast<char*>(field), length).size());
+  };
+  const auto on_row = [](int /*terminator*/, void* self) { static_cast<CsvRow*>(self)->complete_ = true; };
+  if (csv_parse(&parser_, text.data(), text.size(), on_field, on_row, this) != text.size())
+    throw std::bad_alloc{};
+}
+
+std::string_view CsvRow::operator[](std::size_t index) const {
+  if (index >= ends_.size()) return "";
+  const std::size_t start = index == 0 ? 0 : ends_[index - 1];
+  return {text_.data() + start, ends_[index] - start};
+}
+
+CsvTable::CsvTable(Input& input, const std::vector<Layout>& layouts) : input_{input} {
   std::string first_text;
   std::size_t first_line = 0;
-  while (input.line() < most_title_lines) {
+  while (input.line() < limits::title_lines) {
     const auto line = input.next_line();
     if (!line) break;
-    if (line->find('\0') != std::string_view::npos) {
-      input.refuse("the file is binary or UTF-16; a trace is CSV in UTF-8, plain or gzipped");
-    }
-    if (try_header(*line, required)) return;
-    if (first_line == 0 && !line->empty()) {
-      first_text = excerpt(*line);
+    if (try_header(*line, layouts)) return;
+    if (first_line == 0 && !without_line_end(*line).empty()) {
+      first_text = excerpt(without_line_end(*line));
       first_line = input.line();
     }
   }
-  std::string names;
-  for (const std::string_view name : required) names += text_of("{}{}", names.empty() ? "" : ",", name);
-  if (first_line == 0) input.refuse_line(1, text_of("the file is empty; expected the header {}", names));
-  input.refuse_line(first_line, text_of("expected a header with the columns {}, not {}", names, first_text));
+  if (input.ended_in_zeros()) {
+    input.refuse_line(
+        0, "the file is binary, or UTF-16 with no byte-order mark; a trace is CSV, JSON or a pickle");
+  }
+  if (input.cut_short()) input.refuse_line(0, "the file is cut short before its first allocation");
+  if (first_line == 0) input.refuse_line(1, "the file is empty");
+  input.refuse_line(first_line, text_of("expected a header with the columns {}, not {}",
+                                        list_layouts(layouts), first_text));
 }
 
-bool CsvTable::try_header(std::string_view line, std::initializer_list<std::string_view> required) {
-  for (const char separator : {',', ';', '\t', '|'}) {
-    if (!row_.emplace(separator).add_line(line)) continue;
+bool CsvTable::try_header(std::string_view line, const std::vector<Layout>& layouts) {
+  for (const char separator : {',', ';', '\t', '|', ' '}) {
+    if (line.find(separator) == std::string_view::npos || !row_.emplace(separator).add_line(line)) continue;
     header_.clear();
-    for (const std::string& name : row_->fields) header_.push_back(lower_case(name));
-    if (std::all_of(required.begin(), required.end(), [&](auto name) { return column(name).has_value(); })) {
-      return true;
+    for (std::size_t i = 0; i < row_->size(); ++i) header_.push_back(lower_case((*row_)[i]));
+    for (layout_ = 0; layout_ < layouts.size(); ++layout_) {
+      const auto present = [&](auto name) { return std::count(header_.begin(), header_.end(), name) > 0; };
+      if (std::all_of(layouts[layout_].begin(), layouts[layout_].end(), present)) return true;
     }
   }
   return false;
 }
 
-std::optional<std::size_t> CsvTable::column(std::string_view name) const {
+CsvTable::Column CsvTable::column(std::string_view name) const {
   const auto found = std::find(header_.begin(), header_.end(), name);
   if (found == header_.end()) return std::nullopt;
   if (std::find(found + 1, header_.end(), name) != header_.end()) {
@@ -94,31 +133,73 @@ bool CsvTable::read_row() {
   auto line = input_.next_line();
   if (!line) return false;
   const std::size_t first_line = input_.line();
-  std::size_t length = 0;
-  while (!row_->add_line(*line)) {
-    length += line->size() + 1;
+  for (std::size_t length = 0;;) {
+    line_ended_ = has_line_end(*line);
+    if (row_->add_line(*line)) return true;
+    length += line->size();
     line = input_.next_line();
-    if (!line || length > Input::longest_line) input_.refuse_line(first_line, "a quote is never closed");
+    // A stray quote swallows the rows after it, whereas a cut leaves at most a label's few lines open.
+    row_dropped_ = !line && (input_.cut_short() || (!line_ended_ && input_.line() == first_line));
+    if (row_dropped_) return false;
+    if (!line || length > limits::line_bytes) input_.refuse_line(first_line, "a quote is never closed");
   }
-  return true;
+}
+
+bool CsvTable::is_empty_from(std::size_t first) const {
+  while (first < row_->size() && (*row_)[first].empty()) ++first;
+  return first >= row_->size();
+}
+
+/// An empty row, a comment, or the header again, as where files were joined.
+bool CsvTable::is_decoration() const {
+  if (((*row_)[0].empty() || (*row_)[0].starts_with('#')) && is_empty_from(1)) return true;
+  std::size_t same = 0;
+  while (same < header_.size() && is_word((*row_)[same], header_[same])) ++same;
+  return same == header_.size();
 }
 
 bool CsvTable::next_row() {
-  while (read_row()) {
+  for (std::size_t passed = 0; read_row(); ++passed) {
+    if (passed > limits::empty_rows)
+      input_.refuse("over two million rows in a row are empty; is this a trace?");
+    if (is_decoration()) continue;
     // A separator inside a number, as in 1,024, would otherwise shift the fields unnoticed.
-    if (!all_empty(row_->fields, header_.size())) {
-      input_.refuse(text_of("the row has {} fields but the header {}", row_->fields.size(), header_.size()));
+    if (!is_empty_from(header_.size())) {
+      input_.refuse(text_of("the row has {} fields but the header {}", row_->size(), header_.size()));
     }
-    if (!all_empty(row_->fields, 0)) return true;
+    if (line_ended_) return true;
+    const bool lacks_size = header_.back() == "size" && (*row_)[header_.size() - 1].empty();
+    row_dropped_ = input_.cut_short() || row_->size() < header_.size() || lacks_size;
+    return !row_dropped_;
   }
   return false;
 }
 
-const std::string& CsvTable::field(std::size_t column) const {
-  if (column >= row_->fields.size()) {
-    input_.refuse(text_of("the row ends before its '{}' field", header_[column]));
+void CsvTable::report_end(TraceBuilder& builder) const {
+  if (row_dropped_) {
+    builder.warn_cut_short(text_of("Its last row, on line {}, is left out.", input_.line()));
+  } else if (input_.ended_in_zeros()) {
+    builder.warn_cut_short(text_of(
+        "Zero bytes follow line {}, as when a process ends without closing its trace.", input_.line()));
+  } else if (input_.cut_short()) {
+    builder.warn_cut_short();
+  } else if (!line_ended_) {
+    builder.warn(text_of("Line {}, the last, has no line end, so the file may be cut short.", input_.line()));
   }
-  return row_->fields[column];
+}
+
+std::uint64_t CsvTable::bytes(Column column) const {
+  const std::string_view text = field(column);
+  if (const auto bytes = parse_whole(text)) return *bytes;
+  if (!text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos) {
+    refuse(column, "is more than 64 bits can hold");
+  }
+  refuse(column, "is not a number of bytes; write digits alone, such as 4096");
+}
+
+void CsvTable::refuse(Column column, std::string_view fault) const {
+  if (*column >= row_->size()) input_.refuse(text_of("the row ends before its '{}' field", header_[*column]));
+  input_.refuse(text_of("{} {} {}", header_[*column], excerpt(field(column)), fault));
 }
 
 }  // namespace forebay::cli

@@ -2,7 +2,7 @@
 
 #include <csv.h>
 
-#include <initializer_list>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,6 +12,8 @@
 
 namespace forebay::cli {
 
+class TraceBuilder;
+
 /// Splits lines into the fields of a row.
 class CsvRow {
  public:
@@ -20,37 +22,68 @@ class CsvRow {
   CsvRow& operator=(const CsvRow&) = delete;
   ~CsvRow();
 
-  /// Takes one line. Returns false if a quoted field goes on in the next.
+  /// Takes one line, with its end if it has one. Returns false if a quoted field goes on in the next.
   bool add_line(std::string_view line);
 
-  std::vector<std::string> fields;
+  [[nodiscard]] std::size_t size() const { return ends_.size(); }
+  /// Empty beyond the last field.
+  [[nodiscard]] std::string_view operator[](std::size_t index) const;
 
  private:
+  void parse(std::string_view text);
+
   csv_parser parser_{};
+  std::string text_;  ///< The fields, one after the other.
+  std::vector<std::size_t> ends_;
   bool complete_ = true;
 };
 
 /// The rows under a header, whatever its separator, letter case and order, and whatever title lies above it.
 class CsvTable {
  public:
-  /// Reads up to the first line that names all of `required`, in lower case. Throws `BadInput` if none does.
-  CsvTable(Input& input, std::initializer_list<std::string_view> required);
+  /// The columns that a format needs, in lower case.
+  using Layout = std::vector<std::string_view>;
+  using Column = std::optional<std::size_t>;
 
-  [[nodiscard]] std::optional<std::size_t> column(std::string_view name) const;
+  /// Reads up to the first line that names all the columns of a layout. Throws `BadInput` if none does.
+  CsvTable(Input& input, const std::vector<Layout>& layouts);
 
-  /// Moves to the next row that is not empty, if there is one. Throws `BadInput` for a malformed row.
+  [[nodiscard]] std::size_t layout() const { return layout_; }
+  [[nodiscard]] Column column(std::string_view name) const;
+
+  /// Moves to the next row that is not empty, if there is one. A last row that is plainly cut short is left
+  /// out. Throws `BadInput` for a malformed row.
   [[nodiscard]] bool next_row();
-  [[nodiscard]] const std::string& field(std::size_t column) const;
+  /// Warns if the file was, or may have been, cut short.
+  void report_end(TraceBuilder& builder) const;
+
+  /// Empty if the table or the row lacks the column.
+  [[nodiscard]] std::string_view field(Column column) const { return column ? (*row_)[*column] : ""; }
+  /// Whether the file ends with this field, so that some of it may be missing.
+  [[nodiscard]] bool may_be_cut(Column column) const { return !line_ended_ && column == row_->size() - 1; }
+  /// A number of bytes. Throws `BadInput`.
+  [[nodiscard]] std::uint64_t bytes(Column column) const;
+  /// Throws `BadInput` with the column's name, the field and `fault`.
+  [[noreturn]] void refuse(Column column, std::string_view fault) const;
+
+  [[nodiscard]] const Input& input() const { return input_; }
 
  private:
-  bool try_header(std::string_view line, std::initializer_list<std::string_view> required);
+  bool try_header(std::string_view line, const std::vector<Layout>& layouts);
   bool read_row();
+  [[nodiscard]] bool is_empty_from(std::size_t first) const;
+  [[nodiscard]] bool is_decoration() const;
 
   Input& input_;
   std::optional<CsvRow> row_;
   std::vector<std::string> header_;
+  std::size_t layout_ = 0;
+  bool line_ended_ = true;
+  bool row_dropped_ = false;
 };
 
-[[nodiscard]] std::string lower_case(std::string text);
+[[nodiscard]] std::string lower_case(std::string_view text);
+/// `word` is in lower case.
+[[nodiscard]] bool is_word(std::string_view text, std::string_view word);
 
 }  // namespace forebay::cli

@@ -6,19 +6,33 @@
 #include <string>
 #include <string_view>
 
-struct gzFile_s;  // NOLINT(readability-identifier-naming): zlib's
+#include "trace/byte_stream.hpp"
 
 namespace forebay::cli {
 
-/// A file or standard input, unpacked if it is gzipped. Every failure is a `BadInput` that names the place.
+/// A file or standard input, unpacked if it is gzipped, and without a byte-order mark. It is read once, a
+/// piece at a time. Every failure is a `BadInput` that names the place.
 class Input {
  public:
-  static constexpr std::size_t longest_line = std::size_t{1} << 20;
-
   explicit Input(const std::string& path);
 
-  /// The next line without its end, valid until the next call; nothing once the file is over.
+  /// What comes next, valid until the next read: at least `least` bytes, or else all that the file has left.
+  [[nodiscard]] std::string_view peek(std::size_t least) {
+    if (buffer_.size() - consumed_ < least) fill(least);
+    return {buffer_.data() + consumed_, buffer_.size() - consumed_};
+  }
+  /// Passes over bytes that `peek` has shown.
+  void skip(std::size_t bytes) { consumed_ += bytes; }
+
+  /// The next line, with its end if it has one, valid until the next read; nothing once the file is over.
+  /// A zero byte ends the file too: a killed writer leaves them after its last whole row.
   [[nodiscard]] std::optional<std::string_view> next_line();
+
+  /// Whether the bytes ended in the middle of the gzip data, or the lines at a zero byte.
+  [[nodiscard]] bool cut_short() const { return ended_in_zeros_ || bytes_->cut_short(); }
+  [[nodiscard]] bool ended_in_zeros() const { return ended_in_zeros_; }
+  /// Reads to the end. Returns false, sooner, at anything but white space and zeros.
+  [[nodiscard]] bool only_padding_remains();
 
   [[nodiscard]] const std::string& name() const { return name_; }
   /// The number of the line last read; 0 before the first.
@@ -29,17 +43,20 @@ class Input {
   [[noreturn]] void refuse_line(std::size_t line, std::string_view cause) const;
 
  private:
-  bool read_more();
+  void fill(std::size_t least);
 
   std::string name_;
-  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
+  std::unique_ptr<ByteStream> bytes_;
   std::string buffer_;
   std::size_t consumed_ = 0;
   std::size_t line_ = 0;
-  bool after_carriage_return_ = false;
+  bool ended_ = false;
+  bool ended_in_zeros_ = false;
 };
 
-/// Text from a file, made fit for a message: in quotes, short, and without control characters.
+/// Text from a file without control characters, so that it is safe on a terminal.
+[[nodiscard]] std::string printable(std::string_view text);
+/// Text from a file, made fit for a message: printable, short and in quotes.
 [[nodiscard]] std::string excerpt(std::string_view text);
 
 }  // namespace forebay::cli

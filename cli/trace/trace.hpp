@@ -33,11 +33,14 @@ struct Trace {
       release,   ///< `ranges`: they cease to be. This may be a part of a segment, or span several.
     };
 
-    std::uint64_t time{};  ///< Since the first event, by `clock`. It never decreases.
+    std::uint64_t time{};  ///< Since the first event after the holds, by `clock`. It never decreases.
     std::uint32_t index{};
     std::uint16_t stream{};  ///< Numbered from 0, the default stream, without gaps.
     Kind kind{};
     std::uint8_t thread{};  ///< Numbered from 0. The last number stands for all further threads.
+
+    /// Whether `index` is into `allocations`.
+    [[nodiscard]] bool names_block() const { return kind <= Kind::use; }
   };
 
   /// A request that ran out of memory.

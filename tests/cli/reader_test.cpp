@@ -2,7 +2,7 @@
 
 #include "cli/scratch.hpp"
 #include "failure.hpp"
-#include "trace/input.hpp"
+#include "trace/limits.hpp"
 #include "trace/trace.hpp"
 
 namespace forebay::cli {
@@ -101,7 +101,7 @@ TEST_F(Reader, ABadRowIsRefusedWithItsLineAndCause) {
            std::pair{"free,2,8,0", "id '2' is freed before it is allocated"},
            {"alloc,1,8,0", "id '1' is allocated again"},
            {"free,1,9,0", "id '1' is freed with size 9 but was allocated with size 8"},
-           {"realloc,1,8,0", "op 'realloc' is not alloc, free or step"},
+           {"realloc,1,8,0", "op 'realloc' is not alloc, free, use"},
            {"\x1b[2J,1,8,0", "op '?[2J'"},
            {"alloc,,8,0", "the allocation has no id"},
            {"alloc,2,,0", "size '' is not a number"},
@@ -111,7 +111,7 @@ TEST_F(Reader, ABadRowIsRefusedWithItsLineAndCause) {
            {"alloc,2,1,024,0", "the row has 5 fields but the header 4"},
            {"alloc,2,18446744073709551616,0", "size '18446744073709551616' is more than 64 bits"},
            {"alloc,2,18446744073709551615,0", "the live sizes add up to more than 64 bits"},
-           {"alloc,2,8", "the row ends before its 'stream' field"},
+           {"alloc,2\n", "the row ends before its 'size' field"},
            {"alloc,\"2,8,0\nfree,1,8,0", "a quote is never closed"},
        }) {
     EXPECT_THAT(refusal(header + "alloc,1,8,0\r\n" + row), HasSubstr(std::string{"t.csv:3: "} + cause));
@@ -124,8 +124,8 @@ TEST_F(Reader, AFileThatIsNoTraceIsRefused) {
   EXPECT_THAT(refusal("\nalloc,1,8,0\n"),
               HasSubstr("t.csv:2: expected a header with the columns op,id,size"));
   EXPECT_THAT(refusal("op,id,size,size\n"), HasSubstr("t.csv:1: two columns are named 'size'"));
-  EXPECT_THAT(refusal({"o\0p\0", 4}), HasSubstr("t.csv:1: the file is binary or UTF-16"));
-  EXPECT_THAT(refusal(header + std::string(Input::longest_line + 1, 'x')),
+  EXPECT_THAT(refusal({"o\0p\0", 4}), HasSubstr("t.csv: the file is binary, or UTF-16"));
+  EXPECT_THAT(refusal(header + std::string(limits::line_bytes + 1, 'x')),
               HasSubstr("t.csv:2: the line is longer"));
   EXPECT_THAT(refusal_of(path("absent")), HasSubstr("absent: cannot open it: No such file"));
   EXPECT_THAT(refusal_of(path(".")), HasSubstr("cannot read it: Is a directory"));
@@ -138,14 +138,13 @@ TEST_F(Reader, TooManyStreamsAreRefused) {
   EXPECT_THAT(refusal(text), HasSubstr("t.csv:4098: the trace has more than 4096 streams"));
 }
 
-TEST_F(Reader, GzipIsKnownByContentAndMustBeWhole) {
+TEST_F(Reader, GzipIsKnownByContent) {
   write("plain", header + "alloc,1,8,0\nfree,1,8,0\n");
   ASSERT_EQ(run("gzip <plain >packed").status, 0);
   std::string packed = read("packed");
   EXPECT_EQ(spell(parse(packed)), "+8@0 -8@0 ");
-  for (std::size_t length = 2; length < packed.size(); ++length) {
-    EXPECT_THAT(refusal(packed.substr(0, length)), HasSubstr("the gzip data is cut short")) << length;
-  }
+  EXPECT_THAT(parse(packed.substr(0, packed.size() - 1)).warnings,
+              testing::ElementsAre(HasSubstr("cut short")));
   packed[packed.size() - 6] ^= 1;  // In the checksum.
   EXPECT_THAT(refusal(packed), HasSubstr("the gzip data is damaged"));
 }

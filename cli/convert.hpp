@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "trace/trace.hpp"
+
+namespace forebay::cli {
+
+struct ConvertRequest {
+  std::string file;
+  std::string output = "-";  ///< "-" is standard output. A name that ends in .gz is gzipped.
+  ReadOptions reading{};
+};
+
+/// Writes a trace of any format as Forebay's own. Throws `BadInput` or `WorkFailed`.
+void convert(const ConvertRequest& request);
+
+}  // namespace forebay::cli

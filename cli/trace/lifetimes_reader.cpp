@@ -1,0 +1,92 @@
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "output/format.hpp"
+#include "trace/builder.hpp"
+#include "trace/numbers.hpp"
+#include "trace/readers.hpp"
+
+namespace forebay::cli {
+namespace {
+
+struct Lifetime {
+  std::uint64_t bytes{};
+  std::uint32_t label{};
+};
+
+/// At one tick, buffers end before others begin. One that ends as it begins comes last, and holds no bytes.
+struct Boundary {
+  enum class Side : std::uint8_t { end, start, instant_end };
+
+  std::int64_t tick{};
+  std::uint32_t buffer{};
+  Side side{};
+
+  bool operator<(const Boundary& other) const {
+    return std::tie(tick, side, buffer) < std::tie(other.tick, other.side, other.buffer);
+  }
+};
+
+std::int64_t read_tick(const CsvTable& table, CsvTable::Column column) {
+  const std::string_view text = table.field(column);
+  const bool negative = text.starts_with('-');
+  const auto size = parse_whole(text.substr(negative ? 1 : 0));
+  if (!size || *size > INT64_MAX) table.refuse(column, "is not a whole number");
+  return static_cast<std::int64_t>(*size) * (negative ? -1 : 1);
+}
+
+void play_lifetimes(TraceBuilder& builder, const Sequence<Lifetime>& buffers,
+                    const Sequence<Boundary>& boundaries) {
+  for (const Boundary& boundary : boundaries) {
+    const std::string name = std::to_string(boundary.buffer + 1);
+    const Lifetime& buffer = buffers[boundary.buffer];
+    if (boundary.side == Boundary::Side::start) {
+      builder.allocate({.time = boundary.tick}, {.name = name}, buffer.bytes, buffer.label);
+    } else {
+      builder.free({.time = boundary.tick}, {.name = name}, std::nullopt);
+    }
+  }
+}
+
+}  // namespace
+
+Trace read_lifetimes(CsvTable& table) {
+  const auto id = table.column("id");
+  const auto lower = table.column("lower");
+  const auto upper = table.column("upper");
+  const auto size = table.column("size");
+  TraceBuilder builder{table.input(), "buffer lifetimes", TraceBuilder::Record::partial};
+  builder.add_source({.name = "buffers"});
+  builder.set_clock(Trace::Clock::ticks);
+
+  Sequence<Lifetime> buffers;
+  Sequence<Boundary> boundaries;
+  std::size_t instants = 0;
+  while (table.next_row()) {
+    const std::int64_t start = read_tick(table, lower);
+    const std::int64_t end = read_tick(table, upper);
+    const std::uint64_t bytes = table.bytes(size);
+    if (end < start && table.may_be_cut(upper)) break;
+    if (end < start) table.refuse(upper, text_of("is less than lower, {}", start));
+    const auto buffer = static_cast<std::uint32_t>(buffers.size());
+    // A name says what a buffer is; a serial number does not.
+    buffers.push_back(
+        {start == end ? 0 : bytes, parse_whole(table.field(id)) ? 0 : builder.label(table.field(id))});
+    boundaries.push_back({start, buffer, Boundary::Side::start});
+    boundaries.push_back({end, buffer, start == end ? Boundary::Side::instant_end : Boundary::Side::end});
+    instants += start == end ? 1 : 0;
+  }
+  table.report_end(builder);
+  if (instants > 0) {
+    builder.warn(
+        text_of("Lower equals upper for {}. A buffer lives from lower up to, but not at, upper, so these "
+                "take no memory.",
+                count_of(instants, "buffer")));
+  }
+  std::sort(boundaries.begin(), boundaries.end());
+  play_lifetimes(builder, buffers, boundaries);
+  return std::move(builder).finish();
+}
+
+}  // namespace forebay::cli

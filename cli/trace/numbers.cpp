@@ -1,0 +1,80 @@
+#include "trace/numbers.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <string>
+
+namespace forebay::cli {
+namespace {
+
+constexpr std::int64_t scaled_bound = (std::int64_t{1} << 62) - 1;
+
+bool is_digit(char letter) {
+  return letter >= '0' && letter <= '9';
+}
+
+/// The digits of 1,048,576 or 1 048 576; empty if the groups are not of three, with one mark between them.
+std::string ungrouped(std::string_view text, std::size_t first_group) {
+  const std::string_view rest = text.substr(first_group);
+  const std::string_view mark = rest.substr(
+      0, static_cast<std::size_t>(std::find_if(rest.begin(), rest.end(), is_digit) - rest.begin()));
+  const bool known = mark == "," || mark == "." || mark == " " || mark == "'" || mark == "_" ||
+                     mark == "\u00A0" || mark == "\u202F" || mark == "\u2019";
+  const std::size_t stride = mark.size() + 3;
+  const bool may_be_fraction = rest.size() == stride && (mark == "." || rest == ",000");
+  if (!known || may_be_fraction || first_group > 3 || text[0] == '0' || rest.size() % stride != 0) return {};
+  std::string digits{text.substr(0, first_group)};
+  for (std::size_t at = 0; at < rest.size(); at += stride) {
+    if (!rest.substr(at).starts_with(mark)) return {};
+    digits += rest.substr(at + mark.size(), 3);
+  }
+  return digits;
+}
+
+std::optional<std::int64_t> scale_roughly(std::string_view text, std::int64_t scale) {
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  value *= static_cast<double>(scale);
+  if (error != std::errc{} || end != text.end() || !(std::abs(value) < 0x1p62)) return std::nullopt;
+  return std::llround(value);
+}
+
+}  // namespace
+
+std::optional<std::uint64_t> parse_whole(std::string_view text) {
+  if (const auto plain = parse_integer<std::uint64_t>(text)) return plain;
+  for (const std::string_view no_fraction : {".0", ".00", ",0", ",00"}) {
+    if (!text.ends_with(no_fraction)) continue;
+    text.remove_suffix(no_fraction.size());
+    break;
+  }
+  const auto digits =
+      static_cast<std::size_t>(std::find_if_not(text.begin(), text.end(), is_digit) - text.begin());
+  if (digits == 0 || digits == text.size()) return parse_integer<std::uint64_t>(text);
+  return parse_integer<std::uint64_t>(ungrouped(text, digits));
+}
+
+std::optional<std::uint64_t> parse_pointer(std::string_view text) {
+  if (text.starts_with("0x") || text.starts_with("0X"))
+    return parse_integer<std::uint64_t>(text.substr(2), 16);
+  if (text == "0" || text == "(nil)" || text == "(NIL)") return 0;
+  return std::nullopt;
+}
+
+std::optional<std::int64_t> parse_scaled(std::string_view text, int digits) {
+  std::int64_t scale = 1;
+  for (int i = 0; i < digits; ++i) scale *= 10;
+  const std::size_t point = std::min(text.find('.'), text.size());
+  const std::string_view fraction = text.substr(std::min(point + 1, text.size()));
+  const auto whole = parse_integer<std::uint64_t>(text.substr(0, point));
+  if (!whole || !std::all_of(fraction.begin(), fraction.end(), is_digit)) return scale_roughly(text, scale);
+  if (*whole >= static_cast<std::uint64_t>(scaled_bound / scale)) return std::nullopt;
+  std::int64_t value = static_cast<std::int64_t>(*whole) * scale;
+  for (const char digit : fraction.substr(0, digits)) {
+    scale /= 10;
+    value += (digit - '0') * scale;
+  }
+  return value;
+}
+
+}  // namespace forebay::cli

@@ -1,0 +1,108 @@
+#include <utility>
+
+#include "output/format.hpp"
+#include "trace/builder.hpp"
+#include "trace/numbers.hpp"
+#include "trace/readers.hpp"
+
+namespace forebay::cli {
+namespace {
+
+constexpr std::int64_t second_ns = 1'000'000'000;
+constexpr std::int64_t day_ns = second_ns * 24 * 60 * 60;
+
+/// HH:MM:SS.ffffff. Before April 2021 a colon stood for the point.
+std::optional<std::int64_t> parse_time_of_day(std::string_view text) {
+  std::int64_t minutes = 0;
+  for (int part = 0; part < 2; ++part) {
+    const std::size_t colon = text.find(':');
+    const auto value = parse_integer<std::uint8_t>(text.substr(0, colon));
+    if (colon == std::string_view::npos || !value) return std::nullopt;
+    minutes = minutes * 60 + *value;
+    text.remove_prefix(colon + 1);
+  }
+  std::string seconds{text};
+  if (const std::size_t mark = seconds.find_first_of(":,"); mark != std::string::npos) seconds[mark] = '.';
+  const auto nanoseconds = parse_scaled(seconds, 9);
+  if (!nanoseconds || *nanoseconds < 0 || *nanoseconds > 61 * second_ns) return std::nullopt;
+  return minutes * 60 * second_ns + *nanoseconds;
+}
+
+class RmmReader {
+ public:
+  explicit RmmReader(CsvTable& table) : table_{table} {
+    builder_.add_source({.name = "RMM", .allocator = "RMM", .accelerator = true});
+  }
+
+  Trace read() && {
+    while (table_.next_row()) read_row();
+    table_.report_end(builder_);
+    return std::move(builder_).finish();
+  }
+
+ private:
+  void read_row() {
+    const std::string_view action = table_.field(action_);
+    const Place place{0, time(), stream(), builder_.thread(table_.field(thread_))};
+    if (is_word(action, "allocate")) return builder_.allocate(place, block(), table_.bytes(size_));
+    if (is_word(action, "allocate failure")) return builder_.fail(place, {table_.bytes(size_)});
+    if (!is_word(action, "free") && !is_word(action, "deallocate")) {
+      table_.refuse(action_, "is not allocate, free or allocate failure");
+    }
+    builder_.free(place, block(), table_.bytes(size_));
+  }
+
+  [[nodiscard]] BlockId block() const {
+    const auto address = parse_pointer(table_.field(pointer_));
+    if (!address) table_.refuse(pointer_, "is not an address such as 0x7f8a40000000");
+    return {*address};
+  }
+
+  std::uint16_t stream() {
+    constexpr std::uint64_t legacy_stream = 1;
+    constexpr std::uint64_t per_thread_stream = 2;
+    const std::string_view name = table_.field(stream_);
+    const auto handle = parse_pointer(name);
+    if (handle == 0 || handle == legacy_stream) return 0;
+    if (handle == per_thread_stream) return builder_.stream(text_of("thread {}", table_.field(thread_)));
+    return builder_.stream(name);
+  }
+
+  /// The log has no dates, so a long step back is midnight.
+  std::optional<std::int64_t> time() {
+    if (!time_) return std::nullopt;
+    const auto of_day = parse_time_of_day(table_.field(time_));
+    if (!of_day) {
+      builder_.warn(
+          text_of("The time {} on line {} is not HH:MM:SS.ffffff, so only the order of the rows is used.",
+                  excerpt(table_.field(time_)), table_.input().line()));
+      builder_.set_clock(Trace::Clock::order);
+      time_.reset();
+      return std::nullopt;
+    }
+    std::int64_t time = latest_ / day_ns * day_ns + *of_day;
+    if (time < latest_ - day_ns / 2) time += day_ns;
+    // A thread that read the clock just before midnight may write after one that read it just after.
+    if (latest_ >= day_ns && time > latest_ + day_ns - 60 * second_ns) time -= day_ns;
+    if (latest_ < INT64_MAX / 2) latest_ = std::max(latest_, time);
+    return time;
+  }
+
+  CsvTable& table_;
+  TraceBuilder builder_{table_.input(), "RMM log", TraceBuilder::Record::partial};
+  CsvTable::Column action_ = table_.column("action");
+  CsvTable::Column pointer_ = table_.column("pointer");
+  CsvTable::Column size_ = table_.column("size");
+  CsvTable::Column stream_ = table_.column("stream");
+  CsvTable::Column thread_ = table_.column("thread");
+  CsvTable::Column time_ = table_.column("time");
+  std::int64_t latest_ = 0;
+};
+
+}  // namespace
+
+Trace read_rmm_log(CsvTable& table) {
+  return RmmReader{table}.read();
+}
+
+}  // namespace forebay::cli
