@@ -6,6 +6,7 @@
 #include "base/fail.hpp"
 #include "base/immortal.hpp"
 #include "buffer/deferred.hpp"
+#include "device/lasting.hpp"
 #include "device/lookup.hpp"
 #include "device/operand.hpp"
 #include "device/uses.hpp"
@@ -226,7 +227,7 @@ forebay::Buffer forebay::Buffer::adopt(void* data, std::size_t bytes, std::strin
                                        const Stream& stream, Deleter deleter, MemoryKind memory) {
   using namespace detail;
   StreamState& ordering = state_of(stream);
-  require_lasting(ordering);
+  require_lasting(ordering, "a buffer");
   ordering.device().require_present("adopt memory");
   ThreadState& thread = this_thread();
   const LabelId id = label.empty() ? thread.label : intern_label(label);

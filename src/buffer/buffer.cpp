@@ -5,6 +5,7 @@
 #include "buffer/adoption.hpp"
 #include "buffer/attributes.hpp"
 #include "buffer/record.hpp"
+#include "device/lasting.hpp"
 #include "device/lookup.hpp"
 
 namespace forebay {
@@ -13,7 +14,7 @@ namespace {
 
 [[gnu::always_inline]] inline Buffer make_buffer(PoolState& pool, std::size_t bytes, std::string_view label,
                                                  StreamState& stream) {
-  require_lasting(stream);
+  require_lasting(stream, "a buffer");
   ThreadState& thread = this_thread();
   const LabelId id = label.empty() ? thread.label : intern_label(label);
   BufferRecord& record = take_record(thread);
@@ -76,14 +77,6 @@ BufferRecord& valid_record(const Buffer& buffer, std::string_view action) {
 
 bool matches(const MemoryFilter& filter, DeviceState& device, MemoryKind memory) noexcept {
   return (!filter.device || *filter.device == Device{device}) && (!filter.memory || *filter.memory == memory);
-}
-
-void require_lasting(const StreamState& stream) {
-  if (stream.borrowed()) {
-    fail(ErrorCode::invalid_argument,
-         "cannot make a buffer on a borrowed or per-thread stream, which may be gone when the buffer is "
-         "freed; use Stream::wrap on a stream that outlives the buffer");
-  }
 }
 
 }  // namespace detail

@@ -46,9 +46,6 @@ struct alignas(cache_line_bytes) BufferRecord : forebay_buffer {
 
 [[nodiscard]] bool matches(const MemoryFilter& filter, DeviceState& device, MemoryKind memory) noexcept;
 
-/// Throws `Error` for a stream that a buffer cannot keep until its free.
-void require_lasting(const StreamState& stream);
-
 void warn_not_freed(const BufferRecord& record, const std::exception& error) noexcept;
 
 /// A spare record has no adoption and no attributes.

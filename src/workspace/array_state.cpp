@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/fail.hpp"
+#include "device/lasting.hpp"
 #include "device/stream_state.hpp"
 #include "workspace/element.hpp"
 #include "workspace/shape.hpp"

@@ -36,16 +36,6 @@ Pool host_pool_or_default(const std::optional<Pool>& chosen, const Device& devic
   return *chosen;
 }
 
-const Stream& lasting(const Stream& stream, std::string_view keeper) {
-  if (state_of(stream).borrowed()) {
-    fail(ErrorCode::invalid_argument,
-         "cannot make {} on a borrowed or per-thread stream, which may not be kept; create a stream, or wrap "
-         "one that will outlive it",
-         keeper);
-  }
-  return stream;  // NOLINT(bugprone-return-const-ref-from-parameter): for a constructor's initialiser
-}
-
 Mark end_of_work(const Stream& stream) noexcept {
   CallCounter calls;
   return Mark::now(*state_of(stream).position(calls).timeline);

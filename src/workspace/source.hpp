@@ -28,8 +28,6 @@ struct BlockSource {
 /// The pool that was chosen, which must be of host memory, or else the device's default pinned pool.
 [[nodiscard]] Pool host_pool_or_default(const std::optional<Pool>& chosen, const Device& device);
 
-/// Throws `Error` for a borrowed stream. `keeper` completes "cannot make ...".
-const Stream& lasting(const Stream& stream, std::string_view keeper);
 /// Follows the work queued on a lasting stream so far. It calls no driver.
 [[nodiscard]] Mark end_of_work(const Stream& stream) noexcept;
 /// Blocks until `mark` is done. `action` completes "cannot ...".

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "base/fail.hpp"
+#include "device/lasting.hpp"
 #include "workspace/settings.hpp"
 
 namespace forebay::detail {
