@@ -2,6 +2,7 @@
 
 #include "device/event_state.hpp"
 #include "device/stream_state.hpp"
+#include "device/waits.hpp"
 
 namespace forebay {
 namespace detail {
@@ -33,6 +34,7 @@ bool Event::done() const {
 
 void Event::synchronize() const {
   c_handle()->device.require_driver("wait for an event");
+  const detail::Activity blocked{c_handle()->mark};
   c_handle()->event->synchronize();
   detail::complete_frees_before(*c_handle());
   detail::report_synchronization();

@@ -6,6 +6,7 @@
 #include "device/event_state.hpp"
 #include "device/operand.hpp"
 #include "device/stream_state.hpp"
+#include "device/waits.hpp"
 
 namespace forebay {
 namespace {
@@ -99,7 +100,11 @@ Event Stream::record() const {
 
 void Stream::wait(const Event& event) const {
   event.c_handle()->device.require_present("wait for an event");
-  state_of(*this).wait(event.c_handle()->event);
+  StreamState& stream = state_of(*this);
+  const detail::Mark awaited = event.c_handle()->mark;
+  const detail::Activity blocked{stream.is_calling_thread() ? awaited : detail::Mark{}};
+  stream.wait(event.c_handle()->event);
+  detail::note_stream_wait(detail::queue_timeline(stream), awaited);
 }
 
 void Stream::synchronize() const {

@@ -7,6 +7,7 @@
 #include "base/fail.hpp"
 #include "device/event_state.hpp"
 #include "device/graph_state.hpp"
+#include "device/waits.hpp"
 
 namespace forebay::detail {
 
@@ -39,6 +40,14 @@ class CallbackFailure {
 namespace {
 
 std::atomic<SynchronizationObserver*> newest_observer;
+
+std::function<void()> as_step(std::function<void()> function, std::shared_ptr<Step> step) {
+  if (!function || !step) return function;
+  return [function = std::move(function), step = std::move(step)] {
+    const Activity running{*step};
+    function();
+  };
+}
 
 }  // namespace
 
@@ -154,6 +163,7 @@ std::function<void()> StreamState::as_callback(std::function<void()> function) c
     // it again.
     if (!replayed) function = nullptr;
     thread.callback_stream = outer;
+    report_callback_end();
     --thread.callback_depth;
   };
 }
@@ -167,14 +177,18 @@ void StreamState::shield_earlier_frees() const {
 
 void StreamState::call(std::function<void()> function) {
   device_.require_driver("queue a function");
-  auto callback = as_callback(std::move(function));
+  const auto step = Step::on(queue_timeline(*this));
+  auto callback = as_callback(as_step(std::move(function), step));
   shield_earlier_frees();
   submit([&] { device_.backend().call(native_, std::move(callback)); });
+  if (step) step->note_queued();
 }
 
 void StreamState::launch(std::function<void()> function, std::vector<Range> ranges) {
-  auto callback = as_callback(std::move(function));
+  const auto step = Step::on(queue_timeline(*this));
+  auto callback = as_callback(as_step(std::move(function), step));
   submit([&] { device_.backend().launch(native_, std::move(callback), std::move(ranges)); });
+  if (step) step->note_queued();
 }
 
 Event StreamState::record() {
@@ -202,6 +216,7 @@ void StreamState::synchronize() {
          "cannot synchronise a stream of {} during its capture; end the capture first", device_.name());
   }
   const Sequence sequence = timeline_.close_for_synchronize();
+  const Activity blocked{Mark{&timeline_, sequence}};
   device_.backend().synchronize(native_);
   timeline_.complete(sequence);
   report_synchronization();

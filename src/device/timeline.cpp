@@ -4,6 +4,7 @@
 #include <new>
 
 #include "base/fail.hpp"
+#include "device/waits.hpp"
 
 namespace forebay::detail {
 namespace {
@@ -81,6 +82,7 @@ void Timeline::wait(Sequence sequence, CallCounter& calls) {
   const Recorded recorded = event_after(sequence, calls);
   if (!recorded.event) return;
   ++calls;
+  const Activity blocked{Mark{this, recorded.sequence}};
   unless_failed([&] { recorded.event->synchronize(); });
   complete(recorded.sequence);
 }

@@ -26,12 +26,16 @@ struct Claim {
   /// For a launch: the device that is taken to have touched the pages.
   DeviceState* launched_on{};
   pid_t opener{};
-  const void* stream{};
+  const void* stream{};  ///< Its `identity`; null for the calling thread.
+  /// Queued functions with this ticket or a higher one came after the claim's start was queued.
+  std::uint64_t ticket = UINT64_MAX;
+  /// Its end comes after all the stream's work up to here.
+  Mark last_work{};
   bool open = true;  ///< More work may yet be queued in it.
   bool started{};    ///< The stream has reached it.
-  bool suspected{};  ///< One fault that could only deadlock has been seen.
   std::vector<Borrowed> borrowed{};
 
+  [[nodiscard]] bool is_running_launch() const noexcept { return started && launched_on != nullptr; }
   /// Claims on one place share memory, so ordering those is the program's business, as with any block.
   [[nodiscard]] bool conflicts_with(const Claim& other) const noexcept {
     return span.overlaps(other.span) && window != other.window && (writes || other.writes);
@@ -42,19 +46,33 @@ struct Claim {
 /// closed when it was made, and so depend only on work queued before it: streams cannot wait in a circle.
 using Claims = std::list<Claim>;
 
-/// The parts of `span` that no claim chosen by `excludes` overlaps, in order.
+/// The parts of `span` that the claims chosen by `takes` overlap, in order and apart. `extent` is what a
+/// claim takes.
 template <class Predicate>
-[[nodiscard]] std::vector<Span> outside(const Claims& claims, Span span, const Predicate& excludes) {
+[[nodiscard]] std::vector<Span> inside(const Claims& claims, Span span, const Predicate& takes,
+                                       Span Claim::* extent = &Claim::span) {
   std::vector<Span> taken;
   for (const Claim& each : claims) {
-    if (each.span.overlaps(span) && excludes(each)) taken.push_back(each.span.within(span));
+    if ((each.*extent).overlaps(span) && takes(each)) taken.push_back((each.*extent).within(span));
   }
   std::sort(taken.begin(), taken.end(), [](Span first, Span second) { return first.begin < second.begin; });
   std::vector<Span> parts;
-  std::size_t at = span.begin;
   for (const Span each : taken) {
+    if (parts.empty() || parts.back().end < each.begin) parts.push_back(each);
+    parts.back().end = std::max(parts.back().end, each.end);
+  }
+  return parts;
+}
+
+/// The rest of `span`.
+template <class Predicate>
+[[nodiscard]] std::vector<Span> outside(const Claims& claims, Span span, const Predicate& takes,
+                                        Span Claim::* extent = &Claim::span) {
+  std::vector<Span> parts;
+  std::size_t at = span.begin;
+  for (const Span each : inside(claims, span, takes, extent)) {
     if (at < each.begin) parts.push_back({at, each.begin});
-    at = std::max(at, each.end);
+    at = each.end;
   }
   if (at < span.end) parts.push_back({at, span.end});
   return parts;

@@ -4,6 +4,7 @@
 #include <list>
 #include <mutex>
 #include <optional>
+#include <set>
 
 #include "device/address_map.hpp"
 #include "device/device_state.hpp"
@@ -25,6 +26,7 @@ struct Pager {
   static void notify() noexcept;
 };
 
+struct Claim;
 class DeviceSpace;
 class Window;
 
@@ -92,6 +94,8 @@ class DeviceSpace final : Evictor {
   // These return when the work is done. An operand is this device's memory or the host's.
   void transfer(const Operand& to, const Operand& from, std::size_t bytes);
   void zero(const Operand& to, std::size_t bytes);
+
+  std::set<const Claim*> claims;  ///< On any of its windows.
 
  private:
   [[nodiscard]] bool evict_some() noexcept override;

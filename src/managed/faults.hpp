@@ -20,8 +20,15 @@ struct Fault {
   pid_t thread{};
   /// Lets the thread try again. It is called once.
   std::function<void()> resume;
+  /// The thread was still stopped when `view_changes` was this. By default, it stays so until it is resumed.
+  std::uint64_t changes_seen = UINT64_MAX;
 };
 
+/// Rises after each change to the rights of any page.
+[[nodiscard]] std::uint64_t view_changes() noexcept;
+
+/// Call it before the first allocation that traps is used.
+void prepare_for_faults();
 /// Resumes the fault, now or once its page is free. False, without resuming it, for an address that is not
 /// managed memory. The pager defines it.
 [[nodiscard]] bool serve_fault(Fault fault) noexcept;

@@ -1,6 +1,7 @@
-#include <cstdlib>
+#include <atomic>
 
 #include "base/fail.hpp"
+#include "base/immortal.hpp"
 #include "managed/paged_allocation.hpp"
 
 namespace forebay::detail::paging {
@@ -12,20 +13,62 @@ constexpr std::size_t read_ahead_growth = 4;
 
 std::mutex serving;
 
-[[noreturn]] void abort_with(std::string_view message) noexcept {
-  warn(message);
-  std::abort();
+bool is_scope(const Claim& claim) noexcept {
+  return claim.window != nullptr;
 }
 
-/// Why waiting for the claim could never end; empty if it could.
-std::string_view deadlock(const Claim& claim, const Fault& fault, const void* callback_stream) noexcept {
-  if (claim.open && claim.opener == fault.thread) return "the thread that holds it in an open scope";
-  if (claim.started && claim.stream == callback_stream)
-    return "a function queued inside the scope that holds it";
-  return {};
-}
+/// The queued functions for which a scope's pages have been opened ahead of its turn.
+class EarlyVisitors final : WaitWatcher {
+ public:
+  EarlyVisitors() { watch_waits(*this); }
+
+  /// Under the pager's lock.
+  void add(pid_t thread, const std::shared_ptr<PagedAllocation>& allocation, Span page) {
+    for (Visit& each : visits_) {
+      if (each.thread != thread || each.allocation.lock() != allocation) continue;
+      each.span = {std::min(each.span.begin, page.begin), std::max(each.span.end, page.end)};
+      return;
+    }
+    visits_.push_back({thread, allocation, page});
+    any_ = true;
+  }
+
+ private:
+  struct Visit {
+    pid_t thread{};
+    std::weak_ptr<PagedAllocation> allocation;
+    Span span;
+  };
+
+  void on_wait() noexcept override { look_for_deadlock_later(); }
+
+  // If this fails, the start of the scope still closes the pages.
+  void on_callback_end() noexcept override {
+    if (!any_) return;
+    succeeds([&] {
+      // Before the lock, under which no allocation may be destroyed.
+      std::vector<std::shared_ptr<PagedAllocation>> visited;
+      const auto held = Pager::lock();
+      visited.reserve(visits_.size());
+      std::erase_if(visits_, [&](const Visit& each) {
+        if (callback_stream_of(each.thread) != nullptr) return false;
+        const auto& allocation = visited.emplace_back(each.allocation.lock());
+        if (allocation) succeeds([&] { allocation->shut_host_out(each.span); });
+        return true;
+      });
+      any_ = !visits_.empty();
+    });
+  }
+
+  std::vector<Visit> visits_;
+  std::atomic<bool> any_;
+};
 
 }  // namespace
+
+void prepare_for_faults() {
+  static_cast<void>(immortal<EarlyVisitors>());
+}
 
 void wait_for_fault_threads() {
   const std::lock_guard guard{serving};
@@ -37,68 +80,109 @@ bool serve_fault(Fault fault) noexcept {
   return allocation && allocation->serve(std::move(fault));
 }
 
+Waiter PagedAllocation::WaitingFault::waiter() const {
+  const Visitor visitor = allocation.visitor_of(fault);
+  Waiter waiter{.thread = fault.thread, .need = Waiter::Need::every_end, .callback = visitor.callback};
+  for (const Claim& each : allocation.claims_) {
+    if (each.span.overlaps(visitor.page) && visitor.waits_for(each)) waiter.claims.push_back(&each);
+  }
+  return waiter;
+}
+
+std::string PagedAllocation::WaitingFault::describe() const {
+  const std::vector<const Claim*> claims = waiter().claims;
+  return text("touched the page at byte {} of {} through the host's pointer while it is acquired on {}",
+              allocation.visitor_of(fault).page.begin, allocation.describe(),
+              claims.empty() ? "a device" : claims.front()->window->device.name());
+}
+
+bool PagedAllocation::WaitingFault::is_current() const {
+  return allocation.pages_.view().has_kept_out(fault);
+}
+
+void PagedAllocation::WaitingFault::dismiss() {
+  fault.resume();
+  allocation.waiting_faults_.remove_if([&](const WaitingFault& each) { return &each == this; });
+}
+
+bool PagedAllocation::Visitor::waits_for(const Claim& claim) const noexcept {
+  if (!is_scope(claim) || (may_share && !claim.writes)) return false;
+  // The scope's own start may be queued behind a function that is older than it.
+  return claim.started || callback.stream == nullptr || callback.ticket >= claim.ticket;
+}
+
+PagedAllocation::Visitor PagedAllocation::visitor_of(const Fault& fault) {
+  const std::size_t offset = align_down(fault.address - layout().base, managed::page_bytes);
+  return {.page = {offset, offset + managed::page_bytes},
+          .may_share = !fault.write && attributes().at(offset).value.read_mostly,
+          .callback = callback_of(fault.thread)};
+}
+
 bool PagedAllocation::serve(Fault fault) {
   if (fault.address - layout().base >= pages_.view().bytes()) return false;
   const auto held = Pager::lock();
   ++pages_.statistics.faults;
-  waiting_faults_.push_back(std::move(fault));
-  serve_waiting_faults();
+  if (serve_or_abort(fault)) return true;
+  waiting_faults_.emplace_back(*this, std::move(fault));
+  look_for_deadlock();
+  // This starts the clock for the warning about a long wait.
+  look_for_deadlock_later();
   return true;
 }
 
 void PagedAllocation::serve_waiting_faults() noexcept {
-  std::erase_if(waiting_faults_, [&](const Fault& fault) {
-    bool served = false;
-    try {
-      const auto attempt = [&] { served = try_to_serve(fault); };
-      if (!succeeds(attempt)) attempt();
-    } catch (const std::exception& error) {
-      abort_with(text("the host touched {:#x}, in {}, and its page cannot be fetched: {}", fault.address,
-                      describe(), error.what()));
-    }
-    if (served) fault.resume();
-    return served;
-  });
+  waiting_faults_.remove_if([&](const WaitingFault& each) { return serve_or_abort(each.fault); });
+}
+
+bool PagedAllocation::serve_or_abort(const Fault& fault) noexcept {
+  bool served = false;
+  try {
+    const auto attempt = [&] { served = try_to_serve(fault); };
+    if (!succeeds(attempt)) attempt();
+  } catch (const std::exception& error) {
+    abort_with(text("the host touched {:#x}, in {}, and its page cannot be fetched: {}", fault.address,
+                    describe(), error.what()));
+  }
+  if (served) fault.resume();
+  return served;
 }
 
 bool PagedAllocation::try_to_serve(const Fault& fault) {
-  const std::size_t offset = align_down(fault.address - layout().base, managed::page_bytes);
-  const Span page{offset, offset + managed::page_bytes};
-  const auto [advised, advice] = attributes().at(offset);
-  const void* callback_stream = callback_stream_of(fault.thread);
-  const auto blocks = [&, shared = advice.read_mostly && !fault.write](const Claim& claim) {
-    if (claim.window == nullptr || (shared && !claim.writes)) return false;
-    // The scope's own start may be queued behind this callback.
-    return claim.started || callback_stream == nullptr;
-  };
+  const Visitor visitor = visitor_of(fault);
+  const Span page = visitor.page;
+  if (outside(claims_, page, [&](const Claim& each) { return visitor.waits_for(each); }).empty())
+    return false;
 
-  bool blocked = false;
-  for (Claim& claim : claims_) {
-    if (!claim.span.overlaps(page) || !blocks(claim)) continue;
-    blocked = true;
-    const std::string_view culprit = deadlock(claim, fault, callback_stream);
-    if (culprit.empty()) continue;
-    // The report may be stale, from before the scope opened. A thread that is really stuck faults again.
-    if (!std::exchange(claim.suspected, true)) return true;
-    abort_with(
-        text("deadlock: byte {} of {} is acquired on {}, and was touched through the host's pointer by {}; "
-             "use the scope's data(), or touch it after the scope",
-             fault.address - layout().base, describe(), claim.window->device.name(), culprit));
-  }
-  if (blocked) return false;
-
-  const auto [alike, copies] = pages_.at(offset);
+  const auto [advised, advice] = attributes().at(page.begin);
+  const auto [alike, copies] = pages_.at(page.begin);
   // The host cannot map a device's memory, so a copy is the nearest thing to leaving the page there.
   const bool keep =
-      !fault.write && (copies.on_host || advice.read_mostly || copies.on(advice.preferred) != nullptr ||
+      !fault.write && (copies.on_host || visitor.may_share || copies.on(advice.preferred) != nullptr ||
                        (advice.preferred != &host_device() && advice.is_accessed_by(host_device())));
+  const Visitor any_thread{.page = page, .may_share = visitor.may_share};
+  const auto bars_threads = [&](const Claim& each) { return any_thread.waits_for(each); };
+  const std::vector<Span> open_to_all =
+      outside(claims_, read_ahead(page.begin).within(alike).within(advised), bars_threads);
+  const auto around =
+      std::find_if(open_to_all.begin(), open_to_all.end(), [&](Span each) { return each.covers(page); });
+  // What is opened for one thread is open to all, so a function that goes ahead of a scope gets one page.
+  if (around == open_to_all.end()) immortal<EarlyVisitors>().add(fault.thread, shared(), page);
+  const Span span = around != open_to_all.end() ? *around : page;
+
   pages_.view().map_again(page);
-  for (const Span part : outside(claims_, read_ahead(offset).within(alike).within(advised), blocks)) {
-    if (!part.covers(page)) continue;
-    if (!copies.on_host) pages_.note_forced_return(part);
-    fetch(part, keep);
-  }
+  if (!copies.on_host) pages_.note_forced_return(span);
+  fetch(span, fault, keep);
   return true;
+}
+
+void PagedAllocation::fetch(Span span, const Fault& fault, bool keep_other_copies) {
+  if (keep_other_copies) {
+    pages_.copy_to(nullptr, span, Counted::yes);
+  } else {
+    pages_.move_to(nullptr, span, Counted::yes);
+  }
+  fault.write ? pages_.open_view(span, Rights::write) : open_for_reader(span);
+  last_fetched_ = span;
 }
 
 Span PagedAllocation::read_ahead(std::size_t offset) {
@@ -109,19 +193,30 @@ Span PagedAllocation::read_ahead(std::size_t offset) {
   return {begin, begin + (in_order ? std::clamp(grown, least, largest_fault_) : least)};
 }
 
-void PagedAllocation::fetch(Span span, bool keep_other_copies) {
-  if (keep_other_copies) {
-    pages_.copy_to(nullptr, span, Counted::yes);
-  } else {
-    pages_.move_to(nullptr, span, Counted::yes);
-  }
-  pages_.open_view(span);
-  last_fetched_ = span;
+void PagedAllocation::open_unclaimed(Span span) {
+  for (const Span part : outside(claims_, span, is_scope)) pages_.open_view(part, Rights::write);
 }
 
-void PagedAllocation::open_unclaimed(Span span) {
-  const auto is_scope = [](const Claim& each) { return each.window != nullptr; };
-  for (const Span part : outside(claims_, span, is_scope)) pages_.open_view(part);
+void PagedAllocation::open_for_reader(Span span) {
+  open_unclaimed(span);
+  for (const Span part : inside(claims_, span, is_scope)) pages_.open_view(part, Rights::read);
+}
+
+void PagedAllocation::shut_host_out(Span span) {
+  // Once for each run, and not for each scope: thousands may be queued on one range.
+  const auto writes = [](const Claim& each) { return is_scope(each) && each.writes; };
+  for (const Span part : inside(claims_, span, writes)) shut_host_out(part, Use::write);
+  for (const Span part : inside(claims_, span, is_scope)) shut_host_out(part, Use::read);
+}
+
+void PagedAllocation::shut_host_out(Span span, Use use) {
+  // A launch that is running may be using the view, and its end closes it.
+  const auto launching = [](const Claim& each) { return each.is_running_launch(); };
+  for (const Span unused : outside(claims_, span, launching)) {
+    for (const auto& [part, advice] : attributes().in(unused)) {
+      pages_.view().restrict(part, advice.read_mostly && use == Use::read ? Rights::read : Rights::none);
+    }
+  }
 }
 
 }  // namespace forebay::detail::paging

@@ -4,10 +4,13 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
+#include <limits>
 
-#include "backend/backend.hpp"
+#include "base/extents.hpp"
 #include "base/fail.hpp"
+#include "base/immortal.hpp"
 #include "base/virtual_memory.hpp"
 
 namespace forebay::detail::paging {
@@ -21,19 +24,44 @@ constexpr std::size_t most_protected_runs = 16384;
 constexpr std::size_t runs_worth_closing = 64;
 std::size_t protected_runs;
 
-// One sparse file holds every allocation, so that they use up no descriptors. Its offsets are never reused.
-int file = -1;
-std::size_t file_bytes;
+std::atomic<std::uint64_t> view_change_count;
 
-bool grow_file(std::size_t bytes) noexcept {
-  // Growing a file past `ulimit -f` raises a signal that kills the process.
-  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && file_bytes + bytes > limit.rlim_cur)
-    return false;
-  if (file < 0) file = memfd_create("forebay-managed", MFD_CLOEXEC);
-  if (file < 0 || ftruncate(file, static_cast<off_t>(file_bytes + bytes)) != 0) return false;
-  file_bytes += bytes;
-  return true;
-}
+/// One sparse file holds every allocation, so that they use up no descriptors.
+class BackingFile {
+ public:
+  BackingFile() { unused_.add(all_offsets, all_offsets); }
+
+  [[nodiscard]] int descriptor() const noexcept { return descriptor_; }
+
+  /// Offsets that hold nothing; empty if the system refuses.
+  [[nodiscard]] std::optional<std::size_t> take(std::size_t bytes) {
+    const std::optional<std::size_t> offset = unused_.take(bytes, page_bytes);
+    if (!offset || grow_to(*offset + bytes)) return offset;
+    give_back(*offset, bytes);
+    return std::nullopt;
+  }
+
+  void give_back(std::size_t offset, std::size_t bytes) noexcept {
+    succeeds([&] { unused_.add({offset, offset + bytes}, all_offsets); });
+  }
+
+ private:
+  static constexpr Extent all_offsets{0, std::numeric_limits<off_t>::max()};
+
+  bool grow_to(std::size_t bytes) noexcept {
+    if (bytes <= bytes_) return true;
+    // Growing a file past `ulimit -f` raises a signal that kills the process.
+    if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur) return false;
+    if (descriptor_ < 0) descriptor_ = memfd_create("forebay-managed", MFD_CLOEXEC);
+    if (descriptor_ < 0 || ftruncate(descriptor_, static_cast<off_t>(bytes)) != 0) return false;
+    bytes_ = bytes;
+    return true;
+  }
+
+  int descriptor_ = -1;
+  std::size_t bytes_{};
+  FreeExtents unused_;
+};
 
 int protection_for(Rights rights) noexcept {
   if (rights == Rights::none) return PROT_NONE;
@@ -41,6 +69,10 @@ int protection_for(Rights rights) noexcept {
 }
 
 }  // namespace
+
+std::uint64_t view_changes() noexcept {
+  return view_change_count;
+}
 
 std::unique_ptr<HostView> HostView::create(std::size_t bytes, Trap trap) {
   std::unique_ptr<HostView> view{new HostView{align_up(bytes, managed::page_bytes), trap}};
@@ -50,12 +82,13 @@ std::unique_ptr<HostView> HostView::create(std::size_t bytes, Trap trap) {
 bool HostView::map() {
   view_ = address_of(reserve_addresses(addresses(), page_bytes));
   alias_ = address_of(reserve_addresses(bytes_, page_bytes));
-  file_offset_ = file_bytes;
-  // The spare page keeps `touched` from running on into the next allocation.
-  if (view_ == 0 || alias_ == 0 || !grow_file(addresses() + page_bytes)) return false;
+  if (view_ == 0 || alias_ == 0) return false;
+  file_offset_ = immortal<BackingFile>().take(file_bytes());
+  if (!file_offset_) return false;
+  const int file = immortal<BackingFile>().descriptor();
+  const auto offset = static_cast<off_t>(*file_offset_);
   const auto map_at = [&](Address address) {
     void* at = pointer_to(address);
-    const auto offset = static_cast<off_t>(file_offset_);
     if (mmap(at, bytes_, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED | MAP_NORESERVE, file, offset) !=
         at) {
       return false;
@@ -65,14 +98,17 @@ bool HostView::map() {
     // A child would share the parent's pages and none of its traps, and a core dump would commit them all.
     return madvise(at, bytes_, MADV_DONTFORK) == 0 && madvise(at, bytes_, MADV_DONTDUMP) == 0;
   };
-  return map_at(view_) && map_at(alias_);
+  mapped_ = map_at(view_) && map_at(alias_);
+  return mapped_;
 }
 
 HostView::~HostView() {
   if (trap_ == Trap::protection) protected_runs -= rights_.run_count() - 1;
   if (view_ != 0) release_addresses(pointer_to(view_), addresses());
   if (alias_ == 0) return;
-  madvise(alias(0), bytes_, MADV_REMOVE);
+  // Offsets that still hold data must not serve another allocation.
+  const bool emptied = !mapped_ || madvise(alias(0), bytes_, MADV_REMOVE) == 0;
+  if (file_offset_ && emptied) immortal<BackingFile>().give_back(*file_offset_, file_bytes());
   release_addresses(alias(0), bytes_);
 }
 
@@ -105,13 +141,19 @@ void HostView::map_again(Span page) {
     change(page, rights, rights);
 }
 
+bool HostView::has_kept_out(const Fault& fault) const {
+  const Rights needed = fault.write ? Rights::write : Rights::read;
+  return last_change_ <= fault.changes_seen && rights_.at(fault.address - view_).value < needed;
+}
+
 std::vector<Span> HostView::touched(Span span) const {
+  const std::size_t start = file_offset_.value_or(0);
   const auto seek = [&](std::size_t from, int what) {
-    const off_t found = lseek(file, static_cast<off_t>(file_offset_ + from), what);
+    const off_t found = lseek(immortal<BackingFile>().descriptor(), static_cast<off_t>(start + from), what);
     if (found < 0 && errno != ENXIO) {
       fail(ErrorCode::driver, "cannot read managed memory's file; did the program close its descriptor?");
     }
-    return found < 0 ? bytes_ : std::min(static_cast<std::size_t>(found) - file_offset_, bytes_);
+    return found < 0 ? bytes_ : std::min(static_cast<std::size_t>(found) - start, bytes_);
   };
   std::vector<Span> runs;
   for (std::size_t at = seek(span.begin, SEEK_DATA); at < span.end; at = seek(runs.back().end, SEEK_DATA)) {
@@ -141,6 +183,7 @@ void HostView::change(Span span, Rights from, Rights to) {
   }
   if (!watched_) return;
   userfault::change(view_ + span.begin, alias_ + span.begin, span.bytes(), from, to);
+  last_change_ = ++view_change_count;
   rights_.assign(span, to);
 }
 

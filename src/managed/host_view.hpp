@@ -4,8 +4,10 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <vector>
 
+#include "backend/backend.hpp"
 #include "managed/faults.hpp"
 #include "managed/run_map.hpp"
 
@@ -35,6 +37,9 @@ class HostView {
   /// Restores the rights of a page that faulted, since the system may have swapped it out.
   void map_again(Span page);
 
+  /// Whether the fault's page has been closed to it ever since its thread was seen stopped.
+  [[nodiscard]] bool has_kept_out(const Fault& fault) const;
+
   /// The runs of pages that have memory behind them and that overlap `span`, not cut at its end.
   [[nodiscard]] std::vector<Span> touched(Span span) const;
 
@@ -42,6 +47,8 @@ class HostView {
   HostView(std::size_t bytes, managed::Trap trap)
       : bytes_{bytes}, trap_{trap}, rights_{bytes, Rights::write} {}
 
+  /// The spare page keeps `touched` from running on into the next allocation.
+  [[nodiscard]] std::size_t file_bytes() const noexcept { return addresses() + page_bytes; }
   [[nodiscard]] bool map();
   void start_watching();
   void change(Span span, Rights from, Rights to);
@@ -49,10 +56,12 @@ class HostView {
 
   const std::size_t bytes_;
   const managed::Trap trap_;
-  std::size_t file_offset_{};
+  std::optional<std::size_t> file_offset_;
   Address view_{};
   Address alias_{};
+  bool mapped_{};
   bool watched_{};
+  std::uint64_t last_change_{};
   RunMap<Rights> rights_;
 };
 

@@ -13,6 +13,7 @@ std::unique_ptr<Allocation> PagedAllocation::create(DeviceState& home, std::size
                                                     const managed::Options& options) {
   static_cast<void>(host_device());  // The fault thread must not be the first to need the devices' lock.
   auto held = Pager::lock();
+  if (trap != Trap::none) prepare_for_faults();
   std::unique_ptr<HostView> view = HostView::create(bytes, trap);
   held.unlock();
   if (!view) {

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <list>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "managed/allocation.hpp"
 #include "managed/claims.hpp"
+#include "managed/deadlocks.hpp"
 #include "managed/pages.hpp"
 
 namespace forebay::detail::paging {
@@ -32,9 +35,33 @@ class PagedAllocation final : public Allocation {
 
   /// As `serve_fault`.
   [[nodiscard]] bool serve(Fault fault);
+  /// Closes the view wherever a scope holds it, started or not. It needs the pager's lock.
+  void shut_host_out(Span span);
 
  private:
   class Scope;
+
+  /// A host access, as scopes see it.
+  struct Visitor {
+    Span page;
+    bool may_share{};  ///< It reads a read-mostly page.
+    RunningCallback callback{};
+
+    [[nodiscard]] bool waits_for(const Claim& claim) const noexcept;
+  };
+
+  struct WaitingFault final : HeldFault {
+    WaitingFault(PagedAllocation& in, Fault held) : allocation{in}, fault{std::move(held)} {}
+
+    [[nodiscard]] Waiter waiter() const override;
+    [[nodiscard]] std::string describe() const override;
+    [[nodiscard]] bool is_current() const override;
+    void dismiss() override;
+
+    PagedAllocation& allocation;
+    const Fault fault;
+  };
+
   enum class Keeping : std::uint8_t { read_mostly_copies, nothing };
 
   [[nodiscard]] std::shared_ptr<PagedAllocation> shared() {
@@ -54,23 +81,29 @@ class PagedAllocation final : public Allocation {
   [[nodiscard]] std::unique_ptr<Loan> open_scope(const Claim& claim, const Stream& stream,
                                                  std::unique_lock<std::mutex>& held);
   void start(Claims::iterator claim, std::unique_lock<std::mutex>& held);
+  void copy_in(const Claim& claim);
   void bring(Claim& claim, Span span, const PageAttributes& advice, const Copies& copies);
   void end(Claims::iterator claim);
   void send_back(const Claim& claim);
   void follow_launch(const Claim& claim);
   void remove(Claims::iterator claim) noexcept;
 
+  void shut_host_out(Span span, Use use);
   /// Opens the view wherever no scope stands in the way.
   void open_unclaimed(Span span);
-  /// False if it has to wait.
+  /// Opens it all, but only for reading where there is a scope.
+  void open_for_reader(Span span);
+  [[nodiscard]] Visitor visitor_of(const Fault& fault);
+  // These two are false if it has to wait.
+  [[nodiscard]] bool serve_or_abort(const Fault& fault) noexcept;
   [[nodiscard]] bool try_to_serve(const Fault& fault);
   [[nodiscard]] Span read_ahead(std::size_t offset);
-  void fetch(Span span, bool keep_other_copies);
+  void fetch(Span span, const Fault& fault, bool keep_other_copies);
   void serve_waiting_faults() noexcept;
 
   Pages pages_;
   Claims claims_;
-  std::vector<Fault> waiting_faults_;
+  std::list<WaitingFault> waiting_faults_;
   const std::size_t largest_fault_;
   Span last_fetched_;
 };

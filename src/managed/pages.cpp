@@ -128,15 +128,19 @@ void Pages::drop(Window* place, Span span) {
   }
 }
 
+void Pages::refresh(Window& window, Span bytes) {
+  upload(window, {bytes, {.untouched = false}}, Counted::yes);
+}
+
 void Pages::write_back(Window& window, Span bytes) {
   download(window, bytes, Counted::yes);
   ++statistics.migrations;
 }
 
-void Pages::open_view(Span span) {
+void Pages::open_view(Span span, Rights most) {
   for (const auto& [part, copies] : copies_.in(span)) {
     if (!copies.on_host) continue;
-    view_->grant(part, copies.windows.empty() ? Rights::write : Rights::read);
+    view_->grant(part, copies.windows.empty() ? most : Rights::read);
     copies_.update(part, [](Copies& each) { each.untouched = false; });
   }
 }

@@ -59,12 +59,14 @@ class Pages final : public Tenant {
   void move_to(Window* place, Span span, Counted counted);
   /// Drops the copy in `place` of each page that has another.
   void drop(Window* place, Span span);
+  /// Without a trap: copies exactly `bytes` in again, since the host may have written them unseen.
+  void refresh(Window& window, Span bytes);
   /// Without a trap: saves exactly `bytes`, since the host may have written the rest of their pages.
   void write_back(Window& window, Span bytes);
   /// Without a trap: takes the host's memory for the only copy.
   void forget_devices(Span span) { copies_.assign(span, {}); }
-  /// Lets the program use the host's copies as far as it safely can.
-  void open_view(Span span);
+  /// Lets the program use the host's copies as far as it safely can, and `most` allows.
+  void open_view(Span span, Rights most);
   /// Notes that a fault or an eviction is taking pages back, and warns once if that keeps happening.
   void note_forced_return(Span span);
 

@@ -1,34 +1,29 @@
 #include <unistd.h>
 
-#include <map>
 #include <utility>
 
 #include "base/fail.hpp"
-#include "base/immortal.hpp"
 #include "managed/paged_allocation.hpp"
 
 namespace forebay::detail::paging {
 namespace {
 
-/// Which thread's open scope each blocked thread waits for.
-using Waits = std::map<pid_t, pid_t>;
+using Need = Waiter::Need;
 
-bool leads_to(pid_t from, pid_t thread) {
-  const Waits& waits = immortal<Waits>();
-  for (std::size_t hops = 0; from != thread && hops < waits.size(); ++hops) {
-    const auto next = waits.find(from);
-    if (next == waits.end()) break;
-    from = next->second;
-  }
-  return from == thread;
-}
-
-void close_claim(Claim& claim, Waits& waits) noexcept {
+void close_claim(Claim& claim) noexcept {
   claim.open = false;
   if (claim.window != nullptr) --claim.window->open_claims;
-  // Those that waited for its thread now look again, and until then must not seem to be part of a circle.
-  std::erase_if(waits, [&](const auto& wait) { return wait.second == claim.opener; });
   Pager::notify();
+}
+
+template <class Predicate>
+std::vector<const Claim*> claims_that(const Predicate& chosen, Claims::const_iterator first,
+                                      Claims::const_iterator last) {
+  std::vector<const Claim*> found;
+  for (; first != last; ++first) {
+    if (chosen(*first)) found.push_back(&*first);
+  }
+  return found;
 }
 
 Claim claim_for(Span bytes, bool writes, const Stream& stream) {
@@ -39,11 +34,13 @@ Claim claim_for(Span bytes, bool writes, const Stream& stream) {
          "use a pool's block",
          stream.device().name());
   }
+  const StreamState& state = state_of(stream);
   return {.bytes = bytes,
           .span = pages_around(bytes),
           .writes = writes,
           .opener = gettid(),
-          .stream = state_of(stream).identity()};
+          .stream = state.is_calling_thread() ? nullptr : state.identity(),
+          .last_work = {queue_timeline(state), UINT64_MAX}};
 }
 
 /// Where pages remain although `user` works on them, as if it had mapped them from afar; null if they move.
@@ -77,8 +74,12 @@ class PagedAllocation::Scope final : public Loan {
 
   ~Scope() override {
     if (!claim_ || allocation_->lost_in_fork()) return;
-    const auto close_once = [claim = *claim_, closed = closed_, waits = waits_] {
-      if (!std::exchange(*closed, true)) close_claim(*claim, *waits);
+    if (Mark& last = (*claim_)->last_work; last.timeline != nullptr) {
+      const auto held = Pager::lock();
+      last = Mark::now(*last.timeline);
+    }
+    const auto close_once = [claim = *claim_, closed = closed_] {
+      if (!std::exchange(*closed, true)) close_claim(*claim);
     };
     const auto end = [allocation = allocation_, claim = *claim_, close_once] {
       const auto held = Pager::lock();
@@ -107,36 +108,27 @@ class PagedAllocation::Scope final : public Loan {
         window != nullptr ? window->operand(offset) : Operand{allocation_->pages_.view().alias(offset)};
     claim_ = claim;
     held.unlock();
-    if (window != nullptr) shut_host_out(*claim);
     stream_.call([allocation = allocation_, claim] {
       auto lock = Pager::lock();
       allocation->start(claim, lock);
     });
+    if (window == nullptr) return;
+    const auto relocked = Pager::lock();
+    claim->ticket = next_ticket();
+    // From now, and not from when the stream gets here, so that the host cannot overtake the work.
+    allocation_->shut_host_out(claim->span, claim->writes ? Use::write : Use::read);
+    look_for_deadlock_later();
   }
 
   [[nodiscard]] Operand operand() const noexcept override { return operand_; }
 
  private:
-  // From now, and not from when the stream gets here, so that the host cannot overtake the work.
-  void shut_host_out(const Claim& claim) const {
-    const auto held = Pager::lock();
-    // A launch that is running may be using the view. The start of this claim closes it in any case.
-    const auto launching = [](const Claim& each) { return each.started && each.launched_on != nullptr; };
-    for (const Span span : outside(allocation_->claims_, claim.span, launching)) {
-      for (const auto& [part, advice] : allocation_->attributes().in(span)) {
-        const bool shared = advice.read_mostly && !claim.writes;
-        allocation_->pages_.view().restrict(part, shared ? Rights::read : Rights::none);
-      }
-    }
-  }
-
   std::shared_ptr<PagedAllocation> allocation_;
   Stream stream_;
   std::optional<Claims::iterator> claim_;
   Operand operand_;
   // Made here, since the destructor must not fail. The flag outlives the claim, which its last step erases.
   std::shared_ptr<bool> closed_ = std::make_shared<bool>();
-  Waits* waits_ = &immortal<Waits>();
 };
 
 std::unique_ptr<Loan> PagedAllocation::acquire(Span bytes, Use use, const Stream& stream) {
@@ -163,21 +155,20 @@ std::unique_ptr<Loan> PagedAllocation::lend(Range range, Purpose purpose, const 
 
 /// False, at once, if there is none.
 bool PagedAllocation::wait_for_open_conflict(const Claim& claim, std::unique_lock<std::mutex>& held) {
-  const auto other = std::find_if(claims_.begin(), claims_.end(),
-                                  [&](const Claim& each) { return each.open && each.conflicts_with(claim); });
-  if (other == claims_.end()) return false;
-  if (leads_to(other->opener, claim.opener)) {
-    fail(ErrorCode::invalid_state,
-         "cannot use bytes {} to {} of {}: they share a page with an open scope of {}, and one of the two "
-         "writes; use that scope's data(), close it first, or acquire one range that covers both",
-         claim.bytes.begin, claim.bytes.end, describe(),
-         other->opener == claim.opener ? "this thread" : "a thread that is waiting for this one");
-  }
-  auto& waits = immortal<Waits>();
-  waits[claim.opener] = other->opener;
-  Pager::wait(held);
-  waits.erase(claim.opener);
-  return true;
+  const auto conflicts = [&] {
+    const auto in_the_way = [&](const Claim& each) { return each.open && each.conflicts_with(claim); };
+    return claims_that(in_the_way, claims_.begin(), claims_.end());
+  };
+  const std::vector<const Claim*> others = conflicts();
+  if (others.empty()) return false;
+  if (wait_for_claims(Need::every_close, conflicts, held)) return true;
+  const bool own = std::any_of(others.begin(), others.end(),
+                               [&](const Claim* each) { return each->opener == claim.opener; });
+  fail(ErrorCode::invalid_state,
+       "cannot use bytes {} to {} of {}: they share a page with an open scope of {}, and one of the two "
+       "writes; use that scope's data(), close it first, or acquire one range that covers both",
+       claim.bytes.begin, claim.bytes.end, describe(),
+       own ? "this thread" : "a thread that is waiting for this one");
 }
 
 Window& PagedAllocation::find_window(Claim claim, DeviceState& target, std::unique_lock<std::mutex>& held) {
@@ -192,44 +183,67 @@ Window& PagedAllocation::find_window(Claim claim, DeviceState& target, std::uniq
     if (known != nullptr) return *known;
     const bool possible = space.room(bytes, DeviceSpace::Giving::after_queued_work) == bytes;
     if (Window* fresh = possible ? pages_.open_window(space, claim.span) : nullptr) return *fresh;
-    if (!possible || !space.has_work_in_flight()) space.fail_to_fit(bytes, describe());
-    Pager::wait(held);
+    const auto holders = [&] { return std::vector<const Claim*>(space.claims.begin(), space.claims.end()); };
+    if (!possible || !space.has_work_in_flight() || !wait_for_claims(Need::any_end, holders, held)) {
+      space.fail_to_fit(bytes, describe());
+    }
   }
 }
 
 std::unique_ptr<Loan> PagedAllocation::open_scope(const Claim& claim, const Stream& stream,
                                                   std::unique_lock<std::mutex>& held) {
   auto scope = std::make_unique<Scope>(shared(), stream);
-  const auto made = claims_.insert(claims_.end(), claim);
+  Claims one{claim};
+  const auto made = one.begin();
   if (Window* window = claim.window) {
+    window->space.claims.insert(&*made);
     ++window->claims;
     ++window->open_claims;
     window->space.touch(*window);
   }
+  claims_.splice(claims_.end(), one);
   scope->open(made, held);
   return scope;
 }
 
 void PagedAllocation::start(Claims::iterator claim, std::unique_lock<std::mutex>& held) {
-  while (
-      std::any_of(claims_.begin(), claim, [&](const Claim& each) { return each.conflicts_with(*claim); })) {
-    Pager::wait(held);
-  }
+  const auto earlier = [&] {
+    return claims_that([&](const Claim& each) { return each.conflicts_with(*claim); }, claims_.begin(),
+                       claim);
+  };
+  while (!earlier().empty()) static_cast<void>(wait_for_claims(Need::every_end, earlier, held));
   share_debts(claims_, *claim);
-  for (const auto& [advised, advice] : attributes().in(claim->span)) {
-    for (const auto& [part, copies] : pages_.in(advised)) bring(*claim, part, advice, copies);
+  if (claim->window != nullptr && !traps()) {
+    copy_in(*claim);
+  } else {
+    for (const auto& [advised, advice] : attributes().in(claim->span)) {
+      for (const auto& [part, copies] : pages_.in(advised)) bring(*claim, part, advice, copies);
+    }
   }
   if (claim->launched_on != nullptr) {
-    const auto running = [](const Claim& each) { return each.started && each.window != nullptr; };
-    for (const Span part : outside(claims_, claim->span, running)) pages_.open_view(part);
+    claim->writes ? pages_.open_view(claim->span, Rights::write) : open_for_reader(claim->span);
   }
   claim->started = true;
+  look_for_deadlock_later();
+}
+
+// Without a trap the host's memory is the truth, except for the very bytes that running work has.
+void PagedAllocation::copy_in(const Claim& claim) {
+  const std::vector<Pages::Run> before = pages_.in(claim.span);
+  pages_.copy_to(claim.window, claim.span, Counted::yes);
+  const auto shares = [&](const Claim& each) { return each.started && each.window == claim.window; };
+  for (const auto& [part, copies] : before) {
+    if (copies.windows.empty()) continue;
+    for (const Span bytes : outside(claims_, part.within(claim.bytes), shares, &Claim::bytes)) {
+      pages_.refresh(*claim.window, bytes);
+    }
+  }
 }
 
 void PagedAllocation::bring(Claim& claim, Span span, const PageAttributes& advice, const Copies& copies) {
   DeviceState* home = nullptr;
   if (claim.window != nullptr) {
-    if (traps()) home = remote_home(claim.window->device, advice, copies);
+    home = remote_home(claim.window->device, advice, copies);
   } else if (claim.launched_on == &host_device()) {
     home = remote_home(host_device(), advice, copies);
   } else if (!copies.on_host) {
@@ -297,8 +311,15 @@ void PagedAllocation::follow_launch(const Claim& claim) {
 }
 
 void PagedAllocation::remove(Claims::iterator claim) noexcept {
-  if (claim->window != nullptr) --claim->window->claims;
+  if (Window* window = claim->window) {
+    --window->claims;
+    window->space.claims.erase(&*claim);
+  }
+  const Span span = claim->span;
+  const bool launched = claim->launched_on != nullptr;
   claims_.erase(claim);
+  // If this fails, the start of each scope still closes its pages.
+  if (launched) succeeds([&] { shut_host_out(span); });
   serve_waiting_faults();
   Pager::notify();
 }

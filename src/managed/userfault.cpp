@@ -60,6 +60,7 @@ void map_pages(Address view, Address alias, std::size_t bytes, Rights rights) {
 void serve() {
   for (;;) {
     uffd_msg message{};
+    const std::uint64_t changes = view_changes();
     if (read(descriptor, &message, sizeof message) < 0 && errno != EINTR && errno != EAGAIN) return;
     if (message.event != UFFD_EVENT_PAGEFAULT) continue;
     const auto& details = message.arg.pagefault;
@@ -69,7 +70,7 @@ void serve() {
       ioctl(descriptor, UFFDIO_WAKE, &range);
     };
     const bool write = (details.flags & UFFD_PAGEFAULT_FLAG_WRITE) != 0;
-    if (!serve_fault({page, write, static_cast<pid_t>(details.feat.ptid), wake})) wake();
+    if (!serve_fault({page, write, static_cast<pid_t>(details.feat.ptid), wake, changes})) wake();
   }
 }
 

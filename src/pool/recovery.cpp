@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "base/fail.hpp"
+#include "device/waits.hpp"
 #include "pool/registry.hpp"
 
 namespace forebay::detail {
@@ -132,6 +133,7 @@ void* PoolState::Recovery::take_from_other_streams() {
     if (recorded.event) {
       ++pool_.driver_calls_;
       stream_.wait(recorded.event);
+      note_stream_wait(queue_timeline(stream_), {donor.timeline, recorded.sequence});
       successor = Mark::now(*stream_.position_after_work(pool_.driver_calls_).timeline);
     } else if (!donor.done()) {
       return nullptr;

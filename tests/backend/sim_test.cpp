@@ -4,7 +4,7 @@
 #include <span>
 
 #include "backend/fixtures.hpp"
-#include "backend/sim/extents.hpp"
+#include "base/extents.hpp"
 #include "support/random.hpp"
 
 namespace forebay::test {

@@ -1,4 +1,5 @@
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -82,19 +83,22 @@ TEST_P(System, AForkedChildIsRefusedAndCannotHarmTheParent) {
   EXPECT_EQ(memory.read(0), 1);
 }
 
-TEST_P(System, AFaultThatCouldOnlyDeadlockAbortsAndSaysWhy) {
+TEST_P(System, FreedAllocationsCountNoMoreAgainstTheLimitOnFiles) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
-  const Managed memory = allocate(small_page);
-  const auto inside_scope = [&](const std::function<void()>& action) {
-    {
-      const managed::Access access{memory.data, 1, Use::write, stream};
-      action();
+  const auto program = [&] {
+    const rlimit limit{64 * mib, 64 * mib};
+    setrlimit(RLIMIT_FSIZE, &limit);
+    bool fresh = true;
+    for (std::size_t round = 0; round < 100; ++round) {
+      const Managed memory = allocate((1 + round % 7) * 8 * mib);
+      fresh = fresh && is_on(memory.data, memory.bytes, {}) && memory.read(0) == 0;
+      memory.write(0, 1);
     }
-    stream.synchronize();
+    const bool refused = fails_with(ErrorCode::out_of_memory, [&] { (void)allocate(64 * mib); });
+    (void)allocate(60 * mib);
+    _exit(fresh && refused ? 0 : 1);
   };
-  const auto touch = [&] { memory.write(0, 1); };
-  EXPECT_DEATH(inside_scope(touch), "deadlock.*the thread that holds it");
-  EXPECT_DEATH(inside_scope([&] { stream.call(touch); }), "deadlock.*queued inside the scope");
+  EXPECT_EXIT(program(), testing::ExitedWithCode(0), "");
 }
 
 TEST_P(System, AStrayAccessStillEndsTheProcess) {

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <optional>
 
-#include "backend/sim/extents.hpp"
+#include "base/extents.hpp"
 
 namespace forebay::detail {
 

@@ -11,7 +11,7 @@
 
 #include "backend/sim/aliased_region.hpp"
 #include "backend/sim/backing.hpp"
-#include "backend/sim/extents.hpp"
+#include "base/extents.hpp"
 #include "base/fork.hpp"
 
 namespace forebay::detail {

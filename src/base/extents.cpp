@@ -1,4 +1,4 @@
-#include "backend/sim/extents.hpp"
+#include "base/extents.hpp"
 
 #include <algorithm>
 #include <iterator>

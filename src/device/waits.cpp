@@ -1,0 +1,133 @@
+#include "device/waits.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <mutex>
+
+#include "base/fail.hpp"
+#include "base/fork.hpp"
+#include "base/thread_state.hpp"
+
+namespace forebay::detail {
+namespace {
+
+constexpr std::size_t stream_waits_between_sweeps = 64;
+
+struct WaitRecord {
+  WaitWatcher& watcher;
+  const std::uint32_t made_at_depth = fork_depth();
+  std::mutex mutex{};  // Nothing is locked under it.
+  std::list<ThreadActivity> threads{};
+  std::vector<KnownWaits::StreamWait> streams{};
+  std::size_t next_sweep{};
+};
+
+std::atomic<WaitRecord*> watched_record;
+std::atomic<std::uint64_t> last_ticket;
+
+WaitRecord* wait_record() noexcept {
+  WaitRecord* record = watched_record.load(std::memory_order_acquire);
+  return record != nullptr && record->made_at_depth == fork_depth() ? record : nullptr;
+}
+
+void forget_finished_waits(WaitRecord& record) noexcept {
+  if (record.streams.size() < record.next_sweep) return;
+  std::erase_if(record.streams,
+                [](const auto& each) { return each.awaited.done() || each.first_mark_behind.done(); });
+  record.next_sweep = 2 * record.streams.size() + stream_waits_between_sweeps;
+}
+
+}  // namespace
+
+void watch_waits(WaitWatcher& watcher) {
+  watched_record.store(new WaitRecord{watcher}, std::memory_order_release);
+}
+
+std::uint64_t next_ticket() noexcept {
+  return ++last_ticket;
+}
+
+std::shared_ptr<Step> Step::on(Timeline* timeline) {
+  return wait_record() != nullptr ? std::make_shared<Step>(timeline) : nullptr;
+}
+
+Step::Step(Timeline* timeline) noexcept : timeline_{timeline}, ticket_{last_ticket} {}
+
+// A mark that was closed while the function was on its way into the queue has left a higher number open.
+void Step::note_queued() noexcept {
+  if (timeline_ == nullptr) return;
+  const Sequence now = timeline_->open();
+  Sequence seen = behind_.load();
+  while (now < seen && !behind_.compare_exchange_weak(seen, now)) {
+  }
+}
+
+void note_stream_wait(Timeline* waiting, Mark awaited) noexcept {
+  WaitRecord* record = wait_record();
+  if (record == nullptr || waiting == nullptr || awaited.done()) return;
+  succeeds([&] {
+    const std::lock_guard guard{record->mutex};
+    forget_finished_waits(*record);
+    record->streams.push_back({Mark::now(*waiting), awaited});
+  });
+  record->watcher.on_wait();
+}
+
+Activity::Activity(Step& step) noexcept {
+  step.note_queued();
+  enter(&step, {});
+}
+
+Activity::Activity(Mark awaited) noexcept {
+  if (!awaited.done()) enter(nullptr, awaited);
+}
+
+void Activity::enter(const Step* running, Mark awaited) noexcept {
+  WaitRecord* record = wait_record();
+  if (record == nullptr) return;
+  entered_ = succeeds([&] {
+    const ThreadActivity activity{gettid(), running, awaited};
+    const std::lock_guard guard{record->mutex};
+    entry_ = record->threads.insert(record->threads.end(), activity);
+  });
+  if (running == nullptr) record->watcher.on_wait();
+}
+
+Activity::~Activity() {
+  WaitRecord* record = entered_ ? wait_record() : nullptr;
+  if (record == nullptr) return;
+  const std::lock_guard guard{record->mutex};
+  record->threads.erase(entry_);
+}
+
+void report_callback_end() noexcept {
+  if (WaitRecord* record = wait_record()) record->watcher.on_callback_end();
+}
+
+RunningCallback callback_of(pid_t thread) noexcept {
+  RunningCallback callback{callback_stream_of(thread)};
+  WaitRecord* record = wait_record();
+  if (callback.stream == nullptr || record == nullptr) return callback;
+  const std::lock_guard guard{record->mutex};
+  for (const ThreadActivity& each : record->threads) {
+    if (each.thread != thread || each.running == nullptr) continue;
+    callback.first_mark_behind = each.running->first_mark_behind();
+    callback.ticket = each.running->ticket();
+  }
+  return callback;
+}
+
+KnownWaits known_waits() {
+  KnownWaits waits;
+  WaitRecord* record = wait_record();
+  if (record == nullptr) return waits;
+  const std::lock_guard guard{record->mutex};
+  waits.streams = record->streams;
+  for (const ThreadActivity& each : record->threads) {
+    if (each.running == nullptr) waits.blocked_threads.push_back(each);
+  }
+  return waits;
+}
+
+}  // namespace forebay::detail

@@ -1,0 +1,247 @@
+#include "managed/deadlocks.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <condition_variable>
+#include <cstdlib>
+#include <utility>
+
+#include "base/fail.hpp"
+#include "base/immortal.hpp"
+#include "base/options.hpp"
+
+namespace forebay::detail::paging {
+namespace {
+
+using Need = Waiter::Need;
+
+// Longer than nearly any kernel, and short enough that someone is still watching the terminal.
+constexpr std::chrono::seconds wait_worth_a_warning{30};
+
+struct Waits {
+  std::list<HeldFault*> faults;
+  std::list<const Wait*> calls;
+  bool has_lookout{};
+  bool warned{};
+};
+
+/// Wakes the thread that looks for deadlocks on behalf of those that cannot take the pager's lock.
+struct Lookout {
+  std::atomic<std::size_t> held_faults;
+  std::mutex mutex;
+  std::condition_variable woken;
+  bool asked{};
+};
+
+class WaitingCall final : public Wait {
+ public:
+  WaitingCall(Need need, const std::function<std::vector<const Claim*>()>& claims)
+      : need_{need}, claims_{claims}, entry_{calls_.insert(calls_.end(), this)} {}
+  WaitingCall(const WaitingCall&) = delete;
+  WaitingCall& operator=(const WaitingCall&) = delete;
+  ~WaitingCall() { calls_.erase(entry_); }
+
+  [[nodiscard]] Waiter waiter() const override {
+    return {.thread = thread_, .need = need_, .claims = claims_(), .callback = callback_of(thread_)};
+  }
+  [[nodiscard]] std::string describe() const override {
+    return need_ == Need::any_end ? "needs the room of a scope" : "needs the pages of an earlier scope";
+  }
+
+ private:
+  std::list<const Wait*>& calls_ = immortal<Waits>().calls;
+  const pid_t thread_ = gettid();
+  const Need need_;
+  const std::function<std::vector<const Claim*>()>& claims_;
+  const std::list<const Wait*>::iterator entry_;
+};
+
+/// All who wait now: the faults, then the calls, then the threads that synchronise.
+class Census {
+ public:
+  Census()
+      : faults_{immortal<Waits>().faults.begin(), immortal<Waits>().faults.end()},
+        waits_{faults_.begin(), faults_.end()},
+        graph_{count()} {}
+
+  /// A call in a circle, if there is one.
+  [[nodiscard]] const Wait* call_to_refuse(const Wait* preferred) const;
+  /// False if none of the stuck faults was in doubt.
+  [[nodiscard]] bool dismiss_doubtful_fault() const;
+  /// Aborts if there is a circle with no call to refuse.
+  void abort_if_hopeless() const;
+
+ private:
+  [[nodiscard]] WaitGraph count();
+  [[nodiscard]] bool can_be_refused(std::size_t index) const {
+    return waiters_[index].need == Need::every_close || waiters_[index].need == Need::any_end;
+  }
+  [[nodiscard]] std::string explain(std::size_t index) const;
+
+  const std::vector<HeldFault*> faults_;
+  std::vector<const Wait*> waits_;
+  std::vector<Waiter> waiters_;
+  const WaitGraph graph_;
+};
+
+WaitGraph Census::count() {
+  const auto& calls = immortal<Waits>().calls;
+  waits_.insert(waits_.end(), calls.begin(), calls.end());
+  for (const Wait* each : waits_) waiters_.push_back(each->waiter());
+  const KnownWaits known = known_waits();
+  for (const ThreadActivity& each : known.blocked_threads) {
+    waiters_.push_back({.thread = each.thread, .need = Need::mark, .mark = each.awaited});
+  }
+  return {waiters_, known.streams};
+}
+
+const Wait* Census::call_to_refuse(const Wait* preferred) const {
+  const Wait* chosen = nullptr;
+  for (std::size_t index = 0; index < waits_.size(); ++index) {
+    if (!graph_.is_stuck(index) || !can_be_refused(index)) continue;
+    // One that merely waits for the circle will go on once the circle is broken.
+    if (graph_.circle_from(index).front() != index) continue;
+    if (chosen == nullptr || waits_[index] == preferred) chosen = waits_[index];
+  }
+  return chosen;
+}
+
+bool Census::dismiss_doubtful_fault() const {
+  for (std::size_t index = 0; index < faults_.size(); ++index) {
+    if (!graph_.is_stuck(index) || faults_[index]->is_current()) continue;
+    faults_[index]->dismiss();
+    return true;
+  }
+  return false;
+}
+
+std::string Census::explain(std::size_t index) const {
+  const auto who = [&](const Waiter& waiter) {
+    return text("{}thread {}", waiter.callback.stream != nullptr ? "a queued function on " : "",
+                waiter.thread);
+  };
+  const bool synchronises = waiters_[index].need == Need::mark;
+  const Dependency dependency = graph_.dependency_of(index);
+  std::string_view cause = "the thread that holds it in an open scope";
+  if (dependency.reason == Dependency::Reason::same_stream) {
+    cause = synchronises ? "a function queued there" : "a function queued inside the scope, or ahead of it";
+  } else if (dependency.reason == Dependency::Reason::other_stream) {
+    cause = "a function on another stream, for which that stream waits by events";
+  }
+  return text("{} {}, and so waits for {} (thread {})", who(waiters_[index]),
+              synchronises ? "is synchronising a stream" : waits_[index]->describe(), cause,
+              waiters_[dependency.on].thread);
+}
+
+void Census::abort_if_hopeless() const {
+  for (std::size_t index = 0; index < faults_.size(); ++index) {
+    if (!graph_.is_stuck(index)) continue;
+    const std::vector<std::size_t> circle = graph_.circle_from(index);
+    if (std::any_of(circle.begin(), circle.end(), [&](std::size_t each) { return can_be_refused(each); })) {
+      continue;
+    }
+    std::string message = "deadlock: ";
+    for (const std::size_t each : circle) message += explain(each) + "; ";
+    abort_with(message + "use the scope's data(), or touch the range before or after the scope");
+  }
+}
+
+/// Whether `own`, the calling thread's wait if it has one, is to be refused.
+bool break_circles(const Wait* own) {
+  for (;;) {
+    const Census census;
+    if (census.dismiss_doubtful_fault()) continue;
+    census.abort_if_hopeless();
+    const Wait* refused = census.call_to_refuse(own);
+    if (refused == nullptr) return false;
+    // Woken, another call comes to the same finding, unless it no longer has to wait.
+    if (refused != own) Pager::notify();
+    return refused == own;
+  }
+}
+
+void warn_of_a_long_wait() {
+  auto& waits = immortal<Waits>();
+  if (waits.warned || waits.faults.empty() || !process_options().managed_warn) return;
+  const HeldFault& oldest = *waits.faults.front();
+  if (std::chrono::steady_clock::now() - oldest.since < wait_worth_a_warning) return;
+  waits.warned = true;
+  warn(text(
+      "thread {} {}, and has waited {} s for that scope's work; if the work in turn waits for this thread, "
+      "by a lock or a native call that Forebay cannot see, the program is deadlocked",
+      oldest.waiter().thread, oldest.describe(), wait_worth_a_warning.count()));
+}
+
+void keep_lookout() {
+  auto& lookout = immortal<Lookout>();
+  for (;;) {
+    std::unique_lock guard{lookout.mutex};
+    const auto asked = [&] { return std::exchange(lookout.asked, false); };
+    if (lookout.held_faults == 0) {
+      lookout.woken.wait(guard, asked);
+    } else {
+      lookout.woken.wait_for(guard, wait_worth_a_warning / 4, asked);
+    }
+    guard.unlock();
+    if (lookout.held_faults == 0) continue;
+    succeeds([] {
+      const auto held = Pager::lock();
+      look_for_deadlock();
+      warn_of_a_long_wait();
+    });
+  }
+}
+
+}  // namespace
+
+HeldFault::HeldFault() {
+  auto& waits = immortal<Waits>();
+  auto& lookout = immortal<Lookout>();
+  entry_ = waits.faults.insert(waits.faults.end(), this);
+  ++lookout.held_faults;
+  if (!waits.has_lookout) waits.has_lookout = succeeds([] { start_fault_thread(keep_lookout); });
+}
+
+HeldFault::~HeldFault() {
+  immortal<Waits>().faults.erase(entry_);
+  --immortal<Lookout>().held_faults;
+}
+
+bool wait_for_claims(Need need, const std::function<std::vector<const Claim*>()>& claims,
+                     std::unique_lock<std::mutex>& held) {
+  const WaitingCall call{need, claims};
+  // Claims end in the order of their making, so without a fault only open scopes can form a circle.
+  const bool at_risk = need == Need::every_close || !immortal<Waits>().faults.empty();
+  if (at_risk && break_circles(&call)) {
+    // This circle may have hidden another.
+    look_for_deadlock_later();
+    return false;
+  }
+  Pager::wait(held);
+  return true;
+}
+
+void look_for_deadlock() noexcept {
+  succeeds([] {
+    if (!immortal<Waits>().faults.empty()) static_cast<void>(break_circles(nullptr));
+  });
+}
+
+void look_for_deadlock_later() noexcept {
+  succeeds([] {
+    auto& lookout = immortal<Lookout>();
+    if (lookout.held_faults == 0) return;
+    const std::lock_guard guard{lookout.mutex};
+    lookout.asked = true;
+    lookout.woken.notify_one();
+  });
+}
+
+void abort_with(std::string_view message) noexcept {
+  warn(message);
+  std::abort();
+}
+
+}  // namespace forebay::detail::paging

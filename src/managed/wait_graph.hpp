@@ -1,0 +1,60 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "device/waits.hpp"
+#include "managed/claims.hpp"
+
+namespace forebay::detail::paging {
+
+/// A thread that is stopped, and what it needs to go on.
+struct Waiter {
+  enum class Need : std::uint8_t {
+    every_end,    ///< Of `claims`: a fault, or the start of a later claim.
+    every_close,  ///< Of `claims`: a call that makes a conflicting claim.
+    any_end,      ///< Of `claims`: a call that needs room.
+    mark,         ///< A synchronisation.
+  };
+
+  pid_t thread{};
+  Need need{};
+  std::vector<const Claim*> claims{};
+  Mark mark{};
+  RunningCallback callback{};
+};
+
+/// Why one waiter cannot go on before another does.
+struct Dependency {
+  enum class Reason : std::uint8_t { open_scope, same_stream, other_stream };
+
+  std::size_t on{};  ///< The other's index.
+  Reason reason{};
+};
+
+/// Finds the waiters that only each other could release. Whatever it is not told of is taken to go on, so it
+/// can miss a deadlock but not make one up.
+class WaitGraph {
+ public:
+  WaitGraph(const std::vector<Waiter>& waiters, const std::vector<KnownWaits::StreamWait>& stream_waits);
+
+  [[nodiscard]] bool is_stuck(std::size_t waiter) const { return stuck_[waiter]; }
+  /// For one that is stuck: another that is.
+  [[nodiscard]] Dependency dependency_of(std::size_t waiter) const;
+  /// The circle that a stuck waiter's dependencies lead into, each member waiting for the next.
+  [[nodiscard]] std::vector<std::size_t> circle_from(std::size_t waiter) const;
+
+ private:
+  /// One way for a waiter to go on, which needs all of these to.
+  using Way = std::vector<Dependency>;
+
+  [[nodiscard]] const Dependency* obstacle_in(const Way& way) const;
+
+  std::vector<std::vector<Way>> ways_;
+  std::vector<bool> stuck_;
+};
+
+}  // namespace forebay::detail::paging
