@@ -3,35 +3,15 @@
 #include <forebay/managed.hpp>
 #include <forebay/size.hpp>
 
-#include <cstring>
 #include <map>
-#include <thread>
 
 #include "base/fail.hpp"
 #include "base/immortal.hpp"
 #include "base/options.hpp"
+#include "managed/host_copy.hpp"
 #include "pool/registry.hpp"
 
 namespace forebay::detail::paging {
-namespace {
-
-// Starting a thread costs about as much as copying a quarter of this.
-constexpr std::size_t bytes_worth_two_threads = 4 * mib;
-
-/// One core cannot use all of the memory's bandwidth, and a migration has page tables to change as well.
-void copy_on_host(void* to, const void* from, std::size_t bytes) noexcept {
-  static const bool has_two_cores = std::thread::hardware_concurrency() > 1;
-  const std::size_t half = align_down(bytes / 2, managed::page_bytes);
-  const auto copy_second_half = [=] {
-    std::memcpy(pointer_to(address_of(to) + half), pointer_to(address_of(from) + half), bytes - half);
-  };
-  std::jthread helper;
-  const bool shared = bytes >= bytes_worth_two_threads && has_two_cores &&
-                      succeeds([&] { helper = std::jthread{copy_second_half}; });
-  std::memcpy(to, from, shared ? half : bytes);
-}
-
-}  // namespace
 
 std::unique_lock<std::mutex> Pager::lock() {
   auto& pager = immortal<Pager>();
@@ -176,8 +156,9 @@ bool DeviceSpace::take_from_pools() {
 }
 
 void DeviceSpace::transfer(const Operand& to, const Operand& from, std::size_t bytes) {
-  if (memory_.abilities().host_accessible) {
-    copy_on_host(to.address, from.address, bytes);
+  if (host_accessible()) {
+    PieceWork nothing;
+    copy_on_host(to.address, from.address, bytes, nothing);
     return;
   }
   device_.backend().copy(queue(), to, from, bytes);

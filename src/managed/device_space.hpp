@@ -73,6 +73,7 @@ class DeviceSpace final : Evictor {
   explicit DeviceSpace(DeviceState& device);
 
   [[nodiscard]] DeviceState& device() const noexcept { return device_; }
+  [[nodiscard]] bool host_accessible() const noexcept { return memory_.abilities().host_accessible; }
   /// The most that managed pages could ever take.
   [[nodiscard]] std::size_t capacity() const noexcept {
     return limit_.value_or(memory_.abilities().largest_allocation);

@@ -176,6 +176,7 @@ bool PagedAllocation::try_to_serve(const Fault& fault) {
 }
 
 void PagedAllocation::fetch(Span span, const Fault& fault, bool keep_other_copies) {
+  fetch_unclaimed(span, keep_other_copies, Counted::yes);
   if (keep_other_copies) {
     pages_.copy_to(nullptr, span, Counted::yes);
   } else {
@@ -191,6 +192,11 @@ Span PagedAllocation::read_ahead(std::size_t offset) {
   const bool in_order = begin == align_down(last_fetched_.end, least);
   const std::size_t grown = align_up(last_fetched_.bytes() * read_ahead_growth, least);
   return {begin, begin + (in_order ? std::clamp(grown, least, largest_fault_) : least)};
+}
+
+void PagedAllocation::fetch_unclaimed(Span span, bool keep_other_copies, Counted counted) {
+  for (const Span part : outside(claims_, span, is_scope))
+    pages_.fetch_and_open(part, keep_other_copies, counted);
 }
 
 void PagedAllocation::open_unclaimed(Span span) {

@@ -12,6 +12,7 @@
 #include "base/fail.hpp"
 #include "base/immortal.hpp"
 #include "base/virtual_memory.hpp"
+#include "managed/host_copy.hpp"
 
 namespace forebay::detail::paging {
 namespace {
@@ -61,6 +62,33 @@ class BackingFile {
   int descriptor_ = -1;
   std::size_t bytes_{};
   FreeExtents unused_;
+};
+
+/// Changes each piece's rights by userfaultfd: before it is copied if they shrink, and after if they grow.
+class PieceChange final : public PieceWork {
+ public:
+  PieceChange(Address view, Address alias, Rights from, Rights to) noexcept
+      : view_{view}, alias_{alias}, from_{from}, to_{to} {}
+
+  void before(std::size_t offset, std::size_t bytes) noexcept override {
+    if (to_ < from_) change(offset, bytes);
+  }
+  void after(std::size_t offset, std::size_t bytes) noexcept override {
+    if (to_ > from_) change(offset, bytes);
+  }
+  [[nodiscard]] bool failed() const noexcept { return failed_; }
+
+ private:
+  void change(std::size_t offset, std::size_t bytes) noexcept {
+    if (!succeeds([&] { userfault::change(view_ + offset, alias_ + offset, bytes, from_, to_); }))
+      failed_ = true;
+  }
+
+  Address view_;
+  Address alias_;
+  Rights from_;
+  Rights to_;
+  std::atomic<bool> failed_;
 };
 
 int protection_for(Rights rights) noexcept {
@@ -134,6 +162,36 @@ void HostView::grant(Span span, Rights rights) {
   for (const auto& run : rights_.in(span)) {
     if (run.value != rights) change(run.span, run.value, rights);
   }
+}
+
+// Protection is changed under the lock of the whole address space, so pieces would only take turns.
+bool HostView::changes_in_pieces(Span span) const {
+  return watched_ && rights_.at(span.begin).span.covers(span);
+}
+
+void HostView::send(Span span, Rights most, void* to) {
+  const Rights before = rights_.at(span.begin).value;
+  const Rights after = std::min(before, most);
+  PieceChange closing{view_ + span.begin, alias_ + span.begin, before, after};
+  copy_on_host(to, alias(span.begin), span.bytes(), closing);
+  if (!closing.failed()) {
+    last_change_ = ++view_change_count;
+    rights_.assign(span, after);
+    return;
+  }
+  // Some of it may still be open, and may have been written since it was copied.
+  change(span, before, after);
+  PieceWork nothing;
+  copy_on_host(to, alias(span.begin), span.bytes(), nothing);
+}
+
+// A page that has its rights on record but could not be mapped is mapped by its next fault.
+void HostView::receive(Span span, const void* from, Rights rights) noexcept {
+  const bool recorded = succeeds([&] { rights_.assign(span, rights); });
+  PieceChange opening{view_ + span.begin, alias_ + span.begin, Rights::none,
+                      recorded ? rights : Rights::none};
+  copy_on_host(alias(span.begin), from, span.bytes(), opening);
+  last_change_ = ++view_change_count;
 }
 
 void HostView::map_again(Span page) {

@@ -34,6 +34,13 @@ class HostView {
   /// Takes away what is beyond `most`.
   void restrict(Span span, Rights most);
   void grant(Span span, Rights rights);
+  // The next two change each piece's rights while another piece is copied. They are for a view that
+  // `changes_in_pieces`, and memory that the CPU can reach.
+  [[nodiscard]] bool changes_in_pieces(Span span) const;
+  /// Restricts the pages, and then copies them out.
+  void send(Span span, Rights most, void* to);
+  /// Copies closed pages in, and then opens them if it can.
+  void receive(Span span, const void* from, Rights rights) noexcept;
   /// Restores the rights of a page that faulted, since the system may have swapped it out.
   void map_again(Span page);
 

@@ -83,7 +83,9 @@ void PagedAllocation::migrate(Span span, DeviceState& target, Keeping keeping, C
   }
   for (const Span idle : idle_parts(span)) {
     for (const auto& [part, advice] : attributes().in(idle)) {
-      if (advice.read_mostly && keeping == Keeping::read_mostly_copies) {
+      const bool keep = advice.read_mostly && keeping == Keeping::read_mostly_copies;
+      if (place == nullptr) fetch_unclaimed(part, keep, counted);
+      if (keep) {
         pages_.copy_to(place, part, counted);
       } else {
         pages_.move_to(place, part, counted);

@@ -89,6 +89,7 @@ class PagedAllocation final : public Allocation {
   void remove(Claims::iterator claim) noexcept;
 
   void shut_host_out(Span span, Use use);
+  void fetch_unclaimed(Span span, bool keep_other_copies, Counted counted);
   /// Opens the view wherever no scope stands in the way.
   void open_unclaimed(Span span);
   /// Opens it all, but only for reading where there is a scope.

@@ -85,14 +85,44 @@ void Pages::upload(Window& to, const Run& run, Counted counted) {
   }
   if (!copies.on_host) download(*copies.windows.front(), span, Counted::no);
   to.space.transfer(to.operand(span.begin), {view_->alias(span.begin)}, span.bytes());
+  count(statistics.bytes_to_device, span, counted);
+}
+
+void Pages::count(std::uint64_t& bytes, Span span, Counted counted) noexcept {
   if (counted == Counted::no) return;
-  statistics.bytes_to_device += span.bytes();
+  bytes += span.bytes();
   ++statistics.migrations;
+}
+
+void Pages::close_and_send(Window& to, Span span, Rights most, Counted counted) {
+  for (const auto& [part, copies] : to.space.host_accessible() ? in(span) : std::vector<Run>{}) {
+    const bool from_host = copies.on_host && !copies.untouched && copies.on(&to.device) == nullptr;
+    if (!from_host || !view_->changes_in_pieces(part)) continue;
+    view_->send(part, most, to.operand(part.begin).address);
+    copies_.update(part, [&](Copies& each) { each.windows.push_back(&to); });
+    count(statistics.bytes_to_device, part, counted);
+  }
+  view_->restrict(span, most);
+}
+
+void Pages::fetch_and_open(Span span, bool keep_other_copies, Counted counted) {
+  for (const auto& [part, copies] : copies_.in(span)) {
+    if (copies.on_host) continue;
+    const Window& from = *copies.windows.front();
+    if (!from.space.host_accessible() || !view_->changes_in_pieces(part)) continue;
+    // First, since it can fail, and a write may land as soon as one piece is open.
+    copies_.update(part, [&](Copies& each) {
+      each.on_host = true;
+      if (!keep_other_copies) each.windows.clear();
+    });
+    view_->receive(part, from.operand(part.begin).address, keep_other_copies ? Rights::read : Rights::write);
+    count(statistics.bytes_to_host, part, counted);
+  }
 }
 
 void Pages::copy_to(Window* place, Span span, Counted counted) {
   // First, so that no write can land after a page has been read.
-  if (place != nullptr) view_->restrict(span, Rights::read);
+  if (place != nullptr) close_and_send(*place, span, Rights::read, counted);
   for (const Run& run : in(span)) {
     if (run.value.in(place)) continue;
     if (place != nullptr) {
@@ -107,7 +137,7 @@ void Pages::copy_to(Window* place, Span span, Counted counted) {
 }
 
 void Pages::move_to(Window* place, Span span, Counted counted) {
-  if (place != nullptr) view_->restrict(span, Rights::none);
+  if (place != nullptr) close_and_send(*place, span, Rights::none, counted);
   copy_to(place, span, counted);
   if (place != nullptr) {
     copies_.assign(span, {false, false, {place}});

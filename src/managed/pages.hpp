@@ -57,6 +57,9 @@ class Pages final : public Tenant {
   void copy_to(Window* place, Span span, Counted counted);
   /// Makes them valid there alone.
   void move_to(Window* place, Span span, Counted counted);
+  /// A faster way to the host, and into the view, for those of the pages that it suits. The usual calls
+  /// follow it for the rest. No scope may hold them.
+  void fetch_and_open(Span span, bool keep_other_copies, Counted counted);
   /// Drops the copy in `place` of each page that has another.
   void drop(Window* place, Span span);
   /// Without a trap: copies exactly `bytes` in again, since the host may have written them unseen.
@@ -76,6 +79,9 @@ class Pages final : public Tenant {
   [[nodiscard]] Stake stake_in(const Window& window) const override;
   void vacate(Window& window) override;
 
+  /// Takes the view's rights beyond `most`, and copies those of the pages that can be copied meanwhile.
+  void close_and_send(Window& to, Span span, Rights most, Counted counted);
+  void count(std::uint64_t& bytes, Span span, Counted counted) noexcept;
   void download(Window& from, Span span, Counted counted);
   void upload(Window& to, const Run& run, Counted counted);
 

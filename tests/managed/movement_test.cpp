@@ -1,5 +1,7 @@
 #include <atomic>
 #include <future>
+#include <numeric>
+#include <span>
 
 #include "managed/fixture.hpp"
 
@@ -151,6 +153,33 @@ TEST_P(Moves, ThreadsThatWriteDuringMigrationLoseNothing) {
   EXPECT_EQ(memory.read(0), moves);
   for (std::size_t each = 0; each < pages * writers; ++each) {
     ASSERT_EQ(std::uint64_t{*counter(each / writers, each % writers)}, rounds[each % writers]);
+  }
+}
+
+// The two sizes are copied in pieces of different kinds, and each ends in a short one.
+TEST_P(Moves, LargeRangesArriveWholeWhileAThreadWritesThem) {
+  for (const std::size_t bytes : {3 * mib + small_page, 17 * mib + small_page}) {
+    const Managed memory = allocate(bytes);
+    const std::span words{reinterpret_cast<std::uint64_t*>(memory.data), bytes / sizeof(std::uint64_t)};
+    std::iota(words.begin(), words.end(), std::uint64_t{0});
+    constexpr std::size_t stride = 100 * kib / sizeof(std::uint64_t);
+    std::atomic<bool> moving = true;
+    std::uint64_t rounds = 0;
+    std::thread writer{[&] {
+      for (; moving; ++rounds) {
+        for (std::size_t at = 0; at < words.size(); at += stride) ++words[at];
+        std::this_thread::yield();
+      }
+    }};
+    for (int step = 0; step < 8; ++step) {
+      managed::advise(memory.data, bytes, step % 4 < 2 ? Advice::unset_read_mostly : Advice::set_read_mostly);
+      move(memory.data, bytes, step % 2 == 0 ? second : host);
+    }
+    moving = false;
+    writer.join();
+    std::size_t at = 0;
+    while (at < words.size() && words[at] == at + (at % stride == 0 ? rounds : 0)) ++at;
+    EXPECT_EQ(at, words.size());
   }
 }
 
