@@ -176,7 +176,7 @@ bool show_pipes(const Stream& stream) {
   }
   packets.resize(pipe.drain(packets, stream));
   std::string listed;
-  for (const int packet : packets) listed += " " + std::to_string(packet);
+  for (const int packet : packets) listed.append(" ").append(std::to_string(packet));
   say("the host drains it in stream order:", listed);
   return taken == 6 && packets == expected;
 }

@@ -4,7 +4,7 @@ find_package(fmt 9 REQUIRED)
 # The objects are a target of their own so that unit tests can reach what the shared library hides.
 file(GLOB sources CONFIGURE_DEPENDS
      base/*.cpp backend/*.cpp backend/host/*.cpp backend/sim/*.cpp device/*.cpp pool/*.cpp buffer/*.cpp
-     workspace/*.cpp managed/*.cpp pipe/*.cpp trace/*.cpp adapters/*.cpp c_api/*.cpp)
+     workspace/*.cpp managed/*.cpp pipe/*.cpp trace/*.cpp check/*.cpp adapters/*.cpp c_api/*.cpp)
 add_library(forebay_objects OBJECT ${sources})
 set_target_properties(forebay_objects PROPERTIES
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
@@ -17,6 +17,7 @@ target_compile_options(forebay_objects PRIVATE -fno-semantic-interposition)
 # Pairs of links and counters that are stored as one vector stall the scalar loads that follow.
 target_compile_options(forebay_objects PRIVATE -fno-tree-slp-vectorize)
 target_link_libraries(forebay_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+include(${PROJECT_SOURCE_DIR}/cmake/Backtrace.cmake)
 include(${PROJECT_SOURCE_DIR}/cmake/Cuda.cmake)
 include(${PROJECT_SOURCE_DIR}/cmake/OpenCL.cmake)
 

@@ -4,6 +4,7 @@
 #include <forebay/array.hpp>
 #include <forebay/block.hpp>
 #include <forebay/buffer.hpp>
+#include <forebay/check.hpp>
 #include <forebay/copy.hpp>
 #include <forebay/device.hpp>
 #include <forebay/error.hpp>

@@ -19,6 +19,7 @@ namespace detail {
 namespace {
 
 constexpr std::size_t most_sim_devices = 64;
+constexpr std::size_t largest_exit_status = 255;
 
 template <class Value>
 Value choose(std::string_view word, std::initializer_list<std::pair<std::string_view, Value>> choices) {
@@ -128,6 +129,11 @@ constexpr std::array table{
     Option{"pending_limit", pool, [](Options& to, Word value) { to.pool.pending_limit = parse_size(value); }},
     Option{"device", process, [](Options& to, Word value) { to.device = value; }},
     Option{"check", process, [](Options& to, Word value) { to.check = parse_switch(value); }},
+    Option{"check.abort", process, [](Options& to, Word value) { to.check_abort = parse_switch(value); }},
+    Option{"check.delay", process, [](Options& to, Word value) { to.check_delay = parse_size(value); }},
+    Option{"check.poison", process, [](Options& to, Word value) { to.check_poison = parse_size(value); }},
+    Option{"check.status", process,
+           [](Options& to, Word value) { to.check_status = parse_count(value, largest_exit_status); }},
     Option{"trace", process, [](Options& to, Word value) { to.trace = parse_path(value); }},
     Option{"trace.out_of_memory", process,
            [](Options& to, Word value) { to.trace_out_of_memory = parse_path(value); }},

@@ -16,6 +16,10 @@ struct Options {
   PoolOptions pool;
   std::string device;
   bool check = false;
+  bool check_abort = false;
+  std::size_t check_delay = 64 * mib;
+  std::size_t check_poison = 4 * mib;
+  std::size_t check_status = 66;
   bool cuda_virtual_memory = true;
   bool cuda_peer_access = true;
   bool cuda_callback_threads = true;

@@ -6,6 +6,7 @@
 #include "base/fail.hpp"
 #include "device/lookup.hpp"
 #include "device/operand.hpp"
+#include "device/work_observer.hpp"
 
 namespace forebay {
 namespace {
@@ -59,6 +60,12 @@ void queue_copy(const Place& to, const Place& from, std::size_t bytes, const Str
   queue_copy(to, between, bytes, stream, staging);
 }
 
+void announce(const Stream& stream, std::string_view work, Range read, Range written) {
+  if (detail::WorkObserver* observer = detail::work_observer.load()) {
+    observer->on_work(state_of(stream), work, {&read, read.bytes != 0 ? 1U : 0U}, {&written, 1});
+  }
+}
+
 Stream default_stream_of(const void* first, const void* second) {
   for (const void* each : {first, second}) {
     detail::DeviceState* const device = detail::look_up(detail::address_of(each)).device;
@@ -86,6 +93,7 @@ void copy(void* to, const void* from, std::size_t bytes, const Stream& stream) {
   }
   const auto source_loan = detail::borrow_if_managed(source, bytes, {}, stream);
   const auto target_loan = detail::borrow_if_managed(target, bytes, {.writes = true}, stream);
+  announce(stream, "copy", {from, bytes}, {to, bytes});
   queue_copy(target, source, bytes, stream);
   detail::keep_if_foreign(target, state_of(stream));
   detail::keep_if_foreign(source, state_of(stream));
@@ -100,6 +108,7 @@ void fill(void* to, std::uint8_t value, std::size_t bytes, const Stream& stream)
   state_of(stream).device().require_driver("queue a fill");
   Place target = detail::resolve(to, bytes, "fill");
   const auto loan = detail::borrow_if_managed(target, bytes, {.writes = true}, stream);
+  announce(stream, "fill", {}, {to, bytes});
   queue_on(*copier(target, target, stream), stream,
            [&](detail::Backend& backend, detail::NativeStream native) {
              backend.fill(native, target.operand, value, bytes);

@@ -3,6 +3,7 @@
 
 #include "device/device_state.hpp"
 #include "device/stream_state.hpp"
+#include "device/work_observer.hpp"
 
 namespace forebay {
 
@@ -38,10 +39,12 @@ void Device::synchronize() const {
   state_->require_driver("synchronise");
   // It reports a failed device, even to a program whose other streams are all wrapped.
   static_cast<void>(state_->default_stream());
+  const auto point = detail::observed_end_of(*state_);
   // Events cover the streams that are gone and the wrapped ones. They come first, since a callback's error
   // would cut the wait short.
   detail::CallCounter calls;
   for (const detail::Mark& mark : state_->unfinished_work()) mark.timeline->wait(mark.sequence, calls);
+  detail::report_host_wait(point);
   for (const Stream& stream : state_->owned_streams()) {
     if (!detail::state_of(stream).in_capture_scope()) stream.synchronize();
   }

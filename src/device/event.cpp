@@ -10,6 +10,7 @@ namespace {
 
 void complete_frees_before(const forebay_event& event) noexcept {
   if (event.mark.timeline != nullptr) event.mark.timeline->complete(event.mark.sequence);
+  report_host_wait(event.point);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "base/fail.hpp"
 #include "device/host_uses.hpp"
 #include "device/lookup.hpp"
+#include "device/work_observer.hpp"
 
 namespace forebay::detail {
 
@@ -21,8 +22,9 @@ Place resolve(const void* pointer, std::size_t bytes, std::string_view action) {
     return {{pointer_to(address)}};
   }
   device->require_present("use a block");
-  if (block.base == 0) fail_not_in_block(address, action);
-  if (const std::size_t offset = address - block.base; bytes > block.bytes - offset) {
+  if (const std::size_t offset = address - block.base; block.base == 0 || bytes > block.bytes - offset) {
+    if (WorkObserver* observer = work_observer.load()) observer->on_refusal({pointer, bytes}, action);
+    if (block.base == 0) fail_not_in_block(address, action);
     fail(ErrorCode::invalid_argument,
          "cannot {} {:#x}: {} bytes from offset {} run past its block of {} bytes", action, address, bytes,
          offset, block.bytes);

@@ -89,7 +89,10 @@ StreamState::~StreamState() {
     device_.remove_stream(*this);
     record_last_event();
   }
-  if (origin_ == Origin::created) device_.backend().destroy_stream(native_);
+  if (origin_ == Origin::created) {
+    if (WorkObserver* observer = work_observer.load()) observer->on_stream_end(*this);
+    device_.backend().destroy_stream(native_);
+  }
   if (borrowed_id_ != 0) {
     device_.return_timeline(borrowed_id_);
   } else {
@@ -147,6 +150,7 @@ Position StreamState::position_after_work(CallCounter& calls) {
 
 std::function<void()> StreamState::as_callback(std::function<void()> function) const {
   if (!function) fail(ErrorCode::invalid_argument, "cannot queue an empty function on a stream");
+  if (WorkObserver* observer = work_observer.load()) observer->on_function(*this, function);
   const bool replayed = borrowed() || in_capture_scope();
   return [function = std::move(function), failure = failure_, replayed]() mutable noexcept {
     ThreadState& thread = this_thread();
@@ -194,10 +198,11 @@ void StreamState::launch(std::function<void()> function, std::vector<Range> rang
 Event StreamState::record() {
   device_.require_driver("record an event");
   Timeline* timeline = plain_timeline();
+  auto point = observed_end_of(*this);
   Timeline::Recorded recorded =
       timeline != nullptr ? timeline->record() : Timeline::Recorded{device_.backend().record(native_)};
-  return Event{
-      Counted{new forebay_event{{}, device_, std::move(recorded.event), {timeline, recorded.sequence}}}};
+  return Event{Counted{new forebay_event{
+      {}, device_, std::move(recorded.event), {timeline, recorded.sequence}, std::move(point)}}};
 }
 
 void StreamState::wait(const std::shared_ptr<BackendEvent>& event) {
@@ -215,10 +220,12 @@ void StreamState::synchronize() {
     fail(ErrorCode::invalid_state,
          "cannot synchronise a stream of {} during its capture; end the capture first", device_.name());
   }
+  const auto point = observed_end_of(*this);
   const Sequence sequence = timeline_.close_for_synchronize();
   const Activity blocked{Mark{&timeline_, sequence}};
   device_.backend().synchronize(native_);
   timeline_.complete(sequence);
+  report_host_wait(point);
   report_synchronization();
   if (const auto message = take_callback_failure()) throw Error{ErrorCode::callback, *message};
 }

@@ -34,18 +34,20 @@ Request PoolState::prepare(std::size_t bytes, std::size_t alignment, StreamState
   }
   stream.device().require_present("allocate with a stream");
   request.position = stream.position(driver_calls_);
-
-  alignment = std::max(alignment, traits.alignment);
-  const LaneId lane = traits.cpu_written ? ready_lane : request.position.timeline->index();
-  const std::size_t slot_bytes = align_up(request.charged, alignment);
-  if (traits.exact) {
-    request.shortage = {{request.charged, alignment, lane}};
-  } else if (slot_bytes <= largest_small_bytes && alignment <= slab_alignment) {
-    request.shortage = {{slab_bytes, slab_alignment, lane}, true, class_of(slot_bytes)};
-  } else {
-    request.shortage = {{std::max(request.charged, largest_small_bytes), alignment, lane}};
-  }
+  request.alignment = std::max(alignment, traits.alignment);
+  request.shortage = shortage_for(request.charged, request.alignment, request.position);
   return request;
+}
+
+Shortage PoolState::shortage_for(std::size_t bytes, std::size_t alignment,
+                                 const Position& position) const noexcept {
+  const LaneId lane = storage_.traits.cpu_written ? ready_lane : position.timeline->index();
+  const std::size_t slot_bytes = align_up(bytes, alignment);
+  if (storage_.traits.exact) return {{bytes, alignment, lane}};
+  if (slot_bytes <= largest_small_bytes && alignment <= slab_alignment) {
+    return {{slab_bytes, slab_alignment, lane}, true, class_of(slot_bytes)};
+  }
+  return {{std::max(bytes, largest_small_bytes), alignment, lane}};
 }
 
 void* PoolState::allocate(std::size_t bytes, std::size_t alignment, StreamState& stream) {
@@ -61,7 +63,7 @@ void* PoolState::allocate(std::size_t bytes, std::size_t alignment, StreamState&
     observer->before_change();
   }
   const Request request = prepare(bytes, alignment, stream);
-  void* block = take_cached(request);
+  void* block = checker_ ? allocate_checked(request, stream) : take_cached(request);
   if (block == nullptr) block = take(request);
   if (block == nullptr) block = Recovery{*this, request, stream}.run();
   storage_.unpoison(address_of(block), bytes);
@@ -116,7 +118,9 @@ void* PoolState::take_large(const Request& request) {
   if (block == nullptr) return nullptr;
   Region& region = storage_.regions.of_block(block->address);
   region.home = request.position.timeline;
-  return occupy(region, *block, request.requested, request.charged, request.label);
+  void* const start = occupy(region, *block, request.requested, request.charged, request.label);
+  block->flags = live_flag | request.guard_flags;
+  return start;
 }
 
 SlotList PoolState::take_from_slabs(const Request& request, std::uint32_t most) {
@@ -156,7 +160,8 @@ void* PoolState::take_small(const Request& request, ThreadCache* cache) {
       }
     }
   }
-  return pointer_to(occupy(*slot, SlotWord::live(request.requested, request.charged, request.label)));
+  const SlotWord word = SlotWord::live(request.requested, request.charged, request.label);
+  return pointer_to(occupy(*slot, word.with_flags(live_flag | request.guard_flags)));
 }
 
 }  // namespace forebay::detail

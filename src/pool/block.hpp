@@ -21,6 +21,9 @@ inline constexpr BlockFlags locked_flag = 2;
 inline constexpr BlockFlags freed_flag = 4;   ///< Freed while locked.
 inline constexpr BlockFlags shared_flag = 8;  ///< Further streams use it.
 inline constexpr BlockFlags owned_flag = 16;  ///< It has an owner, which alone may free it.
+/// In checked mode, the flags from this one up are a number n: unless it is 0, the user's bytes start 2^(n-1)
+/// guard units into the block. A small block has room for only this one.
+inline constexpr BlockFlags guard_flag = 32;
 
 /// Who holds a live block. It shares its place with a link, so a look-up that races with the block's free may
 /// read one; the low bit tells them apart.

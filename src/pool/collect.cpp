@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "base/fail.hpp"
+#include "pool/checker.hpp"
 #include "pool/pool_state.hpp"
 
 namespace forebay::detail {
@@ -62,6 +63,7 @@ std::size_t PoolState::bytes_over_threshold() {
 }
 
 std::size_t PoolState::yield_memory() {
+  end_delays(true);
   gather();
   poll(pending_marks());
   if (closed() && final_work_is_done()) return release_memory();
@@ -72,6 +74,11 @@ std::size_t PoolState::yield_memory() {
 void PoolState::collect() {
   if (device_.lost_in_fork()) return;
   device_.require_driver("collect");
+  if (checker_) {
+    // A block can be inspected only once its work is done.
+    for (const Mark& each : checker_->pending_marks()) each.timeline->wait(each.sequence, driver_calls_);
+    end_delays(true);
+  }
   gather();
   // Memory that is bound to a stream may wait for another one first.
   for (int round = storage_.traits.bound ? 2 : 1; round != 0; --round) {

@@ -3,6 +3,7 @@
 
 #include "base/fail.hpp"
 #include "device/lookup.hpp"
+#include "pool/checker.hpp"
 #include "pool/shortcuts.hpp"
 
 namespace forebay::detail {
@@ -22,7 +23,9 @@ std::vector<Mark> PoolState::marks_of_uses(Address base) const {
 
 void PoolState::cache_freed(const LiveBlock& block, Mark mark, ThreadCache* cache) {
   const Freed& freed = block.parts();
-  if ((block.flags() & shared_flag) != 0) {
+  if (checker_) {
+    delay(block, mark);
+  } else if ((block.flags() & shared_flag) != 0) {
     std::vector<Mark> marks = marks_of_uses(block.base());
     marks.push_back(mark);
     backlog_.release(freed, std::move(marks));
@@ -84,17 +87,19 @@ bool PoolState::free_to_cache(ThreadState& thread, Address address, Timeline& ti
 void PoolState::free(Address address, StreamState& stream) {
   if (address == 0 || device_.lost_in_fork()) return;
   // In a forked child the parent's streams will run nothing more.
-  const Position position = stream.device().lost_in_fork() ? default_stream_.position(driver_calls_)
-                                                           : stream.position_after_work(driver_calls_);
+  StreamState& ordering = stream.device().lost_in_fork() ? default_stream_ : stream;
+  const Position position = ordering.position_after_work(driver_calls_);
   ThreadState& thread = this_thread();
   ThreadCache* const cache = caches_.select(thread, *this);
   const bool plain =
       cache != nullptr && !position.capturing() && !storage_.traits.poisoned && !settings_.watched;
   if (plain && free_to_cache(thread, address, *position.timeline)) return;
 
+  if (checker_) announce_free(address, ordering);
   std::unique_lock guard{storage_.lock};
   const bool freed = free_locked(address, position, cache);
   guard.unlock();
+  if (checker_) freed ? announce_delay(address, &ordering, position) : checker_->on_refused_free(address);
   if (!freed) fail_bad_free(address);
   if (settings_.release_threshold && !position.capturing()) tidy();
 }
@@ -109,6 +114,7 @@ bool PoolState::share(Address address, Timeline& timeline) {
 void PoolState::record_use(Address address, StreamState& stream) {
   if (device_.lost_in_fork() || stream.device().lost_in_fork()) return;
   const Position position = stream.position_after_work(driver_calls_);
+  if (checker_) checker_->before_use(address, stream);
   // So that a thread which was alone in the pool learns that it no longer is.
   static_cast<void>(caches_.select(this_thread(), *this));
   std::unique_lock guard{storage_.lock};
@@ -140,6 +146,7 @@ void PoolState::set_locked(Address address, bool locked) {
   const bool changed = block && !closed_ && set_locked_flag(*block, locked, cache);
   guard.unlock();
   if (!changed) fail_not_in_block(address, locked ? "lock" : "unlock");
+  if (checker_) announce_delay(block->base(), nullptr, {});
   if (settings_.release_threshold) tidy();
 }
 

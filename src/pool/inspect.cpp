@@ -99,8 +99,8 @@ std::vector<BlockInfo> PoolState::blocks() {
   const std::lock_guard guard{storage_.lock};
   for (const auto& [base, region] : storage_.regions.all()) {
     for_each_live(*region, [&](Span span, std::size_t requested, LabelId label, BlockFlags flags) {
-      found.push_back({pointer_to(span.begin), requested, label_text(label), Device{device_},
-                       settings_.memory, (flags & locked_flag) != 0});
+      found.push_back({pointer_to(span.begin + region->front_guard(flags)), requested, label_text(label),
+                       Device{device_}, settings_.memory, (flags & locked_flag) != 0});
     });
   }
   return found;
@@ -118,8 +118,8 @@ PoolContents PoolState::contents_under_lock() {
   }
   PoolContents contents{.blocks = {}, .segments = {}, .reserved_bytes = storage_.reserved_bytes};
   for (const auto& [base, region] : storage_.regions.all()) {
-    for_each_live(*region, [&](Span span, std::size_t requested, LabelId label, BlockFlags /*flags*/) {
-      contents.blocks.push_back({span.begin, requested, label});
+    for_each_live(*region, [&](Span span, std::size_t requested, LabelId label, BlockFlags flags) {
+      contents.blocks.push_back({span.begin + region->front_guard(flags), requested, label});
     });
     const Address end = base + region->bytes();
     Address backed = base;
@@ -166,7 +166,10 @@ void PoolState::validate() {
   const std::lock_guard supplying{supply_->mutex};
   caches_.while_stopped([&] {
     const Usage usage = caches_.total_usage();
-    validate_pool(storage_, backlog_, caches_.all(),
+    std::vector<Freed> delayed;
+    delayed.reserve(delayed_.size());
+    for (const auto& entry : delayed_) delayed.push_back(entry.second.freed);
+    validate_pool(storage_, backlog_, caches_.all(), delayed,
                   {.bytes = static_cast<std::size_t>(usage.bytes),
                    .blocks = static_cast<std::size_t>(usage.blocks),
                    .locked_bytes = locked_bytes_,

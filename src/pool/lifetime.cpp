@@ -6,7 +6,10 @@
 #include <thread>
 
 #include "base/fail.hpp"
+#include "base/options.hpp"
+#include "pool/checker.hpp"
 #include "pool/pool_state.hpp"
+#include "pool/recovery.hpp"
 #include "pool/registry.hpp"
 
 namespace forebay::detail {
@@ -31,9 +34,12 @@ PoolState::PoolState(DeviceState& device, const Settings& settings)
       settings_{settings},
       storage_{device, settings.memory, settings.traits},
       caches_{storage_, backlog_, settings.thread_caches, settings.frees_by_shortcut()},
-      supply_{supply_for(storage_, settings, driver_calls_)} {
+      supply_{supply_for(storage_, settings, driver_calls_)},
+      checker_{process_options().check ? make_checker(*this) : nullptr} {
   set_step(settings.step);
 }
+
+PoolState::~PoolState() = default;
 
 PoolState* PoolState::create(DeviceState& device, const PoolOptions& options) {
   device.require_driver("create a pool");
@@ -56,12 +62,15 @@ void PoolState::reserve_initial() {
   // As an allocation, so that it recovers and fails as one does.
   const std::size_t bytes =
       storage_.traits.exact ? settings_.initial : std::max(settings_.initial, largest_small_bytes + 1);
-  void* const block = allocate(bytes, 1, default_stream_);
+  const Request request = prepare(bytes, 1, default_stream_);
+  void* const block = Recovery{*this, request, default_stream_}.run();
   ThreadCache* const cache = caches_.select(this_thread(), *this);
-  const std::lock_guard guard{storage_.lock};
+  std::unique_lock guard{storage_.lock};
   std::optional<LiveBlock> live = LiveBlock::find(storage_.regions, address_of(block));
   finish_free(*live, {}, cache);
   caches_.reset_peak();
+  guard.unlock();
+  if (checker_) end_delay(address_of(block), {});
 }
 
 void PoolState::attach_observer() {
@@ -79,12 +88,14 @@ void PoolState::set_step(std::size_t bytes) {
 }
 
 void PoolState::close() {
+  const std::vector<Mark> checked_work = checker_ ? checker_->before_close() : std::vector<Mark>{};
   // A live block may be in the hands of any stream.
   const std::vector<Mark> device_work = device_.unfinished_work();
   caches_.while_stopped([&] {
     caches_.spill_all();
     retire_everything();
     std::vector<Mark> marks = backlog_.all_marks();
+    marks.insert(marks.end(), checked_work.begin(), checked_work.end());
     if (caches_.total_usage().blocks != 0) marks.insert(marks.end(), device_work.begin(), device_work.end());
     for (const auto& entry : uses_) {
       const std::vector<Mark> used = marks_of_uses(entry.first);
@@ -113,6 +124,7 @@ bool PoolState::final_work_is_done() noexcept {
 }
 
 std::size_t PoolState::release_memory() noexcept {
+  if (checker_) checker_->before_release();
   const std::lock_guard supplying{supply_->mutex};
   const std::size_t bytes = storage_.reserved_bytes;
   supply_->release_all();
@@ -148,6 +160,7 @@ void PoolState::destroy() noexcept {
 
 void PoolState::before_fork() noexcept {
   // Only a pool that the child will use needs its driver calls finished.
+  if (checker_ && device_.backend().survives_fork()) checker_->before_fork();
   if (device_.backend().survives_fork()) supply_->mutex.lock();
   caches_.stop();
 }
@@ -159,6 +172,7 @@ void PoolState::after_fork(bool in_child) noexcept {
   }
   caches_.resume();
   if (device_.backend().survives_fork()) supply_->mutex.unlock();
+  if (checker_ && device_.backend().survives_fork()) checker_->after_fork();
 }
 
 void retain(forebay_pool* pool) noexcept {

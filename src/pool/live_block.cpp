@@ -10,15 +10,17 @@ std::optional<LiveBlock> LiveBlock::find(const Regions& regions, Address address
     const SlotRef ref = live.parts_.small = region->slot_at(address);
     if (ref.slot == nullptr) return std::nullopt;
     live.word_ = {ref.slot->word.load(std::memory_order_acquire)};
-    if (live.word_.flags() == 0 || ref.offset >= live.word_.requested()) return std::nullopt;
-    live.base_ = address - ref.offset;
+    const std::size_t offset = ref.offset - region->front_guard(live.word_.flags());
+    if (live.word_.flags() == 0 || offset >= live.word_.requested()) return std::nullopt;
+    live.base_ = address - offset;
     live.charged_ = live.word_.charged();
     live.flags_ = live.word_.flags();
     return live;
   }
   const Block* const block = live.parts_.block = region->block_from(address);
-  if (block == nullptr || address - block->address >= block->requested) return std::nullopt;
-  live.base_ = block->address;
+  if (block == nullptr) return std::nullopt;
+  live.base_ = block->address + region->front_guard(block->flags);
+  if (address - live.base_ >= block->requested) return std::nullopt;
   live.charged_ = block->charged;
   live.flags_ = block->flags;
   return live;
@@ -29,7 +31,7 @@ bool LiveBlock::set_flags(BlockFlags flags) noexcept {
     block->flags = flags;
     if (flags == 0) parts_.region->withdraw(block);
   } else {
-    const SlotWord changed = flags == 0 ? SlotWord{base_} : word_.with_flags(flags);
+    const SlotWord changed = flags == 0 ? SlotWord{start()} : word_.with_flags(flags);
     if (!parts_.small.slot->word.compare_exchange_strong(word_.bits, changed.bits)) return false;
     word_ = changed;
   }

@@ -16,6 +16,8 @@ class LiveBlock {
   [[nodiscard]] static std::optional<LiveBlock> find(const Regions& regions, Address address) noexcept;
 
   [[nodiscard]] Address base() const noexcept { return base_; }
+  /// Where its memory starts: before `base` if it has a front guard.
+  [[nodiscard]] Address start() const noexcept { return base_ - parts_.region->front_guard(flags_); }
   [[nodiscard]] std::size_t charged() const noexcept { return charged_; }
   [[nodiscard]] std::size_t requested() const noexcept {
     return parts_.block != nullptr ? std::size_t{parts_.block->requested} : word_.requested();

@@ -38,7 +38,7 @@ OwnedBlock PoolState::allocate_owned(std::size_t bytes, StreamState& stream, Lab
     }
     return {data, slot, nullptr};
   }
-  Block* const block = region.block_starting_near(address);
+  Block* const block = checker_ ? region.block_from(address) : region.block_starting_near(address);
   const std::lock_guard guard{storage_.lock};
   block->label = label;
   block->owner.set(owner);

@@ -26,13 +26,17 @@ struct forebay_pool {
 
 namespace forebay::detail {
 
+class PoolChecker;
+
 /// One allocation, rounded and classified.
 struct Request {
   std::size_t requested{};
   std::size_t charged{};
+  std::size_t alignment{};
   LabelId label{};
   Position position{};
   Shortage shortage{};
+  BlockFlags guard_flags{};
 };
 
 /// What the owner of a block keeps, so as to free it.
@@ -91,6 +95,13 @@ class PoolState final : public forebay_pool,
   void free_owned(const OwnedBlock& owned, StreamState& stream);
   void add_marks_of_uses(Address address, std::vector<Mark>& marks) override;
 
+  // guarded.cpp: checked mode.
+
+  /// Null unless that is on.
+  [[nodiscard]] PoolChecker* checker() const noexcept { return checker_.get(); }
+  /// Lets a freed block be reused after the marks.
+  void end_delay(Address base, const std::vector<Mark>& marks) noexcept;
+
   // collect.cpp
 
   void collect();
@@ -115,6 +126,7 @@ class PoolState final : public forebay_pool,
   /// The result holds one reference.
   [[nodiscard]] static PoolState* create(DeviceState& device, const PoolOptions& options);
   PoolState(DeviceState& device, const Settings& settings);
+  ~PoolState();
   /// After the last handle.
   void destroy() noexcept;
   [[nodiscard]] bool closed();
@@ -138,8 +150,17 @@ class PoolState final : public forebay_pool,
  private:
   class Recovery;
 
+  /// A freed block that the checker keeps from reuse.
+  struct Delayed {
+    Freed freed;
+    /// Until they are given to the checker.
+    std::optional<std::vector<Mark>> marks;
+  };
+
   // allocate.cpp
   Request prepare(std::size_t bytes, std::size_t alignment, StreamState& stream);
+  [[nodiscard]] Shortage shortage_for(std::size_t bytes, std::size_t alignment,
+                                      const Position& position) const noexcept;
   /// From the thread's cache, for requests that the shortcuts decline.
   void* take_cached(const Request& request);
   /// From memory that the pool holds, with no driver call. `thorough` looks at every lane.
@@ -147,6 +168,17 @@ class PoolState final : public forebay_pool,
   void* take_large(const Request& request);
   void* take_small(const Request& request, ThreadCache* cache);
   SlotList take_from_slabs(const Request& request, std::uint32_t most);
+
+  // guarded.cpp
+  /// None if no block could be that large, or the request is part of a capture.
+  [[nodiscard]] std::optional<Request> with_guards(const Request& plain) const noexcept;
+  void* allocate_checked(const Request& plain, StreamState& stream);
+  void announce_free(Address address, StreamState& stream);
+  /// Needs the lock.
+  void delay(const LiveBlock& block, Mark mark);
+  /// Gives the block to the checker, if a free has just delayed it.
+  void announce_delay(Address base, StreamState* stream, const Position& position);
+  void end_delays(bool may_call_driver);
 
   // free.cpp
   bool free_to_cache(ThreadState& thread, Address address, Timeline& timeline) noexcept;
@@ -209,6 +241,7 @@ class PoolState final : public forebay_pool,
 
   // Under the lock.
   std::unordered_map<Address, Uses> uses_;  // Of the blocks that have `shared_flag`.
+  std::unordered_map<Address, Delayed> delayed_;
   std::size_t locked_bytes_{};
   std::size_t locked_blocks_{};
   std::shared_ptr<const std::function<bool(std::size_t)>> handler_;
@@ -217,6 +250,7 @@ class PoolState final : public forebay_pool,
 
   CallCounter driver_calls_{};
   const std::unique_ptr<Supply> supply_;
+  const std::unique_ptr<PoolChecker> checker_;
 };
 
 [[nodiscard]] inline PoolState& state_of(forebay_pool* pool) noexcept {

@@ -7,6 +7,7 @@
 
 #include "base/fail.hpp"
 #include "device/waits.hpp"
+#include "pool/checker.hpp"
 #include "pool/registry.hpp"
 
 namespace forebay::detail {
@@ -40,10 +41,13 @@ class HandlerCall {
 }  // namespace
 
 void* PoolState::Recovery::run() {
-  if (in_stream_callback()) return take_in_callback();
-  if (void* block = take_finished_frees()) return block;
-  if (void* block = take_if_too_much_is_pending()) return block;
-  if (void* block = grow(false)) return block;
+  if (void* block = take_cheaply()) return block;
+  if (in_stream_callback()) {
+    pool_.fail_out_of_memory(
+        request_.requested,
+        "a stream callback may not call the driver, and the pool has no such block cached",
+        "allocate before queueing the callback, or warm the pool first");
+  }
   do {
     for (int round = 0; round < most_recovery_rounds; ++round) {
       if (round >= least_recovery_rounds && !free_pages_would_cover()) break;
@@ -53,12 +57,22 @@ void* PoolState::Recovery::run() {
   give_up();
 }
 
+void* PoolState::Recovery::try_gently() {
+  void* const block = take_cheaply();
+  return block != nullptr || in_stream_callback() ? block : take_all_that_is_idle();
+}
+
+void* PoolState::Recovery::take_cheaply() {
+  if (in_stream_callback()) return take_in_callback();
+  if (void* block = take_finished_frees()) return block;
+  if (void* block = take_if_too_much_is_pending()) return block;
+  return grow(false);
+}
+
 void* PoolState::Recovery::take_in_callback() {
+  pool_.end_delays(false);
   pool_.gather();
-  if (void* block = pool_.take(request_, true)) return block;
-  pool_.fail_out_of_memory(request_.requested,
-                           "a stream callback may not call the driver, and the pool has no such block cached",
-                           "allocate before queueing the callback, or warm the pool first");
+  return pool_.take(request_, true);
 }
 
 void* PoolState::Recovery::take_finished_frees() {
@@ -138,6 +152,7 @@ void* PoolState::Recovery::take_from_other_streams() {
     } else if (!donor.done()) {
       return nullptr;
     }
+    if (pool_.checker_) pool_.checker_->on_hand_over(*donor.timeline, *request_.position.timeline);
     guard.lock();
     pool_.backlog_.adopt(donor, successor);
     guard.unlock();
@@ -161,6 +176,7 @@ std::vector<std::shared_ptr<PoolState>> PoolState::Recovery::rivals() const {
 }
 
 void* PoolState::Recovery::take_all_that_is_idle() {
+  pool_.end_delays(may_disturb_driver());
   pool_.gather();
   pool_.poll(pool_.pending_marks());
   if (void* block = pool_.take(request_, true)) return block;
@@ -295,6 +311,7 @@ void PoolState::Recovery::give_up() {
              pool_.stats().in_use_bytes + request_.charged <= pool_.settings_.limit.value_or(SIZE_MAX)) {
     cause += ", which counts whole 2 MiB pages";
   }
+  if (pool_.checker_) advice += "; checked mode's guards take memory too";
   pool_.fail_out_of_memory(request_.requested, cause, advice);
 }
 

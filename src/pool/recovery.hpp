@@ -18,9 +18,12 @@ class PoolState::Recovery {
 
   /// Throws `OutOfMemory`.
   [[nodiscard]] void* run();
+  /// For a request that has a fallback: it neither waits for memory to come free nor calls the handler.
+  [[nodiscard]] void* try_gently();
 
  private:
   void* take_in_callback();
+  void* take_cheaply();
   void* take_finished_frees();
   void* take_if_too_much_is_pending();
   void* grow(bool pressure);

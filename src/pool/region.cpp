@@ -5,6 +5,7 @@
 #include <new>
 
 #include "base/virtual_memory.hpp"
+#include "device/device_state.hpp"
 
 namespace forebay::detail {
 namespace {
@@ -25,6 +26,7 @@ Region::Region(const RegionOwner& owner, RegionKind kind, Address base, std::siz
       bytes_{bytes},
       kind_{kind},
       shift_{shift_for(kind)},
+      guard_unit_{guard_unit(owner.device.backend().memory(owner.memory).abilities().alignment)},
       keeper_{owner.keeper} {
   const std::size_t size = table_bytes(bytes);
   void* const tables = size > largest_heap_table ? reserve_zeroed(size) : std::calloc(size, 1);
@@ -78,15 +80,16 @@ FoundBlock Region::find(Address address) const noexcept {
     const SlotRef ref = slot_at(address);
     if (ref.slot == nullptr) return {};
     const SlotWord word{ref.slot->word.load(std::memory_order_acquire)};
-    if (word.flags() == 0 || ref.offset >= word.requested()) return {};
-    return {address - ref.offset, word.requested(), word.label(), (word.flags() & locked_flag) != 0,
+    const std::size_t offset = ref.offset - front_guard(word.flags());
+    if (word.flags() == 0 || offset >= word.requested()) return {};
+    return {address - offset, word.requested(), word.label(), (word.flags() & locked_flag) != 0,
             ref.slot->owner.get(word.flags())};
   }
   const Block* const block = block_from(address);
   if (block == nullptr) return {};
   const BlockFlags flags = block->flags;
-  const FoundBlock found{block->address, block->requested, block->label, (flags & locked_flag) != 0,
-                         block->owner.get(flags)};
+  const FoundBlock found{block->address + front_guard(flags), block->requested, block->label,
+                         (flags & locked_flag) != 0, block->owner.get(flags)};
   return flags != 0 && address - found.base < found.bytes ? found : FoundBlock{};
 }
 

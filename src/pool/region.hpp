@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -18,6 +19,18 @@ inline constexpr unsigned granule_shift = 15;
 static_assert(std::size_t{1} << granule_shift == largest_small_bytes);
 
 enum class RegionKind : std::uint8_t { slabs, blocks, single_block };
+
+/// The size of a guard in checked mode, for memory of this alignment.
+[[nodiscard]] constexpr std::size_t guard_unit(std::size_t alignment) noexcept {
+  return std::max<std::size_t>(alignment, 256);
+}
+
+/// How far into a live block the user's bytes start.
+[[nodiscard]] constexpr std::size_t front_guard(BlockFlags flags, std::size_t unit) noexcept {
+  if (flags < guard_flag) [[likely]]
+    return 0;
+  return unit << (flags / guard_flag - 1);
+}
 
 /// What a pool's regions have in common.
 struct RegionOwner {
@@ -85,6 +98,9 @@ class Region final : public AddressOwner {
   void extend_use(Address end) noexcept { used_bytes_ = std::max(used_bytes_, end - base_); }
   [[nodiscard]] std::size_t metadata_bytes() const noexcept;
 
+  [[nodiscard]] std::size_t front_guard(BlockFlags flags) const noexcept {
+    return detail::front_guard(flags, guard_unit_);
+  }
   [[nodiscard]] FoundBlock find(Address address) const noexcept override;
   [[nodiscard]] std::shared_ptr<BlockKeeper> keeper() const noexcept override { return keeper_.lock(); }
 
@@ -111,6 +127,7 @@ class Region final : public AddressOwner {
   std::atomic<std::uint64_t>* starts_{};  // A bit for each entry that holds a block.
   PageHandle* pages_{};
   std::size_t used_bytes_{1};
+  const std::size_t guard_unit_;
   const std::weak_ptr<BlockKeeper> keeper_;
 };
 

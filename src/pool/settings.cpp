@@ -64,7 +64,7 @@ Settings settle_options(DeviceState& device, const PoolOptions& options) {
   settings.initial = first_of(options.initial, defaults.initial).value_or(0);
   settings.release_threshold = first_of(options.release_threshold, defaults.release_threshold);
   settings.pending_limit = first_of(options.pending_limit, defaults.pending_limit);
-  settings.thread_caches = !settings.traits.exact && !settings.traits.bound &&
+  settings.thread_caches = !settings.traits.exact && !settings.traits.bound && !process_options().check &&
                            settings.release_threshold.value_or(SIZE_MAX) >= smallest_threshold_with_caches;
   settings.watched = process_options().check || !process_options().trace.empty();
   check_step(settings.step);

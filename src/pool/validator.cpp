@@ -28,18 +28,20 @@ class Validator {
     require(count == list.count, "a list of slots has the length that it records");
   }
 
+  void add_unlisted(const Freed& freed) {
+    if (freed.block != nullptr) {
+      blocks_.push_back(freed.block);
+    } else {
+      add_free_slot(freed.small.size_class, freed.small.slot);
+    }
+  }
+
   void run(const LiveTotals& counted) {
     add_lists(storage_.blocks);
     add_lists(storage_.slab_space);
     backlog_.for_each_batch(
         [&](SizeClass size_class, const SlotList& list) { add_free_slots(size_class, list); });
-    backlog_.for_each_parked([&](const Freed& freed) {
-      if (freed.block != nullptr) {
-        blocks_.push_back(freed.block);
-      } else {
-        add_free_slot(freed.small.size_class, freed.small.slot);
-      }
-    });
+    backlog_.for_each_parked([&](const Freed& freed) { add_unlisted(freed); });
     for (const auto& [base, region] : storage_.regions.all()) add_live(*region);
     require(std::all_of(free_slots_.begin(), free_slots_.end(),
                         [](const auto& each) { return each.second == 1; }),
@@ -185,14 +187,15 @@ class Validator {
 }  // namespace
 
 void validate_pool(const Storage& storage, const Backlog& backlog,
-                   const std::vector<std::unique_ptr<ThreadCache>>& caches, const LiveTotals& counted,
-                   std::size_t limit) {
+                   const std::vector<std::unique_ptr<ThreadCache>>& caches, const std::vector<Freed>& delayed,
+                   const LiveTotals& counted, std::size_t limit) {
   require(storage.reserved_bytes <= limit, "reserved bytes are within the limit");
   Validator validator{storage, backlog};
   for (const auto& cache : caches) {
     cache->for_each_list(
         [&](SizeClass size_class, const SlotList& list) { validator.add_free_slots(size_class, list); });
   }
+  for (const Freed& each : delayed) validator.add_unlisted(each);
   validator.run(counted);
 }
 

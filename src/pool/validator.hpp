@@ -21,7 +21,7 @@ struct LiveTotals {
 
 /// Walks all the metadata of a pool that is standing still. Throws `Error` naming the first broken invariant.
 void validate_pool(const Storage& storage, const Backlog& backlog,
-                   const std::vector<std::unique_ptr<ThreadCache>>& caches, const LiveTotals& counted,
-                   std::size_t limit);
+                   const std::vector<std::unique_ptr<ThreadCache>>& caches, const std::vector<Freed>& delayed,
+                   const LiveTotals& counted, std::size_t limit);
 
 }  // namespace forebay::detail

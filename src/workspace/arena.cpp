@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/fail.hpp"
+#include "base/options.hpp"
 #include "base/sanitizers.hpp"
 #include "device/host_uses.hpp"
 #include "device/stream_state.hpp"
@@ -29,6 +30,7 @@ ScratchArena::ScratchArena(Cursor& cursor, BlockSource source, Settings settings
       settings_{std::move(settings)},
       races_with_stream_{settings_.side == Side::host && !state_of(source_.stream).is_calling_thread()},
       poisoned_{settings_.side == Side::host && owns_memory() && under_address_sanitizer()},
+      checked_{owns_memory() && process_options().check},
       capacity_{settings_.capacity} {
   if (owns_memory()) {
     exchange_block(capacity_);
@@ -54,12 +56,25 @@ void* ScratchArena::allocate(std::size_t bytes, std::size_t alignment) {
 
   const std::size_t ideal_end = align_up(offset() + excess_, alignment) + bytes;
   void* const memory = start ? pointer_to(base_ + *start) : spill(bytes, alignment);
+  void* const own_block = start && checked_ ? allocate_apart(bytes, alignment) : nullptr;
   if (start) cursor_.next = address_of(memory) + bytes;
   if (start && poisoned_) unpoison(address_of(memory), bytes);
   excess_ = ideal_end - offset();
   block_alignment_ = std::max(block_alignment_, alignment);
   update_cursor();
-  return memory;
+  return own_block != nullptr ? own_block : memory;
+}
+
+// Guards cannot go between scratch allocations, whose offsets are fixed. So the offset moves as ever, but the
+// caller gets a pool's block that lasts as a spill does. A graph needs the arena's lasting addresses.
+void* ScratchArena::allocate_apart(std::size_t bytes, std::size_t alignment) {
+  if (state_of(source_.stream).in_capture_scope()) return nullptr;
+  make_room_for_one(spills_);
+  try {
+    return spills_.emplace_back(source_.allocate(bytes, alignment));
+  } catch (const OutOfMemory&) {
+    return nullptr;
+  }
 }
 
 void* ScratchArena::allocate_unwatched(std::size_t bytes, std::size_t alignment) {
@@ -224,7 +239,7 @@ ArenaStats ScratchArena::stats() const noexcept {
 // The inline path does nothing but move the offset, so it is open only while nothing else needs doing.
 void ScratchArena::update_cursor() noexcept {
   const bool open = base_ != 0 && excess_ == 0 && hazard_.timeline == nullptr && !kept_ahead_ &&
-                    unwatched_ == races_with_stream_ && !poisoned_;
+                    unwatched_ == races_with_stream_ && !poisoned_ && !checked_;
   cursor_.end = open ? base_ + capacity_ : 0;
 }
 

@@ -74,6 +74,8 @@ class ScratchArena {
   void free_block(Address block) noexcept;
   void set_base(Address base) noexcept;
   [[nodiscard]] void* spill(std::size_t bytes, std::size_t alignment);
+  /// In checked mode. Null if the arena's own memory must do.
+  [[nodiscard]] void* allocate_apart(std::size_t bytes, std::size_t alignment);
   /// Whether Forebay has queued work on the block since the last call.
   bool used_since_last_look() noexcept;
   void update_cursor() noexcept;
@@ -84,6 +86,7 @@ class ScratchArena {
   /// The CPU writes this side while the stream runs, so stream order does not protect its reuse.
   const bool races_with_stream_;
   const bool poisoned_;
+  const bool checked_;
 
   Address base_{};  // 0 while it has no block.
   std::size_t capacity_{};

@@ -9,7 +9,7 @@ from pathlib import Path
 from includes import ROOT, includes, sources, vendor_headers
 
 # The public headers, then the folders of src/. Each may include itself and those before it.
-LAYERS = "include base backend device pool buffer workspace managed pipe trace adapters c_api".split()  # noqa: SIM905
+LAYERS = "include base backend device pool buffer workspace managed pipe trace check adapters c_api".split()  # noqa: SIM905
 
 
 def layer_of(root: Path, file: Path) -> str:

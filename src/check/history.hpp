@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "check/clock.hpp"
+#include "check/findings.hpp"
+
+namespace forebay::detail {
+
+/// One range of a copy, fill or launch.
+struct Touch {
+  Epoch epoch;
+  Span bytes;
+  bool writes{};
+  std::string_view work;
+  const Stack* stack{};
+};
+
+/// Work on a freed block that may be unfinished. The stream of the free may reuse that memory at once.
+struct Hazard {
+  Touch touch;
+  BlockFacts block;
+};
+
+/// Adds one, keeping the latest of each stream that the host has not waited for.
+void add_hazard(std::vector<Hazard>& hazards, const Hazard& hazard);
+
+/// The queued work on one block that later work, or the block's free, could race with.
+class History {
+ public:
+  /// The block may be the memory of these, which `allocation` follows.
+  void inherit(std::vector<Hazard> hazards, Epoch allocation);
+  /// The block is not reused before what the clock covers when the free takes effect.
+  void keep_for(const std::shared_ptr<const Clock>& clock);
+
+  /// Notes work that comes after `clock`. Gives the first race that it is part of.
+  [[nodiscard]] std::optional<Fault> add(const Touch& touch, const Clock& clock, const BlockFacts& block);
+  /// Gives the first work that the block's free does not follow.
+  [[nodiscard]] std::optional<Fault> check_free(const BlockFacts& block) const;
+  /// Adds the work that `clock` follows: the rest is for the pool to wait for.
+  void bequeath(const Clock& clock, const BlockFacts& block, std::vector<Hazard>& hazards) const;
+
+ private:
+  [[nodiscard]] bool has_hazard() const;
+  [[nodiscard]] const Hazard* unordered_hazard(const Clock& clock) const;
+  void remember(const Touch& touch, const Clock& clock);
+
+  std::vector<Touch> touches_;
+  std::vector<Hazard> inherited_;
+  Epoch allocation_;
+  std::vector<std::shared_ptr<const Clock>> keepers_;
+};
+
+}  // namespace forebay::detail

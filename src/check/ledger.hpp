@@ -1,0 +1,88 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "check/findings.hpp"
+#include "check/history.hpp"
+#include "check/lock.hpp"
+#include "check/streams.hpp"
+
+struct forebay_buffer;
+
+namespace forebay::detail {
+
+/// A block of a checked pool, from its allocation to the end of its delay.
+struct CheckedBlock {
+  /// `freed` changes under the ledger's lock, and only while the block is in the ledger.
+  BlockFacts facts;
+  bool has_guards{};
+  Mark guards_written;
+  /// Under its pool checker's mutex: the kinds of damage that were reported, as bits.
+  unsigned reported{};
+};
+
+/// What is known of every checked block in the process, and of the order of the work on it. It reads no
+/// device memory and calls no driver. Every member is thread-safe, and reports what it finds.
+class Ledger final : public WorkObserver {
+ public:
+  /// Null is for memory that is reused only once its work is done.
+  void add(std::shared_ptr<CheckedBlock> block, StreamState& stream, const Timeline* reuser);
+  void hand_over(const PoolChecker& checker, const Timeline& from, const Timeline& to);
+  void note_use(Address address, StreamState& stream);
+  void note_free(const PoolChecker& checker, Address address, StreamState& stream);
+  void note_refused_free(const PoolChecker& checker, Address address);
+  /// Ends a block's life. Null if it is unknown. `reuser` needs a stream.
+  [[nodiscard]] std::shared_ptr<CheckedBlock> remove(Address base, StreamState* stream,
+                                                     const Timeline* reuser);
+
+  /// Each with its facts as they are now.
+  [[nodiscard]] std::vector<std::pair<std::shared_ptr<CheckedBlock>, BlockFacts>> blocks_of(
+      const PoolChecker& checker);
+  /// Null if no checked block holds the address.
+  [[nodiscard]] const Stack* allocation_site(Address address);
+  void forget(const PoolChecker& checker) noexcept;
+
+  void on_work(StreamState& stream, std::string_view work, std::span<const Range> reads,
+               std::span<const Range> writes) override;
+  void on_function(const StreamState& stream, const std::function<void()>& function) override;
+  void on_refusal(Range range, std::string_view action) override;
+  std::shared_ptr<const WorkPoint> end_of(StreamState& stream) override;
+  std::shared_ptr<const WorkPoint> end_of(DeviceState& device) override;
+  void on_stream_wait(StreamState& stream, const WorkPoint& point) override;
+  void on_host_wait(const WorkPoint& point) noexcept override;
+  void on_stream_end(StreamState& stream) noexcept override;
+
+ private:
+  struct Live {
+    std::shared_ptr<CheckedBlock> block;
+    History history;
+    /// Whether every stream that may keep it from reuse is one whose order is known.
+    bool followed = true;
+  };
+
+  /// The work on what one stream has freed to one pool.
+  struct Lane {
+    std::uint32_t generation{};
+    std::vector<Hazard> hazards;
+  };
+
+  // These need the lock.
+  /// The block that holds the address, or whose guards do.
+  [[nodiscard]] Live* live_around(Address address);
+  [[nodiscard]] std::vector<Hazard>& hazards_of(const PoolChecker* checker, const Timeline& timeline);
+  void keep_for(Live& live, StreamState& stream);
+  [[nodiscard]] std::optional<Fault> explain_refusal(Range range, std::string_view action);
+
+  InnermostLock lock_;
+  std::map<Address, Live> live_;  // By the start of the front guard.
+  std::deque<BlockFacts> freed_;  // Newest first.
+  std::map<const PoolChecker*, std::map<const Timeline*, Lane>> lanes_;
+  StreamClocks clocks_;
+  std::deque<Address> lately_touched_;
+};
+
+}  // namespace forebay::detail

@@ -1,0 +1,110 @@
+// The work on blocks, and what orders it.
+#include <forebay/buffer.hpp>
+
+#include <algorithm>
+
+#include "base/fail.hpp"
+#include "check/ledger.hpp"
+#include "device/lookup.hpp"
+
+namespace forebay::detail {
+namespace {
+
+// A function that keeps a buffer alive is queued with its work, or just after.
+constexpr std::size_t touched_blocks_to_remember = 32;
+
+/// The blocks among these whose buffers the function holds a handle of: a copy of it raises their counts.
+std::vector<Address> held_by(const std::function<void()>& function, const std::vector<Address>& blocks) {
+  struct Candidate {
+    Address base;
+    const forebay_buffer* buffer;  // Records are never freed.
+    std::size_t count;
+  };
+  std::vector<Candidate> candidates;
+  for (const Address each : blocks) {
+    const auto* const buffer = static_cast<const forebay_buffer*>(look_up(each).block.owner);
+    if (buffer != nullptr) candidates.push_back({each, buffer, buffer->count.load()});
+  }
+  std::vector<Address> held;
+  if (candidates.empty()) return held;
+  succeeds([&] {
+    const std::function<void()> twin = function;  // NOLINT(performance-unnecessary-copy-initialization)
+    for (const Candidate& each : candidates) {
+      if (each.buffer->count.load() > each.count) held.push_back(each.base);
+    }
+  });
+  return held;
+}
+
+}  // namespace
+
+void Ledger::on_work(StreamState& stream, std::string_view work, std::span<const Range> reads,
+                     std::span<const Range> writes) {
+  if (!is_followed(stream)) return;
+  const Stack* const here = capture_stack();
+  std::vector<Fault> races;
+  std::unique_lock guard{lock_};
+  StreamClocks::Entry& entry = clocks_.of(stream);
+  const Epoch epoch = entry.advance();
+  const auto add = [&](const Range& range, bool writing) {
+    const Address begin = address_of(range.data);
+    Live* const live = live_around(begin);
+    if (live == nullptr) return;
+    const BlockFacts& facts = live->block->facts;
+    const Touch touch{epoch, {begin, begin + range.bytes}, writing, work, here};
+    if (std::optional<Fault> race = live->history.add(touch, *entry.clock, facts)) races.push_back(*race);
+    std::erase(lately_touched_, facts.data.begin);
+    lately_touched_.push_back(facts.data.begin);
+    if (lately_touched_.size() > touched_blocks_to_remember) lately_touched_.pop_front();
+  };
+  for (const Range& each : reads) add(each, false);
+  for (const Range& each : writes) add(each, true);
+  if (stream.is_calling_thread()) entry.clock->mark_awaited();
+  guard.unlock();
+  report(races);
+}
+
+// Whichever handle of a buffer goes last, its free follows the functions that held one.
+void Ledger::on_function(const StreamState& stream, const std::function<void()>& function) {
+  std::unique_lock guard{lock_};
+  clocks_.note_function(stream);
+  const std::vector<Address> touched{lately_touched_.begin(), lately_touched_.end()};
+  guard.unlock();
+  const std::vector<Address> held = held_by(function, touched);
+  guard.lock();
+  for (const Address each : held) {
+    Live* const live = live_around(each);
+    if (live != nullptr) live->history.keep_for(std::make_shared<Clock>(*clocks_.of(stream).clock));
+  }
+}
+
+std::shared_ptr<const WorkPoint> Ledger::end_of(StreamState& stream) {
+  const std::lock_guard guard{lock_};
+  return std::make_shared<WorkPoint>(WorkPoint{*clocks_.of(stream).clock});
+}
+
+std::shared_ptr<const WorkPoint> Ledger::end_of(DeviceState& device) {
+  const std::lock_guard guard{lock_};
+  return std::make_shared<WorkPoint>(WorkPoint{clocks_.of(device)});
+}
+
+void Ledger::on_stream_wait(StreamState& stream, const WorkPoint& point) {
+  const std::lock_guard guard{lock_};
+  if (stream.is_calling_thread()) {
+    point.clock.mark_awaited();
+  } else {
+    clocks_.of(stream).clock->join(point.clock);
+  }
+}
+
+void Ledger::on_host_wait(const WorkPoint& point) noexcept {
+  const std::lock_guard guard{lock_};
+  point.clock.mark_awaited();
+}
+
+void Ledger::on_stream_end(StreamState& stream) noexcept {
+  const std::lock_guard guard{lock_};
+  succeeds([&] { clocks_.remove(stream); });
+}
+
+}  // namespace forebay::detail
