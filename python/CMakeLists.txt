@@ -57,6 +57,9 @@ function(forebay_add_to_package target)
   target_link_libraries(${target} PRIVATE forebay::forebay)
   set_target_properties(${target} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${FOREBAY_PYTHON_STAGE}/forebay BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN/lib)
+  # With a RUNPATH the loader would ignore the interpreter's RPATH. In a conda environment it would then take the
+  # system's older libstdc++, and PyTorch could not be imported after Forebay.
+  target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
   add_dependencies(forebay_python ${target})
   if(SKBUILD)
     install(TARGETS ${target} LIBRARY DESTINATION .)

@@ -3,9 +3,11 @@
 Importing it reads no option and opens no driver; the first device that is named does.
 """
 
-from . import _core
+from . import _core, sim
 from ._arguments import format_size, parse_size
+from ._array import Array, ArrayStats
 from ._block import Block, LabelTotal, find, label, live_blocks, lock, record_use, unlock
+from ._buffer import Buffer, Texture
 from ._device import Abilities, BackendStatus, Device, MemoryInfo, backends
 from ._errors import (
     ArgumentError,
@@ -16,37 +18,66 @@ from ._errors import (
     UnavailableError,
     UnsupportedError,
 )
+from ._managed import Managed, ManagedAttributes, ManagedStats, ManagedSupport, Residence
+from ._pipe import Pipe, Reservation
 from ._pool import Pool, PoolStats
 from ._stream import Event, Stream
+from ._trace import Report, flush_trace, report, step, trace_path
+from ._view import View
+from ._work import copy, fill
+from ._workspace import ArenaStats, Workspace, WorkspaceStats
 
 __version__: str = _core.version
 
 __all__ = [
     "Abilities",
+    "ArenaStats",
     "ArgumentError",
+    "Array",
+    "ArrayStats",
     "BackendStatus",
     "Block",
+    "Buffer",
     "CallbackError",
     "Device",
     "Error",
     "Event",
     "LabelTotal",
+    "Managed",
+    "ManagedAttributes",
+    "ManagedStats",
+    "ManagedSupport",
     "MemoryInfo",
     "OutOfMemory",
+    "Pipe",
     "Pool",
     "PoolStats",
+    "Report",
+    "Reservation",
+    "Residence",
     "StateError",
     "Stream",
+    "Texture",
     "UnavailableError",
     "UnsupportedError",
+    "View",
+    "Workspace",
+    "WorkspaceStats",
     "backends",
+    "copy",
+    "fill",
     "find",
+    "flush_trace",
     "format_size",
     "label",
     "live_blocks",
     "lock",
     "parse_size",
     "record_use",
+    "report",
+    "sim",
+    "step",
+    "trace_path",
     "unlock",
 ]
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import threading
+import weakref
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -18,23 +20,65 @@ class Failure(NamedTuple):
 _failures: collections.deque[Failure] = collections.deque(maxlen=16)
 
 
-def guarded(
-    function: Callable[..., object], *, in_callers_thread: bool = False
-) -> Callable[..., bool | bytes]:
-    """`function` as the extension calls it: it gives a truth value, or describes what it raised."""
+class _Depth(threading.local):
+    value = 0
+
+
+_depth = _Depth()
+# The library drops a function once it has run.
+_queued: weakref.WeakSet[Callable[[], bool | bytes]] = weakref.WeakSet()
+
+
+def on_a_stream() -> bool:
+    """Whether this thread is inside a function that a stream runs."""
+    return _depth.value > 0
+
+
+def any_queued() -> bool:
+    """Whether some stream may yet need the GIL."""
+    return len(_queued) > 0
+
+
+def queued(function: Callable[..., object], *arguments: object) -> Callable[[], bool | bytes]:
+    """A call as the extension queues it: it describes what it raised, if anything."""
+    require_callable(function)
+
+    def run() -> bool | bytes:
+        _depth.value += 1
+        try:
+            function(*arguments)
+        except BaseException as exception:
+            return _note(exception, in_callers_thread=False)
+        finally:
+            _depth.value -= 1
+        return True
+
+    _queued.add(run)
+    return run
+
+
+def handler(function: Callable[[int], object]) -> Callable[[int], bool | bytes]:
+    """An out-of-memory handler for the extension: it gives a truth value, or describes what it raised."""
+    require_callable(function)
+
+    def run(nbytes: int) -> bool | bytes:
+        try:
+            return bool(function(nbytes))
+        except BaseException as exception:
+            return _note(exception, in_callers_thread=True)
+
+    return run
+
+
+def require_callable(function: object) -> None:
     if not callable(function):
         raise TypeError(f"expected a function, not {type(function).__name__}")
 
-    def run(*arguments: object) -> bool | bytes:
-        try:
-            result = function(*arguments)
-            return in_callers_thread and bool(result)
-        except BaseException as exception:
-            description = repr(exception).encode(errors="backslashreplace")
-            _failures.append(Failure(description, exception, in_callers_thread))
-            return description
 
-    return run
+def _note(exception: BaseException, *, in_callers_thread: bool) -> bytes:
+    description = repr(exception).encode(errors="backslashreplace")
+    _failures.append(Failure(description, exception, in_callers_thread))
+    return description
 
 
 def take_failure(message: bytes) -> Failure | None:

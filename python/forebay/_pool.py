@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Literal
 
 from . import _callbacks, _core
-from ._arguments import MEMORY_KINDS, MemoryKind, Size, choice, format_size, parse_size, unsigned
+from ._arguments import MEMORY_KINDS, MemoryKind, Size, choice, format_size, parse_size, require, unsigned
 from ._block import Block, LabelTotal, block_of
+from ._buffer import Buffer
 from ._device import Device
 from ._stream import Stream, stream_or_default
+from ._trace import FilePath, Report, report
 
 
 @dataclass(frozen=True, repr=False)
@@ -115,6 +118,13 @@ class Pool:
     def step(self, size: Size) -> None:
         self._native.set_step(parse_size(size))
 
+    def buffer(self, size: Size, label: str = "", stream: Stream | None = None) -> Buffer:
+        """Memory that Python frees, for work queued on `stream` from now on. No label means the thread's."""
+        stream = stream_or_default(stream, self._device)
+        return Buffer(
+            self._native.buffer(parse_size(size), require(label, str, "a label"), stream._native), stream
+        )
+
     def allocate(self, size: Size, stream: Stream | None = None, *, alignment: Size | None = None) -> int:
         """The address of a block for work queued on `stream` from now on, until `free`. No bytes give 0."""
         native = stream_or_default(stream, self._device)._native
@@ -140,7 +150,7 @@ class Pool:
             self._native.set_out_of_memory_handler(None)
             self._handler = None
             return
-        self._handler = _callbacks.guarded(handler, in_callers_thread=True)
+        self._handler = _callbacks.handler(handler)
         # Weakly: a handler often names its pool, and the collector cannot see a cycle through the library.
         current = weakref.ref(self._handler)
         self._native.set_out_of_memory_handler(lambda nbytes: (run := current()) is not None and run(nbytes))
@@ -165,8 +175,25 @@ class Pool:
         """Checks every invariant of its metadata, and raises `Error` naming the first that is broken."""
         self._native.validate()
 
+    def write_state(self, path: FilePath) -> None:
+        """Writes its live blocks, and the memory that it holds, as a trace. Needs no recording."""
+        _core.write_state(self._native, os.fsencode(path))
+
+    def report(self) -> Report:
+        """A report of what it holds now. Needs no recording."""
+        import tempfile
+
+        with tempfile.TemporaryDirectory(prefix="forebay-") as folder:
+            path = os.path.join(folder, f"{self._device}.csv")
+            self.write_state(path)
+            return report(path)
+
     def __repr__(self) -> str:
         stats = self.stats()
         where = f"pinned for {self._device}" if self.memory == "pinned" else f"on {self._device}"
         held = f"{format_size(stats.in_use_bytes)} in use, {format_size(stats.reserved_bytes)} reserved"
         return f"<forebay.Pool {where}: {held}>"
+
+
+def native_pool(pool: Pool | None, what: str) -> _core.Pool | None:
+    return None if pool is None else require(pool, Pool, what)._native

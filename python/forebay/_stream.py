@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from . import _callbacks, _core
 from ._arguments import require, unsigned
@@ -53,6 +54,10 @@ class Stream:
         return stream
 
     @staticmethod
+    def _borrow(device: Device, handle: int) -> Stream:
+        return Stream._of(_core.Stream.borrow(device._native, handle))
+
+    @staticmethod
     def wrap(device: Device | str, stream: object) -> Stream:
         """Uses another library's stream: one of PyTorch or CuPy, one that has `__cuda_stream__`, or a handle.
 
@@ -60,9 +65,16 @@ class Stream:
         must outlive the result and everything that is made on it.
         """
         handle = _handle_of(stream)
-        wrapper = Stream._of(_core.Stream.wrap(Device(device)._native, handle))
+        device = Device(device)
+        if wrapper := _wrapped.get((device, handle)):
+            return wrapper
+        wrapper = Stream._of(_core.Stream.wrap(device._native, handle))
         if not isinstance(stream, int):
-            _wrapped.setdefault(handle, stream)
+            # The library uses it for as long as any memory is ordered by it, which Python cannot see.
+            _core.keep_for_ever(stream)
+            _wrapped[device, handle] = wrapper
+        if handle > _PER_THREAD:
+            _known.setdefault((wrapper._device, handle), wrapper)
         return wrapper
 
     @property
@@ -73,7 +85,10 @@ class Stream:
     @property
     def native_handle(self) -> int:
         """The driver's own stream, for the caller's kernels; valid while this object is."""
-        return self._native.native_handle()
+        handle = self._native.native_handle()
+        if handle > _PER_THREAD:
+            _known.setdefault((self._device, handle), self)
+        return handle
 
     @property
     def c_handle(self) -> int:
@@ -85,7 +100,19 @@ class Stream:
 
         What it raises is reported by the next `synchronize`.
         """
-        self._native.call(_callbacks.guarded(functools.partial(function, *arguments)))
+        self._native.call(_callbacks.queued(function, *arguments))
+
+    def launch(
+        self, function: Callable[..., object], /, *, reads: Sequence[Any] = (), writes: Sequence[Any] = ()
+    ) -> None:
+        """The kernel of "host" and "sim": queues `function(*reads, *writes)`, as `call` does.
+
+        Each of those is anything that `forebay.copy` takes, and arrives as a `View` that the CPU may use
+        until the function returns, under `sim.strict` too. A `Pipe` arrives as itself.
+        """
+        from ._work import launch
+
+        launch(self, function, reads, writes)
 
     def record(self) -> Event:
         """Marks everything queued so far."""
@@ -99,6 +126,10 @@ class Stream:
     def synchronize(self) -> None:
         """Blocks until everything queued so far has finished. Raises `CallbackError` if a function failed."""
         self._native.synchronize()
+
+    def _drain(self) -> None:
+        """Waits as `synchronize` does, but leaves a function's failure for that to report."""
+        self._native.record().synchronize()
 
     def __cuda_stream__(self) -> tuple[int, int]:
         if not self._device.name.startswith("cuda"):
@@ -116,8 +147,14 @@ class Stream:
         return f"<forebay.Stream {which} on {self._device}>"
 
 
-# The library holds a wrapper for as long as any memory is ordered by it, which Python cannot see.
-_wrapped: dict[int, object] = {}
+_wrapped: dict[tuple[Device, int], Stream] = {}
+# The streams whose handles other libraries may have. CUDA's handles up to 2 are only aliases.
+_known: weakref.WeakValueDictionary[tuple[Device, int], Stream] = weakref.WeakValueDictionary()
+_PER_THREAD = 2
+
+
+def known_stream(device: Device, handle: int) -> Stream | None:
+    return _known.get((device, handle))
 
 
 def _handle_of(stream: object) -> int:

@@ -49,13 +49,6 @@ void queue_launch(const HeldStream& stream, nb::handle function, const Spans& re
   stream->launch([shared] { call(shared); }, ranges_of(reads), ranges_of(writes));
 }
 
-/// Dropping the object happens on the stream's thread, and runs no function that could fail.
-void keep_until_done(const HeldStream& stream, nb::handle object) {
-  const SharedObject shared = share(object.ptr());
-  const WithoutGil unlocked;
-  stream->call([shared] {});
-}
-
 void bind_device(nb::module_& module) {
   nb::class_<Device>{module, "Device"}
       .def(nb::init<>(), no_gil)
@@ -96,7 +89,6 @@ void bind_stream(nb::module_& module) {
           "native_handle", [](const HeldStream& stream) { return address(stream->native_handle()); }, no_gil)
       .def("call", queue_call)
       .def("launch", queue_launch)
-      .def("keep_until_done", keep_until_done)
       .def(
           "record", [](const HeldStream& stream) { return HeldEvent{stream->record()}; }, no_gil)
       .def(

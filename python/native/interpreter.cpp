@@ -1,14 +1,13 @@
 #include "interpreter.hpp"
 
-#include <cxxabi.h>
 #include <nanobind/nanobind.h>
 #include <pthread.h>
-#include <unistd.h>
 
 #include <forebay/error.hpp>
 
 #include <atomic>
 #include <chrono>
+#include <string>
 #include <thread>
 
 namespace forebay::python {
@@ -38,17 +37,6 @@ bool has_gil() noexcept {
   const PyThreadState* const running = _PyThreadState_UncheckedGet();
 #endif
   return running != nullptr && running == PyGILState_GetThisThreadState();
-}
-
-// Before 3.14, Python ends a thread that wants the GIL during shutdown with pthread_exit. Unwinding through a
-// destructor or a driver would abort the process, so the thread sleeps instead, as in later versions.
-template <class Work>
-void sleep_if_ended(const Work& work) {
-  try {
-    work();
-  } catch (const abi::__forced_unwind&) {
-    for (;;) pause();
-  }
 }
 
 /// Runs `work` with the GIL, unless the interpreter is going or gone. `work` must have no destructors.

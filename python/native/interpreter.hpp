@@ -1,16 +1,27 @@
 #pragma once
 
 #include <Python.h>
+#include <cxxabi.h>
+#include <unistd.h>
 
 #include <cstddef>
-#include <cstdint>
 #include <memory>
 #include <optional>
-#include <string>
 
 // The rule of this extension: libforebay is never entered with the GIL. Almost any call of it can wait for a
 // stream, and the stream may be waiting for the GIL to run a Python function.
 namespace forebay::python {
+
+/// Before 3.14, Python ends a thread that wants the GIL during shutdown with pthread_exit. Unwinding through
+/// a destructor or a driver would abort the process, so the thread sleeps instead, as in later versions.
+template <class Work>
+void sleep_if_ended(const Work& work) {
+  try {
+    work();
+  } catch (const abi::__forced_unwind&) {
+    for (;;) pause();
+  }
+}
 
 /// Lets go of the GIL while it lives, if this thread has it.
 class WithoutGil {

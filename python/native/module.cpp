@@ -2,6 +2,7 @@
 
 #include <forebay/error.hpp>
 #include <forebay/size.hpp>
+#include <forebay/trace.hpp>
 
 #include <cstring>
 #include <exception>
@@ -11,35 +12,64 @@
 namespace forebay::python {
 namespace {
 
-void raise(const Error& error, const nb::object& figures) {
+void raise(nb::handle from_native, const Error& error, const nb::object& figures) {
   const nb::bytes message{error.what(), std::strlen(error.what())};
-  const nb::object exception = nb::module_::import_("forebay._errors")
-                                   .attr("from_native")(static_cast<int>(error.code()), message, figures);
+  const nb::object exception = from_native(static_cast<int>(error.code()), message, figures);
   PyErr_SetObject(exception.type().ptr(), exception.ptr());
 }
 
-void translate(const std::exception_ptr& thrown, void* /*unused*/) {
+void translate(const std::exception_ptr& thrown, void* from_native) {
   try {
     std::rethrow_exception(thrown);
   } catch (const OutOfMemory& error) {
-    const OutOfMemory::Figures& figures = error.figures();
-    raise(error, nb::make_tuple(figures.requested_bytes, figures.limit_bytes, figures.in_use_bytes,
-                                figures.reserved_bytes));
+    const OutOfMemory::Figures& had = error.figures();
+    raise(static_cast<PyObject*>(from_native), error,
+          nb::make_tuple(had.requested_bytes, had.limit_bytes, had.in_use_bytes, had.reserved_bytes));
   } catch (const Error& error) {
-    raise(error, nb::none());
+    raise(static_cast<PyObject*>(from_native), error, nb::none());
   }
+}
+
+// Paths are bytes, since they need not be UTF-8.
+nb::bytes path_of_trace() {
+  const std::string path = [] {
+    const WithoutGil unlocked;
+    return trace_path();
+  }();
+  return nb::bytes{path.data(), path.size()};
+}
+
+void write_state_to(const HeldPool& pool, const nb::bytes& path) {
+  const std::string text{path.c_str(), path.size()};
+  const WithoutGil unlocked;
+  write_state(*pool, text);
+}
+
+void bind_traces(nb::module_& module) {
+  module.def("mark_step", mark_step, no_gil)
+      .def("flush_trace", flush_trace, no_gil)
+      .def("trace_path", path_of_trace)
+      .def("write_state", write_state_to);
 }
 
 void bind(nb::module_& module) {
   // What daemon threads and other libraries' tensors hold at exit is no fault.
   nb::set_leak_warnings(false);
-  nb::register_exception_translator(translate);
+  // Found now and never dropped, since nothing can be imported while the interpreter shuts down.
+  nb::object from_native = nb::module_::import_("forebay._errors").attr("from_native");
+  nb::register_exception_translator(translate, from_native.release().ptr());
   guard_exit();
 
   module.attr("version") = forebay_version();
   module.def("parse_size", parse_size).def("format_size", format_size);
+  module.def("keep_for_ever", [](nb::handle anything) { anything.inc_ref(); });
   bind_devices(module);
   bind_pools(module);
+  bind_exports(module);
+  bind_workspaces(module);
+  bind_managed(module);
+  bind_pipes(module);
+  bind_traces(module);
 }
 
 }  // namespace

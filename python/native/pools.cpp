@@ -140,6 +140,7 @@ void bind_buffer(nb::module_& module) {
       .def("c_handle", [](const HeldBuffer& buffer) { return address(buffer->c_handle()); })
       .def("address", [](const HeldBuffer& buffer) { return address(buffer->data()); })
       .def("size", [](const HeldBuffer& buffer) { return buffer->size(); })
+      .def("device", [](const HeldBuffer& buffer) { return buffer->device(); })
       .def("use_count", [](const HeldBuffer& buffer) { return buffer->use_count(); })
       .def(
           "label", [](const HeldBuffer& buffer) { return buffer->label(); }, no_gil)

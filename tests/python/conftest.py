@@ -33,3 +33,14 @@ def run_python(tmp_path):
         )
 
     return run
+
+
+@pytest.fixture(params=["host", "sim", "strict", "opencl"])
+def device(request):
+    """Each kind of device that this machine has. The CPU cannot touch the memory of the last two."""
+    if request.param == "strict":
+        return forebay.sim.add_device(strict=True)
+    try:
+        return forebay.Device(request.param)
+    except forebay.UnavailableError as error:
+        pytest.skip(str(error))

@@ -194,6 +194,10 @@ CUresult cuMemFree(CUdeviceptr start) {
                [&] { free_whole(is_managed({start, 1}) ? Kind::managed : Kind::allocation, start); });
 }
 
+CUresult cuCtxSynchronize() {
+  return enter("cuCtxSynchronize", Needs::safety, [&] { wait_for_device(current_device()); });
+}
+
 CUresult cuMemAllocManaged(CUdeviceptr* start, std::size_t bytes, unsigned flags) {
   return enter("cuMemAllocManaged", Needs::safety, [&] {
     if (!settings().managed_memory) refuse(CUDA_ERROR_NOT_SUPPORTED);

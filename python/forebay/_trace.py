@@ -1,0 +1,110 @@
+"""The recording, and reports of traces."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+from . import _command, _core
+from ._arguments import require
+from ._errors import ArgumentError, Error, StateError
+
+FilePath = str | os.PathLike[str]
+
+
+def step(label: str = "") -> None:
+    """Ends an iteration of the program in the recording. Does nothing if there is none."""
+    _core.mark_step(require(label, str, "a label"))
+
+
+def trace_path() -> Path | None:
+    """The file that this process records in, with any suffix; None without the option `trace`."""
+    path = _core.trace_path()
+    return Path(os.fsdecode(path)) if path else None
+
+
+def flush_trace() -> None:
+    """Trims the recording's file to its rows, for other tools and before `os._exit`. Recording goes on."""
+    _core.flush_trace()
+
+
+class Report:
+    """Where the memory went, as `forebay report` tells it. A notebook shows it inline."""
+
+    __slots__ = ("_findings", "_html", "_text")
+
+    def __init__(self, html: str, findings: dict[str, Any], text: str) -> None:
+        self._html, self._findings, self._text = html, findings, text
+
+    @property
+    def html(self) -> str:
+        """The page, which needs no network."""
+        return self._html
+
+    @property
+    def findings(self) -> dict[str, Any]:
+        """What `forebay report --json` prints."""
+        return self._findings
+
+    def save(self, path: FilePath) -> None:
+        """Writes the page to a file."""
+        Path(path).write_text(self._html, encoding="utf-8")
+
+    def __repr__(self) -> str:
+        return self._text
+
+    def _repr_html_(self) -> str:
+        import html
+
+        # The sandbox keeps the page's scripts and styles apart from the notebook's.
+        return (
+            f'<iframe title="Forebay report" sandbox="allow-scripts" srcdoc="{html.escape(self._html)}"'
+            ' style="width: 100%; height: 900px; border: 0"></iframe>'
+        )
+
+
+def report(*traces: FilePath, fit: bool = True, source: str | None = None) -> Report:
+    """A report of traces in any format that the command reads; with none, of this process's recording.
+
+    fit: also search for the smallest memory in which Forebay runs the trace, which takes the most time.
+    source: the device or allocator to take from a file that has several.
+    """
+    import json
+    import tempfile
+
+    options = [*([] if fit else ["--no-fit"]), *([] if source is None else [f"--source={source}"])]
+    with tempfile.TemporaryDirectory(prefix="forebay-") as folder:
+        # Absolute, so that no name is taken for an option.
+        paths = [os.path.abspath(trace) for trace in traces or [_recording()]]
+        page = Path(folder, "report.html")
+        findings = json.loads(_run_report(*paths, *options, "--json", "-o", str(page)))
+        return Report(page.read_text(encoding="utf-8"), findings, _run_report(*paths, *options).rstrip())
+
+
+def _recording() -> Path:
+    if (path := trace_path()) is None:
+        raise StateError(
+            "nothing is being recorded; name a trace, set FOREBAY_OPTIONS=trace=FILE, or use pool.report()"
+        )
+    flush_trace()
+    return path
+
+
+def _run_report(*arguments: str) -> str:
+    import subprocess
+
+    done = subprocess.run(
+        [_command.command(), "report", *arguments],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        check=False,
+    )
+    if done.returncode == 0:
+        return done.stdout
+    bad_input = done.returncode == 2
+    raise (ArgumentError if bad_input else Error)(
+        done.stderr.strip() or f"the command ended with {done.returncode}"
+    )

@@ -1,0 +1,71 @@
+#include <forebay/pipe.hpp>
+
+#include "binding.hpp"
+
+namespace forebay::python {
+namespace {
+
+using HeldPipe = Held<AnyPipe>;
+using HeldReservation = Held<AnyReservation>;
+
+HeldPipe create_pipe(const HeldPool& pool, Size packet_bytes, Size capacity, const HeldStream& stream) {
+  return AnyPipe{*pool, packet_bytes, capacity, *stream};
+}
+
+Size write_packets(const HeldPipe& pipe, Address from, Size count, double seconds) {
+  return pipe->write(pointer(from), count, Timeout{seconds});
+}
+
+Size read_packets(const HeldPipe& pipe, Address to, Size count, double seconds) {
+  return pipe->read(pointer(to), count, Timeout{seconds});
+}
+
+Size fill_pipe(const HeldPipe& pipe, Address from, Size count, const HeldStream& stream) {
+  return pipe->fill(pointer(from), count, *stream);
+}
+
+Size drain_pipe(const HeldPipe& pipe, Address to, Size count, const HeldStream& stream) {
+  return pipe->drain(pointer(to), count, *stream);
+}
+
+std::optional<HeldReservation> reserve(const HeldPipe& pipe, bool to_write, Size count, double seconds) {
+  AnyReservation made =
+      to_write ? pipe->reserve_write(count, Timeout{seconds}) : pipe->reserve_read(count, Timeout{seconds});
+  if (!made) return std::nullopt;
+  return HeldReservation{std::move(made)};
+}
+
+auto parts_of(const HeldReservation& reservation) {
+  const forebay_reservation& open = reservation->c_view();
+  return std::vector{std::tuple{address(open.parts[0]), open.counts[0]},
+                     std::tuple{address(open.parts[1]), open.counts[1]}};
+}
+
+}  // namespace
+
+void bind_pipes(nb::module_& module) {
+  nb::class_<HeldReservation>{module, "Reservation"}
+      .def("parts", parts_of)
+      .def("close", &HeldReservation::close, no_gil);
+  nb::class_<HeldPipe>{module, "Pipe"}
+      .def_static("create", create_pipe, no_gil)
+      .def("c_handle", [](const HeldPipe& pipe) { return address(pipe->c_handle()); })
+      .def("write", write_packets, no_gil)
+      .def("read", read_packets, no_gil)
+      .def("fill", fill_pipe, no_gil)
+      .def("drain", drain_pipe, no_gil)
+      .def("reserve", reserve, no_gil)
+      .def(
+          "size", [](const HeldPipe& pipe) { return pipe->size(); }, no_gil)
+      .def(
+          "close", [](const HeldPipe& pipe) { pipe->close(); }, no_gil)
+      .def(
+          "closed", [](const HeldPipe& pipe) { return pipe->closed(); }, no_gil)
+      .def(
+          "finished", [](const HeldPipe& pipe) { return pipe->finished(); }, no_gil)
+      .def("range",
+           [](const HeldPipe& pipe) { return std::tuple{address(pipe->range().data), pipe->range().bytes}; })
+      .def("device_ring", [](const HeldPipe& pipe) { return address(pipe->device_ring()); }, no_gil);
+}
+
+}  // namespace forebay::python

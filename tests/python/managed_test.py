@@ -1,0 +1,82 @@
+import time
+
+import numpy as np
+import pytest
+
+import forebay
+from forebay import sim
+
+PAGE = 4096
+HOST = forebay.Device("host")
+
+
+def slowly_add_one(values):
+    time.sleep(0.03)
+    np.asarray(values)[...] += 1
+
+
+def test_attributes_are_what_a_range_has_in_common():
+    memory, device = forebay.Managed(4 * PAGE, "sim"), forebay.Device("sim")
+    memory.advise("read_mostly", size=2 * PAGE)
+    memory.advise("accessed_by", device)
+    memory.advise("preferred_location", "host", size=PAGE)
+    memory.prefetch(device, size=PAGE)
+    assert memory.attributes(size=1) == forebay.ManagedAttributes(True, HOST, (device,), device, "fine")
+    assert memory.attributes() == forebay.ManagedAttributes(False, None, (device,), None, "fine")
+    memory.advise("read_mostly", unset=True)
+    assert not memory.attributes(size=1).read_mostly
+    with pytest.raises(ValueError, match="not a range"):
+        memory.attributes(offset=4 * PAGE)
+
+
+def test_pages_follow_their_use_under_a_numpy_array(device):
+    stream, memory = forebay.Stream(device), forebay.Managed(16 * PAGE, device)
+    values = np.asarray(memory.view("int32"))
+    values[:] = 7
+    with memory.access(stream, size=PAGE) as on_device:
+        forebay.fill(on_device, 0)
+    stream.synchronize()
+    if forebay.Managed.support(device).migrates:
+        assert memory.residence()[0] == forebay.Residence(0, PAGE, (device,))
+        assert memory.stats().bytes_to_device == PAGE
+    assert (values[PAGE // 4 - 1], values[PAGE // 4]) == (0, 7)
+
+
+@pytest.mark.parametrize("trap", [None, "protection"])
+@pytest.mark.parametrize("exported_first", [True, False])
+def test_touching_a_page_that_a_python_function_holds_up_is_no_deadlock(trap, exported_first):
+    stream, memory = forebay.Stream("sim"), forebay.Managed(PAGE, "sim", trap=trap)
+    values = np.asarray(memory) if exported_first else None
+    with memory.access(stream) as on_device:
+        stream.launch(slowly_add_one, writes=[on_device])
+    assert (values if exported_first else np.asarray(memory))[0] == 1
+
+
+def test_a_scope_refuses_exports_that_would_abort_or_dangle():
+    memory = forebay.Managed(PAGE, "sim")
+    with memory.access() as on_device:
+        for side in (memory, on_device):
+            with pytest.raises(BufferError):
+                np.asarray(side)
+    with pytest.raises(forebay.StateError, match="has closed"):
+        forebay.fill(on_device, 1)
+
+
+def test_an_export_keeps_the_allocation():
+    values = np.from_dlpack(forebay.Managed("1MiB", "sim"))
+    address = values.ctypes.data
+    assert forebay.find(address).managed
+    del values
+    assert forebay.find(address) is None
+
+
+def test_a_limit_evicts():
+    device = sim.add_device()
+    memory = forebay.Managed("4MiB", device)
+    np.asarray(memory)[:] = 1
+    memory.prefetch(device)
+    device.synchronize()
+    forebay.Managed.set_limit(device, 0)
+    assert memory.stats().evictions == 1024
+    with pytest.raises(NotImplementedError):
+        forebay.Managed.set_limit("host", 0)
