@@ -2,6 +2,10 @@ cmake_minimum_required(VERSION 3.25)
 project(forebay VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "One memory runtime for programs that compute on CPUs and accelerators")
 
+if(SKBUILD AND PROJECT_IS_TOP_LEVEL)
+  include(cmake/Wheel.cmake)
+endif()
+
 option(FOREBAY_BUILD_CLI "Build the forebay command" ${PROJECT_IS_TOP_LEVEL})
 option(FOREBAY_HIP "Build the replacement for libamdhip64" ${PROJECT_IS_TOP_LEVEL})
 option(FOREBAY_BUILD_TESTS "Build the tests, the examples and the benchmarks" OFF)

@@ -14,7 +14,7 @@ from ._device import Device
 from ._dtype import ORDERS, DType, Order, Shape, dtype_in, dtype_of, extents_of, strides_of
 from ._errors import ArgumentError
 from ._pool import Pool, native_pool
-from ._region import Region
+from ._region import Region, Users
 from ._stream import Stream, stream_or_default
 from ._view import CPU, CUDA, Access, Exportable, Side, View, dlpack_device_of
 from ._workspace import SIDES, Turns, Workspace, region_of
@@ -44,6 +44,7 @@ class Array(Exportable):
     __slots__ = (
         "_dtype",
         "_held",
+        "_host_users",
         "_native",
         "_order",
         "_place",
@@ -176,6 +177,7 @@ class Array(Exportable):
                 raise BufferError(
                     "cannot move an array out of its pool while it has views or exports; drop them"
                 )
+            self._host_users.wait()
             self._count_writes()
             self._native.move_to(require(pool, Pool, "pool")._native, native_pool(host_pool, "host_pool"))
             self._place, self._writer = pool, None
@@ -201,6 +203,7 @@ class Array(Exportable):
         """One element. If only the device is up to date, only that element travels."""
         value = memoryview(bytearray(self._dtype.itemsize))
         with self._turns:
+            self._host_users.wait()
             self._count_writes(for_side="host")
             self._native.read(self._flat(index), _core.address_of_bytes(value))
         return self._dtype.unpack(value)[0]
@@ -208,6 +211,7 @@ class Array(Exportable):
     def __setitem__(self, index: Index, value: Any) -> None:
         packed = memoryview(self._dtype.pack(value))
         with self._turns:
+            self._host_users.wait()
             self._count_writes(for_side="host")
             self._native.write(self._flat(index), _core.address_of_bytes(packed))
 
@@ -228,6 +232,7 @@ class Array(Exportable):
         self._shape, self._dtype, self._order = shape, dtype, order
         self._shown: weakref.WeakSet[Region] = weakref.WeakSet()
         self._writer = None
+        self._host_users = Users()
         self._held: dict[int, View] = {}
 
     def _create(
@@ -282,6 +287,8 @@ class Array(Exportable):
             if lasting and address and isinstance(self._place, Workspace):
                 token = self._place._native.keep(address)
             region = region_of(side, self._device_pool(), self._stream, token or self._native)
+            if side == "host":
+                region.users = self._host_users
             if access != "read" and self._writer and self._writer[0] != side:
                 self._writer = None
             if lasting:

@@ -35,6 +35,8 @@ class Buffer(Exportable):
     __slots__ = ("_bytes", "_hash", "_held", "_native", "_stream")
 
     def __init__(self, native: _core.Buffer, stream: Stream) -> None:
+        if not isinstance(native, _core.Buffer):
+            raise TypeError("a buffer is made by Pool.buffer or Buffer.adopt")
         self._native: _core.Buffer | None = native
         self._stream = stream
         self._hash = native.c_handle()

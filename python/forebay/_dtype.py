@@ -88,6 +88,12 @@ def dtype_in(data: memoryview) -> DType | None:
     return next((each for each in _TYPES.values() if each.format == code), None)
 
 
+def require_plain(data: memoryview) -> None:
+    # Between colons are the names of a record's fields.
+    if any("O" in codes for codes in data.format.split(":")[::2]):
+        raise ArgumentError("an array of Python objects cannot be copied as bytes; use a numeric type")
+
+
 def extents_of(shape: Shape) -> tuple[int, ...]:
     extents = tuple(map(operator.index, shape)) if isinstance(shape, Iterable) else (operator.index(shape),)
     if not all(0 <= extent < 2**63 for extent in extents):

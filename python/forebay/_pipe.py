@@ -11,7 +11,7 @@ from typing import Any
 from . import _core
 from ._arguments import require, unsigned
 from ._device import Device
-from ._dtype import BYTE, DType, dtype_in, dtype_of
+from ._dtype import BYTE, DType, dtype_in, dtype_of, require_plain
 from ._errors import ArgumentError
 from ._pool import Pool
 from ._region import Region
@@ -43,6 +43,7 @@ class _Packets:
             self.nbytes = self.dtype.itemsize
 
     def count_in(self, data: memoryview) -> int:
+        require_plain(data)
         given = dtype_in(data)
         if self.dtype and given not in (self.dtype, BYTE):
             name = given.name if given else f"the format {data.format!r}"
@@ -80,8 +81,8 @@ class _Packets:
 class Reservation:
     """Packets in a row of a pipe, to write or read in place by index, or through `parts`.
 
-    `commit`, or the end of a `with` block, hands them to readers or their room to writers. Reservations commit
-    in any order, and each takes effect once all earlier ones of its end have.
+    `commit`, or the end of a `with` block, hands them to readers or their room to writers. Reservations
+    commit in any order, and each takes effect once all earlier ones of its end have.
     """
 
     __slots__ = ("_native", "_packets", "_parts", "_region")
@@ -89,7 +90,7 @@ class Reservation:
     def __init__(self, pipe: Pipe, native: _core.Reservation, *, readonly: bool) -> None:
         self._native = native
         self._packets = pipe._packets
-        self._region = region = Region(pipe.device, "host", None, pipe._native)
+        self._region = region = Region(pipe.device, "host", None, (pipe._native, native))
         self._parts = tuple(
             self._packets.view(region, *part, readonly=readonly) for part in native.parts() if part[1]
         )
@@ -140,10 +141,10 @@ class Reservation:
 class Pipe:
     """A bounded queue of exactly `capacity` packets. Any number of threads and launches may write and read.
 
-    `packet` is an element type, for packets that are numbers, or a number of bytes, for packets that are `bytes`.
-    By default it is in the default pool of "host". In a GPU's memory its kernels use it, and the host has only
-    `fill` and `drain`. A `timeout` is in seconds: None waits for ever, and 0 only tries. Iterating reads until
-    it is finished.
+    `packet` is an element type, for packets that are numbers, or a size, for packets that are `bytes`. By
+    default it is in the default pool of "host". In a GPU's memory its kernels use it, and the host has only
+    `fill` and `drain`. A `timeout` is in seconds: None waits for ever, and 0 only tries. Iterating reads
+    until it is finished.
     """
 
     __slots__ = ("__weakref__", "_capacity", "_native", "_packets", "_pool", "_region", "_stream")
@@ -219,7 +220,7 @@ class Pipe:
         return written
 
     def read(self, count: int = 1, timeout: float | None = None) -> list[Any]:
-        """Waits for one packet, and gives up to `count`. It gives none if time ran out or it is finished."""
+        """Waits for one packet, and gives up to `count`. It gives none at a time-out, or if finished."""
         data = self._room_for(count)
         return self._packets.unpack(data[: self.read_into(data, timeout) * self.packet_bytes])
 
@@ -236,7 +237,7 @@ class Pipe:
         return taken
 
     def reserve_write(self, count: int, timeout: float | None = None) -> Reservation:
-        """Room for exactly `count` packets in a row. Raises `TimeoutError`, or `BrokenPipeError` if closed."""
+        """Room for exactly `count` packets. Raises `TimeoutError`, or `BrokenPipeError` if closed."""
         return self._reserve(count, timeout, to_write=True)
 
     def reserve_read(self, count: int, timeout: float | None = None) -> Reservation:

@@ -3,15 +3,48 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Callable
 from typing import Literal
 
 from . import _callbacks, _core, _cuda
 from ._device import Device
-from ._errors import ArgumentError, StateError
+from ._errors import ArgumentError, Error, StateError
 from ._stream import Stream
 
 # Whose addresses they are. The CPU can use "host" (pinned included), a device "device", and both "managed".
 Space = Literal["host", "device", "managed"]
+
+
+class Users:
+    """The streams on which Forebay has queued work on some memory, since the host last waited for them."""
+
+    _MANY = 16
+
+    def __init__(self) -> None:
+        # Each use has its own token, so that a wait on one thread does not forget a later use on another.
+        self._uses: dict[Stream, object] = {}
+
+    def add(self, stream: Stream) -> None:
+        if len(self._uses) >= self._MANY and stream not in self._uses:
+            self._forget(lambda each: each.record().done())
+        self._uses[stream] = object()
+
+    def streams(self) -> list[Stream]:
+        return list(self._uses)
+
+    def wait(self) -> None:
+        def drained(stream: Stream) -> bool:
+            stream._drain()
+            return True
+
+        # A callback cannot wait, and has its place in the order already.
+        if self._uses and not _callbacks.on_a_stream():
+            self._forget(drained)
+
+    def _forget(self, is_idle: Callable[[Stream], bool]) -> None:
+        for stream, use in self._uses.copy().items():
+            if is_idle(stream) and self._uses.get(stream) is use:
+                self._uses.pop(stream, None)
 
 
 class Region:
@@ -24,7 +57,7 @@ class Region:
         self.stream = stream
         self.keeper = keeper
         self.ended: str | None = None
-        self._others: set[Stream] = set()
+        self.users = Users()
 
     def require_live(self) -> None:
         if self.ended:
@@ -43,7 +76,7 @@ class Region:
     def after_work(self, stream: Stream, address: int) -> None:
         """Forebay has queued work on the memory."""
         if stream != self.stream:
-            self._others.add(stream)
+            self.users.add(stream)
             self.protect(stream, address)
 
     def protect(self, stream: Stream, address: int) -> None:
@@ -53,20 +86,16 @@ class Region:
 
     def streams(self) -> list[Stream]:
         """Those that a consumer must wait for."""
-        return [*self._others, self.stream] if self.stream else [*self._others]
+        own = self._busy_stream()
+        return [*self.users.streams(), own] if own else self.users.streams()
 
     def wait_on_host(self) -> None:
-        # A callback cannot wait, and has its place in the order already.
-        if _callbacks.on_a_stream():
-            return
-        streams = self.streams()
-        self._others.difference_update(streams)
-        try:
-            for stream in streams:
-                stream._drain()
-        except BaseException:
-            self._others.update(streams)
-            raise
+        self.users.wait()
+        if (own := self._busy_stream()) and not _callbacks.on_a_stream():
+            own._drain()
+
+    def _busy_stream(self) -> Stream | None:
+        return self.stream
 
     def export_to_host(self) -> object:
         """What a consumer on the CPU holds."""
@@ -104,11 +133,11 @@ class ScratchRegion(Region):
             self.stream.wait(stream)
 
     def after_work(self, stream: Stream, address: int) -> None:
-        self._others.add(stream)
+        self.users.add(stream)
         self.protect(stream, address)
 
-    def streams(self) -> list[Stream]:
-        return [*self._others] if self._ready else [self.stream]
+    def _busy_stream(self) -> Stream | None:
+        return None if self._ready else self.stream
 
 
 class ManagedRegion(Region):
@@ -123,7 +152,7 @@ class ManagedRegion(Region):
         self.open_scopes = 0
 
     def after_work(self, stream: Stream, address: int) -> None:
-        self._others.add(stream)
+        self.users.add(stream)
         if self._exports and not self.open_scopes and _callbacks.any_queued():
             self.wait_on_host()
 
@@ -182,7 +211,7 @@ class CudaExport:
         if self._consumer is not None:
             try:
                 self._region.protect(self._consumer, self._address)
-            except StateError:  # In a callback or a capture.
+            except Error:  # As in a callback or a capture.
                 pass
             else:
                 return

@@ -47,7 +47,8 @@ class Exportable(_core.Exporter):
         # NumPy comes here after the buffer protocol failed. It hides why, and would make an array of objects.
         import importlib
 
-        return importlib.import_module("numpy").array(memoryview(self), dtype=dtype, copy=copy or None)
+        array = importlib.import_module("numpy").asarray(memoryview(self), dtype=dtype)
+        return array.copy() if copy else array
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._to_export("device")._dlpack_device()

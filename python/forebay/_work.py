@@ -10,7 +10,7 @@ from . import _callbacks, _core
 from ._arguments import Size, parse_size, require, unsigned
 from ._block import find
 from ._device import Device
-from ._dtype import BYTE
+from ._dtype import BYTE, require_plain
 from ._errors import ArgumentError, UnsupportedError
 from ._region import BareRegion, ForeignRegion, Region
 from ._stream import Stream
@@ -24,6 +24,7 @@ def copy(to: Any, source: Any, size: Size | None = None, *, stream: Stream | Non
     own memory, such as a NumPy array. With Python's own, this waits for the copy; use a pinned buffer not to.
     By default it runs on the stream of `to`, or if that is on "host", of `source`.
     """
+    _check_stream(stream)
     origin = _operand(source, "read")
     nbytes = origin.nbytes if size is None else parse_size(size)
     _require_room(origin, nbytes, "copy from")
@@ -37,6 +38,7 @@ def fill(to: Any, value: int, size: Size | None = None, *, stream: Stream | None
     """Queues setting each byte of `to`, or the first `size`, to `value`. Otherwise as `copy`."""
     if unsigned(value, "a byte") > 255:
         raise ArgumentError(f"a byte is from 0 to 255, not {value}")
+    _check_stream(stream)
     target = _operand(to, "overwrite" if size is None else "write")
     nbytes = target.nbytes if size is None else parse_size(size)
     _require_room(target, nbytes, "fill")
@@ -103,6 +105,7 @@ def _foreign(memory: Any, access: Access) -> View:
         raise TypeError(
             f"a {type(memory).__name__} is not Forebay's memory or a buffer; for a tensor, pass .numpy()"
         ) from None
+    require_plain(data)
     if not data.contiguous:
         if access != "read":
             raise ArgumentError(
@@ -111,6 +114,12 @@ def _foreign(memory: Any, access: Access) -> View:
         data = memoryview(data.tobytes())
     region = ForeignRegion(Device("host"), "host", None, data)
     return View(region, _core.address_of_bytes(data), (data.nbytes,), BYTE, readonly=data.readonly)
+
+
+def _check_stream(stream: Stream | None) -> None:
+    """Early, since an array that is asked for to overwrite has given up its values."""
+    if stream is not None:
+        require(stream, Stream, "stream")
 
 
 def _require_room(view: View, nbytes: int, action: str) -> None:
@@ -127,11 +136,14 @@ def _default_stream(views: Iterable[View]) -> Stream:
 @contextlib.contextmanager
 def _queued(stream: Stream | None, *views: View, waits: bool = True) -> Iterator[Stream]:
     """Surrounds the queueing of work on `views`. Unless that holds Python's memory itself, it `waits`."""
-    stream = _default_stream(views) if stream is None else require(stream, Stream, "stream")
+    stream = stream or _default_stream(views)
     for view in views:
         view._region.before_work(stream)
-    yield stream
-    if waits and any(isinstance(view._region, ForeignRegion) for view in views):
-        stream._drain()
+    try:
+        yield stream
+    finally:
+        # After a KeyboardInterrupt too, since Python's memory may go once this returns.
+        if waits and any(isinstance(view._region, ForeignRegion) for view in views):
+            stream._drain()
     for view in views:
         view._region.after_work(stream, view.address if view.nbytes else 0)

@@ -21,7 +21,8 @@ struct BufferLayout {
 };
 
 std::unique_ptr<BufferLayout> layout_of(nb::handle exporter) {
-  const nb::object fields = exporter.attr("_export_buffer")();
+  const nb::object fields = nb::steal(call_here(exporter.attr("_export_buffer").ptr(), nullptr));
+  if (!fields.is_valid()) throw nb::python_error{};
   return std::make_unique<BufferLayout>(
       BufferLayout{fields[0], nb::cast<Address>(fields[1]), nb::cast<Py_ssize_t>(fields[2]),
                    nb::cast<std::string>(fields[3]), nb::cast<std::vector<Py_ssize_t>>(fields[4]),
@@ -58,7 +59,6 @@ void describe(Py_buffer& view, BufferLayout& layout, int flags) {
   }
 }
 
-// Not noexcept: Python may end a daemon thread by unwinding it.
 int get_buffer(PyObject* exporter, Py_buffer* view, int flags) {
   view->obj = nullptr;
   try {

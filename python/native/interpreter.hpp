@@ -23,6 +23,13 @@ void sleep_if_ended(const Work& work) {
   }
 }
 
+/// Calls Python code from a thread that has the GIL. Null, with the error set, if it raises.
+[[nodiscard]] inline PyObject* call_here(PyObject* function, PyObject* arguments) {
+  PyObject* result = nullptr;
+  sleep_if_ended([&] { result = PyObject_CallObject(function, arguments); });
+  return result;
+}
+
 /// Lets go of the GIL while it lives, if this thread has it.
 class WithoutGil {
  public:

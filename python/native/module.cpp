@@ -14,8 +14,9 @@ namespace {
 
 void raise(nb::handle from_native, const Error& error, const nb::object& figures) {
   const nb::bytes message{error.what(), std::strlen(error.what())};
-  const nb::object exception = from_native(static_cast<int>(error.code()), message, figures);
-  PyErr_SetObject(exception.type().ptr(), exception.ptr());
+  const nb::object exception = nb::steal(
+      call_here(from_native.ptr(), nb::make_tuple(static_cast<int>(error.code()), message, figures).ptr()));
+  if (exception.is_valid()) PyErr_SetObject(exception.type().ptr(), exception.ptr());
 }
 
 void translate(const std::exception_ptr& thrown, void* from_native) {

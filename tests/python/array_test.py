@@ -119,6 +119,15 @@ def test_an_export_that_the_device_has_overtaken_never_undoes_its_work(stream):
     assert host[0] == 2
 
 
+def test_the_host_side_waits_for_a_copy_that_was_queued_into_a_view_of_it(stream):
+    array = forebay.Array(1, "uint8", stream=stream)
+    for value, read in enumerate([lambda: array[0], lambda: np.asarray(array)[0]], start=1):
+        view = array.on_host()
+        sim.delay(stream, 0.03)
+        forebay.fill(view, value)
+        assert read() == value
+
+
 def test_work_on_another_stream_is_ordered_with_the_arrays(stream):
     array, other = forebay.Array.copy_of(np.ones(2), stream=stream), forebay.Stream(stream.device)
     sim.delay(other, 0.03)

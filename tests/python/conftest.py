@@ -24,7 +24,7 @@ def run_python(tmp_path):
     def run(program, *, python=sys.executable, **variables):
         return subprocess.run(
             [python, "-c", textwrap.dedent(program)],
-            env={**os.environ, **variables},
+            env={**os.environ, "PYTHONPATH": str(Path(forebay.__file__).parents[1]), **variables},
             cwd=tmp_path,
             capture_output=True,
             text=True,

@@ -12,8 +12,8 @@ stream, pool = forebay.Stream("sim"), forebay.Pool("sim")
 ENDINGS = {
     "exports": """
 buffer = pool.buffer("1MiB")
-kept = [np.asarray(buffer), np.from_dlpack(buffer), buffer.__dlpack__(), np.asarray(forebay.Managed(64, "sim"))]
-kept.append(kept)
+kept = [np.asarray(buffer), np.from_dlpack(buffer), buffer.__dlpack__()]
+kept += [np.asarray(forebay.Managed(64, "sim")), kept]
 scope = forebay.Workspace(stream).open()
 scope.__enter__()
 sys.kept = np.from_dlpack(forebay.Array(3))
@@ -29,7 +29,7 @@ began = threading.Event()
 def spin():
     began.set()
     while True:
-        pool.buffer(8).release()
+        pool.stats()
 stream.call(spin)
 began.wait()
 """,

@@ -2,8 +2,6 @@ import ctypes
 import gc
 import hashlib
 import importlib.util
-import os
-import sys
 
 import numpy as np
 import pytest
@@ -134,9 +132,9 @@ def test_a_view_that_cannot_be_is_refused(arguments):
 
 
 def test_pytorch_shares_a_buffer_by_dlpack(run_python):
-    python = os.environ.get("FOREBAY_TORCH_PYTHON") or (importlib.util.find_spec("torch") and sys.executable)
-    if not python:
-        pytest.skip("PyTorch is not installed; FOREBAY_TORCH_PYTHON can name an interpreter that has it")
+    if not importlib.util.find_spec("torch"):
+        pytest.skip("PyTorch is not installed")
+    # A new interpreter imports Forebay first, which must not load a C++ runtime too old for PyTorch.
     result = run_python(
         """
         import forebay, torch
@@ -152,7 +150,6 @@ def test_pytorch_shares_a_buffer_by_dlpack(run_python):
         array[1] = 3.14159
         left = torch.from_dlpack(array)
         assert left.equal(torch.tensor([0, 3.14159], dtype=torch.bfloat16))
-        """,
-        python=python,
+        """
     )
     assert result.returncode == 0, result.stderr

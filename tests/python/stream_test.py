@@ -1,4 +1,5 @@
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -69,6 +70,7 @@ def test_a_copy_between_buffers_does_not_wait_and_keeps_their_memory_from_reuse(
         (lambda buffer: (np.zeros(16, "uint8")[::2], buffer), ValueError),
         (lambda buffer: (buffer, 12345, 1), ValueError),
         (lambda buffer: (buffer.address + 4, bytes(5)), ValueError),
+        (lambda buffer: (np.zeros(1, object), buffer), ValueError),
         (lambda buffer: (buffer, "text"), TypeError),
     ],
 )
@@ -76,6 +78,15 @@ def test_a_copy_that_would_corrupt_memory_is_refused(arguments, error):
     buffer = forebay.Pool("sim").buffer(8)
     with pytest.raises(error):
         forebay.copy(*arguments(buffer))
+
+
+def test_a_buffer_does_not_keep_every_stream_that_ever_used_it():
+    buffer, streams = forebay.Pool("sim").buffer(8), weakref.WeakSet()
+    for _ in range(100):
+        streams.add(stream := forebay.Stream("sim"))
+        forebay.fill(buffer, 1, stream=stream)
+        stream.synchronize()
+    assert len(streams) < 20
 
 
 def test_a_launch_gets_views_of_strict_memory_for_as_long_as_it_runs():
