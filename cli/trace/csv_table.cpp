@@ -168,6 +168,8 @@ bool CsvTable::next_row() {
       input_.refuse(text_of("the row has {} fields but the header {}", row_->size(), header_.size()));
     }
     if (line_ended_) return true;
+    if (input_.ended_in_zeros() && !input_.only_padding_remains())
+      input_.refuse("the row has a zero byte in it");
     const bool lacks_size = header_.back() == "size" && (*row_)[header_.size() - 1].empty();
     row_dropped_ = input_.cut_short() || row_->size() < header_.size() || lacks_size;
     return !row_dropped_;
@@ -193,6 +195,11 @@ std::uint64_t CsvTable::bytes(Column column) const {
   if (const auto bytes = parse_whole(text)) return *bytes;
   if (!text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos) {
     refuse(column, "is more than 64 bits can hold");
+  }
+  if (!text.empty() && parse_scaled(text, 0) > 0) {
+    refuse(column,
+           "is not a number of bytes beyond doubt: it is rounded, or its point may mark thousands or a "
+           "fraction; write digits alone, such as 4096");
   }
   refuse(column, "is not a number of bytes; write digits alone, such as 4096");
 }

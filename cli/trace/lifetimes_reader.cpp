@@ -36,6 +36,12 @@ std::int64_t read_tick(const CsvTable& table, CsvTable::Column column) {
   return static_cast<std::int64_t>(*size) * (negative ? -1 : 1);
 }
 
+/// A spreadsheet's last row, which would otherwise pass for one more buffer.
+bool is_sum_row(std::string_view id, std::uint64_t bytes, std::uint64_t sum) {
+  return bytes == sum &&
+         (is_word(id, "total") || is_word(id, "totals") || is_word(id, "grand total") || is_word(id, "sum"));
+}
+
 void play_lifetimes(TraceBuilder& builder, const Sequence<Lifetime>& buffers,
                     const Sequence<Boundary>& boundaries) {
   for (const Boundary& boundary : boundaries) {
@@ -63,10 +69,16 @@ Trace read_lifetimes(CsvTable& table) {
   Sequence<Lifetime> buffers;
   Sequence<Boundary> boundaries;
   std::size_t instants = 0;
+  std::uint64_t sum = 0;
   while (table.next_row()) {
+    const std::uint64_t bytes = table.bytes(size);
+    if (buffers.size() > 1 && is_sum_row(table.field(id), bytes, sum)) {
+      builder.warn(text_of("Line {} adds up the rows above it, and is left out.", table.input().line()));
+      continue;
+    }
+    sum += bytes;
     const std::int64_t start = read_tick(table, lower);
     const std::int64_t end = read_tick(table, upper);
-    const std::uint64_t bytes = table.bytes(size);
     if (end < start && table.may_be_cut(upper)) break;
     if (end < start) table.refuse(upper, text_of("is less than lower, {}", start));
     const auto buffer = static_cast<std::uint32_t>(buffers.size());

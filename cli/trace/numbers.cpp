@@ -21,7 +21,7 @@ std::string ungrouped(std::string_view text, std::size_t first_group) {
   const bool known = mark == "," || mark == "." || mark == " " || mark == "'" || mark == "_" ||
                      mark == "\u00A0" || mark == "\u202F" || mark == "\u2019";
   const std::size_t stride = mark.size() + 3;
-  const bool may_be_fraction = rest.size() == stride && (mark == "." || rest == ",000");
+  const bool may_be_fraction = rest.size() == stride && mark == ".";
   if (!known || may_be_fraction || first_group > 3 || text[0] == '0' || rest.size() % stride != 0) return {};
   std::string digits{text.substr(0, first_group)};
   for (std::size_t at = 0; at < rest.size(); at += stride) {
@@ -29,6 +29,18 @@ std::string ungrouped(std::string_view text, std::size_t first_group) {
     digits += rest.substr(at + mark.size(), 3);
   }
   return digits;
+}
+
+/// The digits of 4.096e+03, as NumPy writes numbers; empty unless every one of them is written out.
+std::string without_exponent(std::string_view text, std::size_t mark) {
+  std::string_view exponent = text.substr(mark + 1);
+  if (exponent.starts_with('+')) exponent.remove_prefix(1);
+  const auto shift = parse_integer<std::uint8_t>(exponent);
+  const std::size_t point = std::min(text.find('.'), mark);
+  const std::string_view fraction = text.substr(0, mark).substr(std::min(point + 1, mark));
+  if (!shift || *shift > fraction.size() || fraction.find_first_not_of('0', *shift) != std::string_view::npos)
+    return {};
+  return std::string{text.substr(0, point)}.append(fraction.substr(0, *shift));
 }
 
 std::optional<std::int64_t> scale_roughly(std::string_view text, std::int64_t scale) {
@@ -43,6 +55,9 @@ std::optional<std::int64_t> scale_roughly(std::string_view text, std::int64_t sc
 
 std::optional<std::uint64_t> parse_whole(std::string_view text) {
   if (const auto plain = parse_integer<std::uint64_t>(text)) return plain;
+  if (const std::size_t mark = text.find_first_of("eE"); mark != std::string_view::npos) {
+    return parse_integer<std::uint64_t>(without_exponent(text, mark));
+  }
   for (const std::string_view no_fraction : {".0", ".00", ",0", ",00"}) {
     if (!text.ends_with(no_fraction)) continue;
     text.remove_suffix(no_fraction.size());

@@ -16,8 +16,8 @@ template <class Integer>
   return value;
 }
 
-/// A whole number as people and their tools save it: 4096, 4096.0 or 1,048,576. Not 4.096, which is
-/// ambiguous, nor 1.5E+08, which a spreadsheet has rounded.
+/// A whole number as people and their tools save it: 4096, 4096.0, 4,096 or 4.096e+03. Not 4.096, which is
+/// ambiguous, nor 1.5E+08, which a spreadsheet may have rounded.
 [[nodiscard]] std::optional<std::uint64_t> parse_whole(std::string_view text);
 
 /// 0x7f8a40000000, or one of the ways in which C and C++ print a null pointer.

@@ -80,8 +80,8 @@ class ProfileReader {
 
   struct Change {
     std::int64_t time{};
-    std::int64_t order{};
-    std::int64_t bytes{};  ///< Negative for a free.
+    std::uint64_t order{};  ///< The profiler's index, and below it the place in the file, for those that tie.
+    std::int64_t bytes{};   ///< Negative for a free.
     std::uint64_t address{};
     std::int64_t allocated{};
     std::int64_t reserved{};
@@ -122,9 +122,10 @@ class ProfileReader {
     // Addr is written signed, so the upper half of the addresses is negative.
     const auto place =
         parse_whole(record[address]).value_or(parse_integer<std::int64_t>(record[address]).value_or(0));
-    changes_.push_back({*time, number(order, static_cast<std::int64_t>(changes_.size())), *size, place,
-                        number(allocated, untold), number(reserved, untold), threads_.number(record[tid]),
-                        source(number(device_type, 0), number(device_id, 0)), record[name] != "[memory]"});
+    changes_.push_back({*time, static_cast<std::uint64_t>(number(order, 0)) << 32 | changes_.size(), *size,
+                        place, number(allocated, untold), number(reserved, untold),
+                        threads_.number(record[tid]), source(number(device_type, 0), number(device_id, 0)),
+                        record[name] != "[memory]"});
   }
 
   void read_span(const JsonRecord& record) {
@@ -157,9 +158,8 @@ class ProfileReader {
     const auto earlier = [](const Change& a, const Change& b) {
       return std::tie(a.time, a.order) < std::tie(b.time, b.order);
     };
-    // Stable, so that the file decides between events that tie in both.
     if (!std::is_sorted(changes_.begin(), changes_.end(), earlier))
-      std::stable_sort(changes_.begin(), changes_.end(), earlier);
+      std::sort(changes_.begin(), changes_.end(), earlier);
     spans_.sort();
     totals_.resize(sources_.size());
     auto step = steps_.begin();

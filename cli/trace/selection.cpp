@@ -3,6 +3,7 @@
 #include <forebay/size.hpp>
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "failure.hpp"
@@ -189,15 +190,19 @@ class Narrower {
   std::vector<std::optional<std::uint16_t>> numbers_;
 };
 
-/// Counts streams and time from what is left.
+/// Counts streams, threads and time from what is left.
 void renumber(Trace& trace) {
   std::vector<std::uint16_t> streams(most_streams);
+  std::array<std::optional<std::uint8_t>, UINT8_MAX + 1> threads{};
+  std::size_t threads_seen = 0;
   std::optional<std::uint64_t> start;
   std::uint64_t position = 0;
   for (Trace::Event& event : trace.events) {
     std::uint16_t& stream = streams[event.stream];
     if (event.stream != 0 && stream == 0) stream = static_cast<std::uint16_t>(trace.streams++);
     event.stream = stream;
+    if (!threads[event.thread]) threads[event.thread] = static_cast<std::uint8_t>(threads_seen++);
+    event.thread = *threads[event.thread];
     if (event.kind == Kind::hold) continue;
     if (!start) start = event.time;
     event.time = trace.clock == Trace::Clock::order ? position++ : event.time - *start;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <tuple>
 #include <unordered_set>
 #include <utility>
 
@@ -32,20 +33,25 @@ class SnapshotReader {
     for (const Value segment : walk(segments)) collect_segment(segment);
     remark();
     if (!history_is_cut()) back_first_segments();
-    for (const Entry& entry : entries_) play(entry);
+    for (const Entry& entry : entries_) {
+      play_steps_before(entry.time);
+      play(entry);
+    }
+    play_steps_before(INT64_MAX);
     for (const Value segment : pickle_.items(segments)) read_blocks(segment);
     return std::move(builder_).finish();
   }
 
  private:
   using Value = Pickle::Value;
-  enum class Action : std::uint8_t { allocate, request_free, free, back, release, fail, step };
+  enum class Action : std::uint8_t { allocate, request_free, free, back, release, fail };
 
   struct Entry {
     std::int64_t time{};  ///< -1 if the snapshot has none.
     Value value{};
     std::uint16_t source{};
     Action action{};
+    std::uint32_t position{};
   };
 
   struct DeviceState {
@@ -102,46 +108,54 @@ class SnapshotReader {
     return entry->second;
   }
 
-  /// Merges entries from `first` on, which are in time order, with those before them.
-  void merge_from(std::size_t first) {
-    std::inplace_merge(entries_.begin(), entries_.begin() + first, entries_.end(),
-                       [](const Entry& a, const Entry& b) { return a.time < b.time; });
+  void add_entry(std::int64_t time, Value value, std::uint16_t source, Action action) {
+    entries_.push_back({time, value, source, action, static_cast<std::uint32_t>(entries_.size())});
+  }
+
+  /// Each device has a history of its own.
+  void sort_entries() {
+    const auto earlier = [](const Entry& a, const Entry& b) {
+      return std::tie(a.time, a.position) < std::tie(b.time, b.position);
+    };
+    if (!std::is_sorted(entries_.begin(), entries_.end(), earlier))
+      std::sort(entries_.begin(), entries_.end(), earlier);
   }
 
   void collect_histories(Value histories) {
     std::uint64_t device = 0;
     for (const Value history : walk(histories)) {
-      const std::size_t first = entries_.size();
       std::int64_t time = -1;
       for (const Value value : walk(history)) {
         const auto action = action_named(pickle_.text(pickle_.member(value, "action")));
         if (!action || !has_numbers(value, "an event", {"size", action == Action::fail ? "size" : "addr"}))
           continue;
         time = std::max(time, time_of(value));
-        entries_.push_back({time, value, source(device), *action});
+        add_entry(time, value, source(device), *action);
         completes_frees_ |= action == Action::free;
       }
-      if (entries_.size() > first) merge_from(first);
       ++device;
     }
+    sort_entries();
   }
 
   /// An iteration ends with the profiler's step or, with no profiler, the optimiser's.
   void collect_steps(Value annotations) {
-    const std::size_t first = entries_.size();
-    if (first == 0 || entries_[0].time < 0) return;
+    if (entries_.empty() || entries_[0].time < 0) return;
     for (const std::string_view prefix : {"ProfilerStep#", "Optimizer.step#"}) {
-      if (entries_.size() > first) break;
       for (const Value value : pickle_.items(annotations)) {
         const bool ends_step = pickle_.text(pickle_.member(value, "stage")) == "END" &&
                                pickle_.text(pickle_.member(value, "name")).starts_with(prefix);
-        if (ends_step && time_of(value) >=
-                             std::max(entries_[0].time, entries_.size() > first ? entries_.back().time : 0)) {
-          entries_.push_back({time_of(value), value, 0, Action::step});
-        }
+        if (ends_step && time_of(value) >= entries_[0].time) steps_.emplace(time_of(value), value);
       }
+      if (!steps_.empty()) return;
     }
-    merge_from(first);
+  }
+
+  void play_steps_before(std::int64_t time) {
+    for (; !steps_.empty() && steps_.begin()->first < time; steps_.erase(steps_.begin())) {
+      const auto [end, value] = *steps_.begin();
+      builder_.step({.time = end}, builder_.label(pickle_.text(pickle_.member(value, "name"))));
+    }
   }
 
   void collect_segment(Value segment) {
@@ -157,7 +171,7 @@ class SnapshotReader {
   void remark() {
     if (history_is_cut()) {
       builder_.warn_cut_short("The events before the cut are used, and the peak is a lower bound.");
-    } else if (pickle_.cut_short()) {
+    } else if (pickle_.cut_short() || input_.cut_short()) {
       builder_.warn_cut_short();
     } else if (entries_.empty()) {
       builder_.notice(
@@ -212,8 +226,6 @@ class SnapshotReader {
         return builder_.free(place, {address}, bytes);
       case Action::fail:
         return builder_.fail(place, {bytes, label_of(entry.value), 0, number(entry.value, "device_free")});
-      case Action::step:
-        return builder_.step(place, builder_.label(pickle_.text(pickle_.member(entry.value, "name"))));
       case Action::back:
       case Action::release:
         return change_backing(place, entry.action, address, bytes);
@@ -254,6 +266,7 @@ class SnapshotReader {
   TraceBuilder builder_{input_, "PyTorch memory snapshot", TraceBuilder::Record::partial};
   SnapshotLabels labels_{pickle_, builder_};
   Sequence<Entry> entries_;
+  std::multimap<std::int64_t, Value> steps_;        ///< By their ends.
   std::map<std::uint64_t, std::uint16_t> sources_;  ///< By device.
   std::vector<DeviceState> devices_;                ///< By source.
   std::unordered_set<Value> walked_;

@@ -37,7 +37,7 @@ struct Trace {
     std::uint32_t index{};
     std::uint16_t stream{};  ///< Numbered from 0, the default stream, without gaps.
     Kind kind{};
-    std::uint8_t thread{};  ///< Numbered from 0. The last number stands for all further threads.
+    std::uint8_t thread{};  ///< Numbered from 0. Threads after the 255th share one number.
 
     /// Whether `index` is into `allocations`.
     [[nodiscard]] bool names_block() const { return kind <= Kind::use; }

@@ -1,9 +1,5 @@
-#include <gmock/gmock.h>
-
-#include "cli/scratch.hpp"
-#include "failure.hpp"
+#include "cli/reading.hpp"
 #include "trace/limits.hpp"
-#include "trace/trace.hpp"
 
 namespace forebay::cli {
 namespace {
@@ -11,41 +7,6 @@ namespace {
 using testing::HasSubstr;
 
 const std::string header = "op,id,size,stream\n";
-
-/// Each event as "+bytes@stream", "-bytes@stream" or "step".
-std::string spell(const Trace& trace) {
-  std::string text;
-  for (const Trace::Event& event : trace.events) {
-    if (event.kind == Trace::Event::Kind::step) {
-      text += "step ";
-      continue;
-    }
-    text += event.kind == Trace::Event::Kind::allocate ? "+" : "-";
-    text += std::to_string(trace.allocations[event.index].bytes) + "@" + std::to_string(event.stream) + " ";
-  }
-  return text;
-}
-
-class Reader : public testing::Test, public Scratch {
- public:
-  [[nodiscard]] Trace parse(const std::string& text) const {
-    write("t.csv", text);
-    return read_trace(path("t.csv"));
-  }
-
-  static std::string refusal_of(const std::string& file) {
-    try {
-      return "accepted as " + spell(read_trace(file));
-    } catch (const BadInput& error) {
-      return error.what();
-    }
-  }
-
-  [[nodiscard]] std::string refusal(const std::string& text) const {
-    write("t.csv", text);
-    return refusal_of(path("t.csv"));
-  }
-};
 
 TEST_F(Reader, RecordedTracesHaveTheirKnownFigures) {
   struct Known {

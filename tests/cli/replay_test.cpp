@@ -32,6 +32,17 @@ TEST(Script, ReusesSlotsAndFreesWhatTheTraceLeavesLive) {
   EXPECT_EQ(script.allocations(), 3);
 }
 
+TEST(Script, HasHeldBlocksAndUsesAndRetriesFailuresOnRequest) {
+  const Trace trace = read_trace(FOREBAY_SAMPLES "/own.csv");
+  const Script script = make_script(trace);
+  EXPECT_EQ(script.calls[0].bytes, 500);
+  EXPECT_TRUE(script.calls[3].uses);
+  EXPECT_EQ(script.calls[3].slot, script.calls[1].slot);
+  EXPECT_EQ(script.calls[3].stream, 1);
+  EXPECT_EQ(script.allocations(), 3);
+  EXPECT_EQ(make_script(trace, FailedRequests::retry).allocations(), 4);
+}
+
 TEST(Timing, ContendersTakeTurns) {
   Progress progress{1};
   double turn = 0;
