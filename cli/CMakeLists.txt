@@ -25,6 +25,7 @@ target_compile_options(forebay_cli_parts PRIVATE -fno-plt)
 # These run once, and take several times as long to compile when optimised.
 set_source_files_properties(arguments.cpp output/json.cpp output/text.cpp bench/targets.cpp
   PROPERTIES COMPILE_OPTIONS -O0)
+include(report/Report.cmake)
 
 add_executable(forebay_cli main.cpp)
 target_link_libraries(forebay_cli PRIVATE forebay_cli_parts)

@@ -17,6 +17,7 @@ namespace {
 
 constexpr const char* main_footer = R"(Examples:
   forebay info
+  forebay report snapshot.pickle -o report.html
   forebay replay trace.csv.gz --device sim:0 --compare
   forebay bench
   forebay run --hip -- ./my_hip_tests
@@ -40,6 +41,16 @@ Examples:
   forebay replay trace.csv.gz --options limit=2GiB      does it run in 2 GiB?
   forebay replay a.csv b.csv --fit --json               the least memory that each runs in
   forebay replay trace.csv --device sim:0 --streams 16 --verify)";
+
+constexpr const char* report_footer =
+    R"(It reads Forebay's traces and state dumps, a PyTorch memory snapshot or profiler trace, a log of RMM
+or Umpire, or a table of buffer lifetimes, plain or gzipped.
+
+Examples:
+  forebay report snapshot.pickle                    the findings, as text
+  forebay report trace.csv -o report.html           and one page, which needs no network
+  forebay report run.rank*.csv -o report.html       ranks side by side
+  forebay report rmm_log.csv --memory 16GiB --json)";
 
 constexpr const char* convert_footer =
     R"(It reads what replay and report do: a PyTorch memory snapshot or profiler trace, a log of RMM or
@@ -92,6 +103,25 @@ CLI::App* add_convert(CLI::App& app, ConvertRequest& request) {
   command->add_option("-o,--output", request.output, "By default standard output; a name in .gz is gzipped")
       ->type_name("FILE");
   add_source_option(*command, request.reading);
+  return command;
+}
+
+CLI::App* add_report(CLI::App& app, ReportRequest& request) {
+  CLI::App* command = app.add_subcommand("report", "Say where a trace's memory went, and what to change");
+  command->footer(report_footer);
+  command->add_option("FILE", request.files, "Traces; - is standard input")->type_name("")->required();
+  command
+      ->add_option_function<std::string>(
+          "-o,--output", [&request](const std::string& path) { request.page = path; },
+          "Also write an HTML page; with -, only that, on standard output")
+      ->type_name("FILE");
+  add_source_option(*command, request.reading);
+  command
+      ->add_option("--memory", request.memory,
+                   "The memory that the program had, where the file does not tell")
+      ->type_name("SIZE");
+  command->add_flag("--no-fit", request.skip_fit,
+                    "Save the time of finding the smallest memory that Forebay needs");
   return command;
 }
 
@@ -150,6 +180,7 @@ Arguments parse_arguments(int count, const char* const* words) {
   app.require_subcommand(0, 1);
 
   ReplayRequest replay;
+  ReportRequest report;
   ConvertRequest convert;
   BenchRequest bench;
   PeerRequest peer;
@@ -158,11 +189,12 @@ Arguments parse_arguments(int count, const char* const* words) {
   bool json = false;
   CLI::App* info_command =
       app.add_subcommand("info", "List the devices and the back ends")->footer(info_footer);
+  CLI::App* report_command = add_report(app, report);
   CLI::App* replay_command = add_replay(app, replay);
   CLI::App* convert_command = add_convert(app, convert);
   CLI::App* bench_command = add_bench(app, bench);
   bench_command->add_flag("--list", list, "Name the rows without running them");
-  for (CLI::App* command : {info_command, replay_command, bench_command}) {
+  for (CLI::App* command : {info_command, report_command, replay_command, bench_command}) {
     command->add_flag("--json", json, "Print one JSON object in place of the tables");
   }
   CLI::App* run_command = add_run(app, run);
@@ -191,6 +223,7 @@ Arguments parse_arguments(int count, const char* const* words) {
   if (std::isnan(bench.seconds)) throw BadInput{"--seconds: nan is not a time"};
   if (*info_command) return {InfoRequest{}, json};
   if (*replay_command) return {replay, json};
+  if (*report_command) return {report, json};
   if (*convert_command) return {convert};
   if (*bench_command && list) return {ListRequest{bench.rows}, json};
   if (*bench_command) return {bench, json};

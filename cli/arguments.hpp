@@ -6,6 +6,7 @@
 #include "bench/bench.hpp"
 #include "convert.hpp"
 #include "replay/replay.hpp"
+#include "report/report.hpp"
 #include "run.hpp"
 
 namespace forebay::cli {
@@ -27,8 +28,8 @@ struct PeerRequest {
 };
 
 struct Arguments {
-  std::variant<TextRequest, InfoRequest, ReplayRequest, ConvertRequest, BenchRequest, ListRequest,
-               PeerRequest, RunRequest>
+  std::variant<TextRequest, InfoRequest, ReplayRequest, ReportRequest, ConvertRequest, BenchRequest,
+               ListRequest, PeerRequest, RunRequest>
       request;
   bool json = false;
 };

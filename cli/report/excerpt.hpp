@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "report/tallies.hpp"
+
+namespace forebay::cli {
+
+/// As much of a trace as a page can hold. Each moment that it keeps has exact figures: the blocks that it
+/// cannot list are still counted, in `unlisted`.
+struct Excerpt {
+  struct Moment {
+    Position position{};
+    std::uint64_t reserved_bytes{};
+  };
+
+  struct Block {
+    std::uint32_t allocation{};
+    std::uint32_t start{};  ///< It is live from this moment,
+    std::uint32_t end{};    ///< and no longer at this one.
+    std::uint16_t stream{};
+  };
+
+  std::vector<Moment> moments;  ///< The start, the peak, the failure and the end are always among them.
+  std::vector<Block> blocks;    ///< In order of birth.
+  std::vector<Position> steps;
+  std::vector<Position> segment_changes;
+
+  std::vector<std::uint32_t> series;  ///< The groups that have a colour. The rest share a last band.
+  /// For each band, how its unlisted bytes change at each moment. Empty if every live block is listed.
+  std::vector<std::vector<std::int64_t>> unlisted;
+  std::vector<std::uint32_t> tallied;  ///< The groups in the table of totals.
+  std::string thinned;                 ///< What was left out, in sentences.
+
+  /// The first moment at or after a position.
+  [[nodiscard]] std::uint32_t moment_at(Position position) const;
+};
+
+/// Keeps at most `most_blocks` blocks, and the rest in proportion.
+[[nodiscard]] Excerpt make_excerpt(const History& history, const Summary& summary, const Tallies& tallies,
+                                   std::size_t most_blocks);
+
+}  // namespace forebay::cli

@@ -1,0 +1,121 @@
+// One trace, as page_data.cpp writes it. A moment is the state after an event, and moment 0 the state before the
+// first. A block is live over a range of moments, so every figure at every moment follows from the blocks.
+
+const series_colours = 9;
+
+function running_sums(differences) {
+  let total = 0;
+  return Float64Array.from(differences, (difference) => (total += difference));
+}
+
+// The first index of a sorted array whose value is at least `value`.
+function lower_bound(values, value) {
+  let [low, high] = [0, values.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (values[middle] < value) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+class Model {
+  // `palette` maps a name to its colour, and is shared so that a label looks the same in every trace.
+  constructor(data, palette) {
+    this.data = data;
+    const {event, time, reserved} = data.moments;
+    this.events = running_sums(event);
+    this.times = time && running_sums(time);
+    this.reserved = reserved && running_sums(reserved);
+    this.last = this.events.length - 1;
+    this.starts = running_sums(data.blocks.start);
+    this.bands = this.make_bands(palette);
+    this.live = this.events.map((_, moment) => sum(this.bands, (band) => band.bytes[moment]));
+    this.top = Math.max(data.peak_live_bytes, data.peak_reserved_bytes ?? 0, 1);
+    // A request or a limit far above the data would flatten it.
+    if (data.failure) this.top = clamp(this.live[data.failure.moment] + data.failure.bytes, this.top, 2 * this.top);
+    if (data.limit_bytes < 1.5 * this.top) this.top = Math.max(this.top, data.limit_bytes);
+  }
+
+  // The first `data.series` names have a band each, and the rest share one.
+  make_bands(palette) {
+    const {names, series, blocks, unlisted} = this.data;
+    const changes = Array.from({length: series + 1}, (_, band) => {
+      const array = new Float64Array(this.last + 2);
+      array.set(unlisted?.[band] ?? []);
+      return array;
+    });
+    blocks.bytes.forEach((bytes, block) => {
+      const band = changes[Math.min(blocks.name[block], series)];
+      band[this.starts[block]] += bytes;
+      band[this.starts[block] + blocks.span[block]] -= bytes;
+    });
+    this.colours = assign_colours(names.slice(0, series), palette);
+    const other = "all others";
+    return changes.map((change, band) => ({
+      name: band < series ? names[band] : other,
+      colour: this.colour_of(band),
+      bytes: running_sums(change.subarray(0, -1)),
+      unlisted: unlisted && running_sums(unlisted[band]),
+    }));
+  }
+
+  colour_of(name) {
+    return this.colours[name] ?? "--other";
+  }
+
+  // From the bottom up. Sizes keep their order; of labels the steadiest lie lowest, so that the others' movement is
+  // their own.
+  stack() {
+    const steadiness = ({bytes}) => sum(bytes, (each) => each) / greatest(bytes, (each) => each);
+    const by_label = this.data.grouping !== "size class";
+    return this.bands
+      .map((band) => ({...band, steadiness: steadiness(band)}))
+      .filter((band) => band.steadiness > 0)
+      .sort((a, b) => (a.colour === "--other") - (b.colour === "--other") || (by_label ? b.steadiness - a.steadiness : 0));
+  }
+
+  blocks_at(moment) {
+    const {blocks, names} = this.data;
+    const found = [];
+    for (let block = 0; block < this.starts.length && this.starts[block] <= moment; ++block) {
+      const end = this.starts[block] + blocks.span[block];
+      if (end <= moment) continue;
+      found.push({
+        name: names[blocks.name[block]],
+        colour: this.colour_of(blocks.name[block]),
+        bytes: blocks.bytes[block],
+        is_lump: blocks.name[block] === this.data.lump,
+        address: blocks.address?.[block] ? `0x${blocks.address[block]}` : "",
+        stream: blocks.stream?.[block],
+        start: this.starts[block],
+        end,
+      });
+    }
+    return found;
+  }
+
+  // What a thinned page counts at a moment but cannot list.
+  unlisted_at(moment) {
+    const rows = this.bands.map(({name, colour, unlisted}) => ({name, colour, bytes: unlisted?.[moment]}));
+    return rows.filter((row) => row.bytes > 0);
+  }
+
+  when(moment) {
+    const event = `event ${format_count(this.events[moment])}`;
+    return this.times ? `${format_duration(this.times[moment], this.times[moment] / 1e3)}, ${event}` : event;
+  }
+}
+
+function assign_colours(names, palette) {
+  const unused = new Set(Array.from({length: series_colours}, (_, index) => `--series-${index}`));
+  const known = names.map((name) => (unused.delete(palette.get(name)) ? palette.get(name) : null));
+  return known.map((colour, index) => {
+    if (colour) return colour;
+    const taken = new Set(palette.values());
+    const chosen = [...unused].find((each) => !taken.has(each)) ?? [...unused][0];
+    unused.delete(chosen);
+    if (!palette.has(names[index])) palette.set(names[index], chosen);
+    return chosen;
+  });
+}

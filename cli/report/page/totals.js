@@ -1,0 +1,53 @@
+// The two tables that cover the whole trace. The command counts these from every event, so thinning does not touch them.
+
+function show_distribution({distribution, has_history}) {
+  by_id("distribution-title").textContent = has_history ? "Sizes and lifetimes" : "Sizes";
+  offer(by_id("measures"), {
+    Blocks: () => draw_matrix(distribution, has_history, "blocks", format_count),
+    ...(has_history && {Bytes: () => draw_matrix(distribution, has_history, "bytes", (bytes) => format_size(bytes, 1))}),
+  });
+}
+
+function draw_matrix({lifetimes, sizes}, has_history, measure, format) {
+  const most = greatest(sizes, (row) => greatest(row[measure], (value) => value));
+  const most_at_peak = greatest(sizes, (row) => row.peak_bytes) || 1;
+  const heading = (text, properties) => element("th", {scope: "col", ...properties}, text);
+  // The square root keeps the lesser cells from all looking alike.
+  const shade = (value) => `background: color-mix(in srgb, var(--series-0) ${5 + 50 * Math.sqrt(value / most)}%, transparent)`;
+  const cell = (value) => (value ? element("td", {style: shade(value)}, format(value)) : element("td"));
+  const columns = has_history ? lifetimes : [];
+
+  const over = element("tr", {}, element("td"), heading(`All ${measure}, by how long they lived`, {colSpan: columns.length + 1}), element("td", {colSpan: 2}));
+  const titles = [...columns, has_history ? "All" : "Blocks", has_history ? "Live at the peak" : "Live"];
+  const under = element("tr", {}, heading("Block size", {style: "text-align: left"}), ...titles.map((title) => heading(title)), element("td"));
+  const rows = sizes.map((row) => element("tr", {},
+    element("th", {scope: "row"}, row.name),
+    ...columns.map((_, index) => cell(row[measure][index])),
+    element("td", {}, format(sum(row[measure], (value) => value))),
+    element("td", {}, row.peak_bytes ? format_size(row.peak_bytes) : ""),
+    bar_cell(row.peak_bytes / most_at_peak, "--series-0"),
+  ));
+  const head = element("thead", {}, ...(has_history ? [over, under] : [under]));
+  by_id("matrix").replaceChildren(element("table", {}, head, element("tbody", {}, ...rows)));
+}
+
+function total_rows(model) {
+  return model.data.totals.map((row) => ({...row, name: model.data.names[row.name], colour: model.colour_of(row.name), is_lump: row.name === model.data.lump}));
+}
+
+function show_totals(model) {
+  const {data} = model;
+  by_id("totals").hidden = !data.has_history;
+  by_id("totals-title").textContent = `Each ${data.grouping} over the whole trace`;
+  const rows = total_rows(model);
+  new Table(by_id("totals-table"), "totals").show([
+    name_column(name_title(data)),
+    size_column("At the peak", (row) => row.peak_bytes, true),
+    size_column("Its own peak", (row) => row.own_peak_bytes),
+    size_column("At the end", (row) => row.end_bytes),
+    count_column("Allocations", (row) => row.allocations),
+    size_column("Allocated in all", (row) => row.allocated_bytes),
+    size_column("Largest block", (row) => (row.is_lump ? undefined : row.largest_bytes)),
+    ...(rows.some((row) => row.growth_bytes) ? [size_column("Grew by", (row) => row.growth_bytes)] : []),
+  ], rows);
+}

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <forebay/device.hpp>
+
+#include "output/progress.hpp"
+#include "report/summary.hpp"
+
+namespace forebay::cli {
+
+/// Runs traces through pools with the default options, on a simulated device of its own. Nothing is written
+/// to the blocks, so a trace may be far larger than this machine's memory.
+class Fitter {
+ public:
+  /// Clears `FOREBAY_OPTIONS`, so that a report does not depend on the shell that it was made in. So it must
+  /// come before any other use of the library's devices.
+  Fitter();
+
+  [[nodiscard]] Fit fit(const Trace& trace, Progress& progress) const;
+
+ private:
+  Device device_;
+};
+
+}  // namespace forebay::cli

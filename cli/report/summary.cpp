@@ -1,0 +1,73 @@
+#include "report/summary.hpp"
+
+#include <algorithm>
+
+#include "report/failed_request.hpp"
+#include "report/growth.hpp"
+#include "report/holders.hpp"
+#include "report/words.hpp"
+
+namespace forebay::cli {
+namespace {
+
+void name_sources(const Trace& trace, Summary& summary) {
+  std::vector<std::string> names;
+  for (const Trace::Source& source : trace.sources) {
+    if (!source.chosen) continue;
+    names.push_back(showable(source.name));
+    const bool ours = source.allocator == "device" || source.allocator == "pinned";
+    summary.allocator = ours ? "Forebay" : showable(source.allocator);
+    summary.source = source.device.empty() ? "" : names.back();
+  }
+  if (names.size() < 2) return;
+  summary.source = names.size() > 4 ? count_of(names.size(), "allocator") : listed(names);
+  if (summary.allocator != "Forebay" && summary.allocator != "PyTorch") summary.allocator.clear();
+}
+
+template <class Belongs>
+PeakPart part_of_peak(const History& history, const Belongs& belongs) {
+  const Moment part = holdings(history, history.peak(), belongs);
+  return {part.live_bytes, part.holders.empty() ? Holder{} : part.holders.front()};
+}
+
+// A young block that the recording ends on may be either, and is in neither part.
+void split_peak(const History& history, Summary& summary) {
+  const std::size_t brief = summary.steps < 2 ? summary.events / 10 * 9 : summary.events / summary.steps;
+  const auto lasts = [&](const History::Life& life) {
+    return life.born <= history.start() || std::min(life.freed, history.end()) - life.born > brief;
+  };
+  summary.lasting = part_of_peak(history, lasts);
+  summary.temporary = part_of_peak(
+      history, [&](const History::Life& life) { return life.freed != History::never && !lasts(life); });
+}
+
+}  // namespace
+
+Summary summarise(const History& history, std::optional<std::uint64_t> limit_bytes) {
+  const Trace& trace = history.trace();
+  Summary summary;
+  summary.file = trace.path;
+  summary.format = trace.format;
+  name_sources(trace, summary);
+  summary.grouping = history.grouping();
+  summary.has_history = history.has_changes();
+  summary.allocations = trace.recorded_allocations();
+  summary.events = history.end() - history.start();
+  summary.steps = history.steps().size();
+  summary.held_bytes = trace.held_bytes;
+  summary.peak_reserved_bytes = trace.peak_reserved_bytes;
+  summary.limit_bytes = limit_bytes ? limit_bytes : trace.limit_bytes;
+  for (const std::string& notice : trace.notices) summary.notices.push_back(showable(notice, 1000));
+  for (const std::string& warning : trace.warnings) summary.warnings.push_back(showable(warning, 1000));
+
+  const Moment end = holdings(history, history.end());
+  summary.nanoseconds = end.nanoseconds;
+  summary.end_live_bytes = end.live_bytes;
+  summary.peak = holdings(history, history.peak());
+  split_peak(history, summary);
+  summary.failure = last_failed_request(history, limit_bytes);
+  summary.growth = find_growth(history);
+  return summary;
+}
+
+}  // namespace forebay::cli

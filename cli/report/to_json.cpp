@@ -1,0 +1,106 @@
+#include "report/to_json.hpp"
+
+#include <array>
+
+#include "report/json_writer.hpp"
+#include "report/words.hpp"
+
+namespace forebay::cli {
+namespace {
+
+// ASCII, so that no label can steer the terminal that this is printed on.
+using PrettyAscii = rapidjson::PrettyWriter<rapidjson::StringBuffer, rapidjson::UTF8<>, rapidjson::ASCII<>>;
+
+class FindingsJson : public JsonWriter<PrettyAscii> {
+ public:
+  explicit FindingsJson(const std::vector<Summary>& summaries) {
+    writer_.SetIndent(' ', 2);
+    put([&] {
+      if (summaries.size() == 1) return write_trace(summaries.front());
+      field("findings", compare_traces(summaries));
+      objects("traces", summaries, [&](const Summary& summary) { write_trace(summary); });
+    });
+  }
+
+ private:
+  void write_name(const GroupName& name) {
+    field_if(name.is_label, "label", valid_utf8(name.text));
+    field("name", valid_utf8(name.text));
+  }
+
+  void write_moment(const Moment& moment) {
+    field("event", moment.event);
+    field("time_ns", moment.nanoseconds);
+    field("step", moment.step);
+    field("live_bytes", moment.live_bytes);
+    field("live_blocks", moment.live_blocks);
+    objects("holders", moment.holders, [&](const Holder& holder) {
+      write_name(holder.name);
+      field("bytes", holder.bytes);
+      field_if(!holder.sizes.empty(), "blocks", holder.blocks);
+      objects("sizes", holder.sizes, [&](const SizeTotal& size) {
+        field("each_bytes", size.each_bytes);
+        field("blocks", size.blocks);
+      });
+    });
+  }
+
+  void write_failure(const FailedRequest& failure, const Fit& fit) {
+    constexpr std::array causes{"need", "fragmentation", "outside", "unknown"};
+    field("requested_bytes", failure.bytes);
+    field_if(!failure.label.empty(), "label", valid_utf8(failure.label));
+    field("cause", causes.at(static_cast<std::size_t>(failure.cause)));
+    field("failures", failure.failures);
+    field("reserved_bytes", failure.reserved_bytes);
+    field("device_free_bytes", failure.device_free_bytes);
+    field("unused_bytes", failure.unused_bytes());
+    field("smallest_limit_bytes", fit.with_failed_requests_bytes);
+    write_moment(failure.moment);
+  }
+
+  void write_growth(const Growth& growth) {
+    write_name(growth.name);
+    field("bytes", growth.bytes);
+    field("blocks", growth.blocks);
+    field_if(growth.steps != 0, "steps", growth.steps);
+    field_if(growth.steps != 0, "bytes_per_step", growth.bytes_per_step());
+  }
+
+  void write_trace(const Summary& summary) {
+    field("file", valid_utf8(summary.file));
+    field("name", summary.name);
+    field("format", summary.format);
+    field("findings", findings_of(summary));
+    field("has_history", summary.has_history);
+    field("allocations", summary.allocations);
+    field("events", summary.events);
+    field("steps", summary.steps);
+    field("duration_ns", summary.nanoseconds);
+    field("peak_live_bytes", summary.peak.live_bytes);
+    field("held_bytes", summary.held_bytes);
+    field("end_live_bytes", summary.end_live_bytes);
+    field("original_peak_reserved_bytes", summary.peak_reserved_bytes);
+    field("waste_bytes", summary.waste_bytes());
+    field("limit_bytes", summary.limit_bytes);
+    field("smallest_limit_bytes", summary.fit.smallest_limit_bytes);
+    field("forebay_peak_reserved_bytes", summary.fit.unlimited_reserved_bytes);
+    field("lower_bound", summary.failure.has_value());
+    field_if(summary.failure.has_value(), "failure", [&] { write_failure(*summary.failure, summary.fit); });
+    field("peak", [&] {
+      field("temporary_bytes", summary.temporary.bytes);
+      field("long_lived_bytes", summary.lasting.bytes);
+      write_moment(summary.peak);
+    });
+    objects("growth", summary.growth, [&](const Growth& growth) { write_growth(growth); });
+    field("notices", summary.notices);
+    field("warnings", summary.warnings);
+  }
+};
+
+}  // namespace
+
+std::string findings_json(const std::vector<Summary>& summaries) {
+  return FindingsJson{summaries}.text() + '\n';
+}
+
+}  // namespace forebay::cli

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "report/summary.hpp"
+
+namespace forebay::cli {
+
+/// What --json prints: one trace's object, or `traces` and the findings across them.
+[[nodiscard]] std::string findings_json(const std::vector<Summary>& summaries);
+
+}  // namespace forebay::cli

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "trace/builder.hpp"  // count_of
+
+// The pieces of the report's sentences.
+namespace forebay::cli {
+
+/// Text from a file as valid UTF-8 that cannot steer a terminal or reorder a line: other bytes become \xNN.
+/// Past `longest` bytes its middle is left out.
+[[nodiscard]] std::string showable(std::string_view text, std::size_t longest = 300);
+/// The text unchanged, but for U+FFFD in place of each byte that is not UTF-8.
+[[nodiscard]] std::string valid_utf8(std::string_view text);
+
+/// "0.4%", "37%".
+[[nodiscard]] std::string percent_of(std::uint64_t part, std::uint64_t whole);
+/// "850 ns", "12.5 ms", "3.2 s".
+[[nodiscard]] std::string format_duration(std::uint64_t nanoseconds);
+/// "a", "a and b", "a, b and c".
+[[nodiscard]] std::string listed(const std::vector<std::string>& items);
+
+}  // namespace forebay::cli
