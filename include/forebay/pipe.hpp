@@ -47,8 +47,16 @@ class FOREBAY_API AnyPipe : public detail::Handle<forebay_pipe> {
 
   /// Exactly `count` packets in a row, or none if the time ran out or a closed pipe can never supply them.
   /// Throws `Error` for 0 or more than the capacity.
-  [[nodiscard]] AnyReservation reserve_write(std::size_t count, Timeout timeout = forever) const;
-  [[nodiscard]] AnyReservation reserve_read(std::size_t count, Timeout timeout = forever) const;
+  [[nodiscard]] AnyReservation reserve_write(std::size_t count, Timeout timeout = forever) const {
+    AnyReservation made;
+    open_writing(made, count, timeout);
+    return made;
+  }
+  [[nodiscard]] AnyReservation reserve_read(std::size_t count, Timeout timeout = forever) const {
+    AnyReservation made;
+    open_reading(made, count, timeout);
+    return made;
+  }
 
   /// Waits for the work queued on `stream`, then writes as many packets from host memory as fit, and returns
   /// how many. In a GPU's memory no kernel may be writing the pipe meanwhile. Throws as `synchronize` does.
@@ -76,6 +84,11 @@ class FOREBAY_API AnyPipe : public detail::Handle<forebay_pipe> {
   [[nodiscard]] Device device() const noexcept;
   /// The stream that orders its free.
   [[nodiscard]] Stream stream() const;
+
+ protected:
+  // In place: moving a reservation would cost more than making it.
+  void open_writing(AnyReservation& empty, std::size_t count, Timeout timeout) const;
+  void open_reading(AnyReservation& empty, std::size_t count, Timeout timeout) const;
 };
 
 /// A pipe of `T`. Each member behaves as `AnyPipe`'s of that name; a `try_` call has a time-out of zero.
@@ -123,10 +136,14 @@ class Pipe : public AnyPipe {
   [[nodiscard]] std::size_t try_read(std::span<T> packets) const { return read(packets, {}); }
 
   [[nodiscard]] Reservation<T> reserve_write(std::size_t count, Timeout timeout = forever) const {
-    return Reservation<T>{AnyPipe::reserve_write(count, timeout)};
+    Reservation<T> made;
+    open_writing(made, count, timeout);
+    return made;
   }
   [[nodiscard]] Reservation<const T> reserve_read(std::size_t count, Timeout timeout = forever) const {
-    return Reservation<const T>{AnyPipe::reserve_read(count, timeout)};
+    Reservation<const T> made;
+    open_reading(made, count, timeout);
+    return made;
   }
   [[nodiscard]] Reservation<T> try_reserve_write(std::size_t count) const { return reserve_write(count, {}); }
   [[nodiscard]] Reservation<const T> try_reserve_read(std::size_t count) const {

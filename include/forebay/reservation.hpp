@@ -11,8 +11,7 @@
 
 namespace forebay {
 
-template <class T>
-class Pipe;
+class AnyPipe;
 
 namespace detail {
 FOREBAY_API void commit(forebay_reservation& open) noexcept;
@@ -47,6 +46,8 @@ class AnyReservation {
   }
 
  private:
+  friend AnyPipe;
+
   forebay_reservation open_{};
 };
 
@@ -81,8 +82,6 @@ class Reservation : public AnyReservation {
     std::size_t index_{};
   };
 
-  Reservation() noexcept = default;
-
   /// The packets in order. The second part is empty unless they pass the end of the ring.
   [[nodiscard]] std::array<std::span<T>, 2> parts() const noexcept { return {part(0), part(1)}; }
   T& operator[](std::size_t index) const noexcept {
@@ -93,9 +92,6 @@ class Reservation : public AnyReservation {
   [[nodiscard]] Iterator end() const noexcept { return {this, size()}; }
 
  private:
-  friend Pipe<std::remove_const_t<T>>;
-  explicit Reservation(AnyReservation&& any) noexcept : AnyReservation{std::move(any)} {}
-
   [[nodiscard]] std::span<T> part(std::size_t which) const noexcept {
     return {static_cast<T*>(c_view().parts[which]), c_view().counts[which]};
   }

@@ -45,12 +45,12 @@ forebay_status forebay_pipe_read(forebay_pipe* pipe, void* packets, size_t count
 
 forebay_status forebay_pipe_reserve_write(forebay_pipe* pipe, size_t count, double timeout,
                                           forebay_reservation* out) {
-  return produce(out, [&] { return pipe_of(pipe).reserve<End::write>(count, Timeout{timeout}); });
+  return produce(out, [&] { return pipe_of(pipe).reserve(End::write, count, Timeout{timeout}); });
 }
 
 forebay_status forebay_pipe_reserve_read(forebay_pipe* pipe, size_t count, double timeout,
                                          forebay_reservation* out) {
-  return produce(out, [&] { return pipe_of(pipe).reserve<End::read>(count, Timeout{timeout}); });
+  return produce(out, [&] { return pipe_of(pipe).reserve(End::read, count, Timeout{timeout}); });
 }
 
 void forebay_pipe_commit(forebay_reservation* reservation) {

@@ -21,7 +21,8 @@ class Deadline {
 };
 
 /// Lets threads sleep until something has changed. Ringing costs one load while nobody listens, because the
-/// listener pays for the fence: make the change and call `take_listeners` inside one `ReadSection`.
+/// listener pays for the fence: make the change and call `take_listeners` inside one `ReadSection`. Where
+/// threads need not fence themselves, a compiler barrier between the two is enough.
 class Doorbell {
  public:
   /// Look for the change after this, and `sleep` only if it is not there.

@@ -52,12 +52,12 @@ std::size_t AnyPipe::read(void* packets, std::size_t count, Timeout timeout) con
   return state_of(c_handle()).read(packets, count, timeout);
 }
 
-AnyReservation AnyPipe::reserve_write(std::size_t count, Timeout timeout) const {
-  return AnyReservation{state_of(c_handle()).reserve<End::write>(count, timeout)};
+void AnyPipe::open_writing(AnyReservation& empty, std::size_t count, Timeout timeout) const {
+  empty.open_ = state_of(c_handle()).reserve(End::write, count, timeout);
 }
 
-AnyReservation AnyPipe::reserve_read(std::size_t count, Timeout timeout) const {
-  return AnyReservation{state_of(c_handle()).reserve<End::read>(count, timeout)};
+void AnyPipe::open_reading(AnyReservation& empty, std::size_t count, Timeout timeout) const {
+  empty.open_ = state_of(c_handle()).reserve(End::read, count, timeout);
 }
 
 std::size_t AnyPipe::fill(const void* packets, std::size_t count, const Stream& stream) const {

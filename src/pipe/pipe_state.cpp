@@ -87,8 +87,11 @@ void* PipeState::device_ring() const {
   return block_.data();
 }
 
-std::size_t PipeState::write_rest(const std::byte* packets, std::size_t written, std::size_t count,
-                                  Timeout timeout) noexcept {
+std::size_t PipeState::write_in_full(const std::byte* packets, std::size_t count, Timeout timeout) {
+  require_packets(packets, count);
+  check_call(timeout);
+  std::size_t written = transfer<End::write>(slots_, packets, count, {});
+  if (written == count || timeout <= Timeout{}) return written;
   const Deadline deadline{timeout};
   for (; written < count && timeout > Timeout{}; timeout = deadline.left()) {
     const std::size_t more =
@@ -99,8 +102,33 @@ std::size_t PipeState::write_rest(const std::byte* packets, std::size_t written,
   return written;
 }
 
-void PipeState::check_unusual_call(const void* packets, std::size_t count, Timeout timeout) const {
+std::size_t PipeState::read_in_full(std::byte* packets, std::size_t count, Timeout timeout) {
   require_packets(packets, count);
+  check_call(timeout);
+  return transfer<End::read>(slots_, packets, count, timeout);
+}
+
+Run PipeState::reserve_in_full(End end, std::size_t count, Timeout timeout) {
+  check_call(timeout);
+  if (count == 0 || count > capacity_) {
+    fail(ErrorCode::invalid_argument,
+         "cannot reserve {} packets of a pipe: ask for from 1 to its capacity, {}", count, capacity_);
+  }
+  return threads_->reserve(end, count, count, timeout);
+}
+
+template <End end, class Byte>
+std::size_t PipeState::transfer(const Slots& slots, Byte* packets, std::size_t count,
+                                Timeout timeout) noexcept {
+  if (count == 0) return 0;
+  const Run run = threads_->reserve(end, 1, std::min(count, capacity_), timeout);
+  if (run.count == 0) return 0;
+  slots.transfer<end>(run, packets, copy_bytes);
+  threads_->commit(end, run);
+  return run.count;
+}
+
+void PipeState::check_call(Timeout timeout) const {
   if (std::isnan(timeout.count())) {
     fail(ErrorCode::invalid_argument, "cannot wait on a pipe: the time-out is not a number; 0 only tries");
   }
@@ -116,11 +144,6 @@ void PipeState::check_unusual_call(const void* packets, std::size_t count, Timeo
          "pipe's range may; outside one, use fill and drain",
          device_.name());
   }
-}
-
-void PipeState::refuse_reservation(std::size_t count) const {
-  fail(ErrorCode::invalid_argument, "cannot reserve {} packets of a pipe: ask for from 1 to its capacity, {}",
-       count, capacity_);
 }
 
 Slots PipeState::slots_after(const Stream& stream) const {

@@ -24,28 +24,36 @@ class PipeState final : public forebay_pipe {
   PipeState(const Pool& pool, std::size_t packet_bytes, std::size_t capacity, const Stream& stream);
 
   [[gnu::always_inline]] std::size_t write(const void* packets, std::size_t count, Timeout timeout) {
-    check_call(packets, count, timeout);
     const auto* const first = static_cast<const std::byte*>(packets);
-    const std::size_t written = transfer<End::write>(slots_, first, count, {});
-    return written == count || timeout <= Timeout{} ? written : write_rest(first, written, count, timeout);
+    std::uint64_t start = 0;
+    if (!takes_shortcut(End::write, first, count, timeout, start))
+      return write_in_full(first, count, timeout);
+    copy_bytes(slots_.at(start), first, count * slots_.packet_bytes);
+    threads_->commit_by_shortcut(End::write, {start, count});
+    return count;
   }
 
   [[gnu::always_inline]] std::size_t read(void* packets, std::size_t count, Timeout timeout) {
-    check_call(packets, count, timeout);
-    return transfer<End::read>(slots_, static_cast<std::byte*>(packets), count, timeout);
+    auto* const first = static_cast<std::byte*>(packets);
+    std::uint64_t start = 0;
+    if (!takes_shortcut(End::read, first, count, timeout, start)) return read_in_full(first, count, timeout);
+    copy_bytes(first, slots_.at(start), count * slots_.packet_bytes);
+    threads_->commit_by_shortcut(End::read, {start, count});
+    return count;
   }
 
-  template <End end>
-  [[gnu::always_inline]] forebay_reservation reserve(std::size_t count, Timeout timeout) {
-    check_call(this, count, timeout);
-    if (count == 0 || count > capacity_) refuse_reservation(count);
-    const Run run = threads_->reserve(end, count, count, timeout);
-    if (run.count == 0) return {};
-    const std::size_t first = slots_.before_wrap(run);
+  [[gnu::always_inline]] forebay_reservation reserve(End end, std::size_t count, Timeout timeout) {
+    std::uint64_t start = 0;
+    if (!takes_shortcut(end, this, count, timeout, start)) {
+      const Run run = reserve_in_full(end, count, timeout);
+      if (run.count == 0) return {};
+      start = run.start;
+    }
+    const std::size_t first = slots_.before_wrap({start, count});
     return {.pipe = this,
-            .parts = {slots_.at(run.start), slots_.data},
+            .parts = {slots_.at(start), slots_.data},
             .counts = {first, count - first},
-            .ticket = 2 * run.start + static_cast<std::uint64_t>(end)};
+            .ticket = 2 * start + static_cast<std::uint64_t>(end)};
   }
 
   void commit(const forebay_reservation& open) noexcept {
@@ -76,33 +84,35 @@ class PipeState final : public forebay_pipe {
 
   [[nodiscard]] static Reach reach_of(const Pool& pool) noexcept;
 
-  [[gnu::always_inline]] void check_call(const void* packets, std::size_t count, Timeout timeout) const {
-    if (reach_ != Reach::threads || packets == nullptr || std::isnan(timeout.count())) [[unlikely]] {
-      check_unusual_call(packets, count, timeout);
+  [[gnu::always_inline]] bool takes_shortcut(End end, const void* packets, std::size_t count, Timeout timeout,
+                                             std::uint64_t& start) noexcept {
+    return has_shortcuts_ && packets != nullptr && !std::isnan(timeout.count()) &&
+           threads_->reserve_by_shortcut(end, count, start);
+  }
+
+  /// For one small packet, a call to `memcpy` would be a third of the time.
+  static void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes) noexcept {
+    if (bytes == 4) {
+      std::memcpy(to, from, 4);
+    } else if (bytes == 8) {
+      std::memcpy(to, from, 8);
+    } else {
+      std::memcpy(to, from, bytes);
     }
   }
 
+  std::size_t write_in_full(const std::byte* packets, std::size_t count, Timeout timeout);
+  std::size_t read_in_full(std::byte* packets, std::size_t count, Timeout timeout);
+  [[nodiscard]] Run reserve_in_full(End end, std::size_t count, Timeout timeout);
   /// As many of `count` as can be had, once one can.
   template <End end, class Byte>
-  [[gnu::always_inline]] std::size_t transfer(const Slots& slots, Byte* packets, std::size_t count,
-                                              Timeout timeout) noexcept {
-    if (count == 0) return 0;
-    const Run run = threads_->reserve(end, 1, std::min(count, capacity_), timeout);
-    if (run.count == 0) return 0;
-    slots.transfer<end>(run, packets,
-                        [](void* to, const void* from, std::size_t bytes) { std::memcpy(to, from, bytes); });
-    threads_->commit(end, run);
-    return run.count;
-  }
-
-  std::size_t write_rest(const std::byte* packets, std::size_t written, std::size_t count,
-                         Timeout timeout) noexcept;
-  void check_unusual_call(const void* packets, std::size_t count, Timeout timeout) const;
-  [[noreturn]] void refuse_reservation(std::size_t count) const;
+  std::size_t transfer(const Slots& slots, Byte* packets, std::size_t count, Timeout timeout) noexcept;
+  void check_call(Timeout timeout) const;
   /// Waits for the stream, and gives the slots at an address that this thread may touch.
   [[nodiscard]] Slots slots_after(const Stream& stream) const;
 
   const Reach reach_;
+  const bool has_shortcuts_ = reach_ == Reach::threads && ThreadRing::has_shortcuts();
   const std::size_t capacity_;
   Slots slots_;
   const Device device_;

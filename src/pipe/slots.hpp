@@ -36,7 +36,7 @@ struct Slots {
 
   /// Moves a run between the ring and a caller's array, by one or two calls of `copy(to, from, bytes)`.
   template <End end, class Byte, class Copy>
-  [[gnu::always_inline]] void transfer(Run run, Byte* packets, const Copy& copy) const {
+  void transfer(Run run, Byte* packets, const Copy& copy) const {
     const auto move = [&](std::byte* in_ring, Byte* outside, std::size_t bytes) {
       if constexpr (end == End::write) {
         copy(in_ring, outside, bytes);

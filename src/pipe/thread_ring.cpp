@@ -1,13 +1,29 @@
 #include "pipe/thread_ring.hpp"
 
+#include <algorithm>
+#include <utility>
+
 #include "base/fail.hpp"
+#include "base/sanitizers.hpp"
 #include "base/spin_lock.hpp"
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier, cert-dcl*, readability-identifier-naming)
+extern "C" [[gnu::weak, gnu::visibility("default")]] void __tsan_release(void*);
 
 namespace forebay::detail {
 namespace {
 
 /// Some 25 microseconds of spinning and two yields: about what it costs to sleep and be woken.
 constexpr int rounds_before_sleep = 8;
+
+/// A program under ThreadSanitizer cannot see the atomics of an ordinary build of the library.
+bool order_must_be_shown() noexcept {
+#ifdef __SANITIZE_THREAD__
+  return false;
+#else
+  return under_thread_sanitizer();
+#endif
+}
 
 /// Calls `is_done` until it is true, which it can only become with a ring of the bell, or the time is up.
 template <class IsDone>
@@ -33,13 +49,34 @@ bool wait_at(Doorbell& bell, Timeout timeout, const IsDone& is_done) noexcept {
 // calloc, because the pages of a large table then cost nothing until a commit comes out of order.
 ThreadRing::ThreadRing(std::size_t capacity, std::size_t slots)
     : capacity_{capacity},
-      slots_{slots},
+      slot_mask_{slots - 1},
       marks_{static_cast<std::uint64_t*>(std::calloc(slots, sizeof(std::uint64_t)))} {
   if (marks_ == nullptr) {
     fail(ErrorCode::out_of_memory,
          "cannot make a pipe for {} packets: the host has no {} bytes for its table; ask for fewer", capacity,
          slots * sizeof(std::uint64_t));
   }
+}
+
+Run ThreadRing::reserve(End end, std::size_t least, std::size_t most, Timeout timeout) noexcept {
+  Run run = try_reserve(end, least, most);
+  if (run.count == 0 && timeout > Timeout{}) run = wait_and_reserve(end, least, most, timeout);
+  if (order_must_be_shown()) __tsan_acquire(&counters(opposite(end)));
+  return run;
+}
+
+void ThreadRing::commit(End end, Run run) noexcept {
+  if (order_must_be_shown()) __tsan_release(&counters(end));
+  const void* listeners = nullptr;
+  {
+    const ReadSection section{this_thread()};
+    listeners = publish(end, run);
+  }
+  if (listeners != nullptr) Doorbell::wake(listeners);
+}
+
+bool ThreadRing::has_shortcuts() noexcept {
+  return !this_thread().fences_itself;
 }
 
 std::size_t ThreadRing::size() noexcept {
@@ -68,6 +105,37 @@ bool ThreadRing::wait_until_unused(Timeout timeout) noexcept {
   }
   wait_for_readers();
   return true;
+}
+
+Run ThreadRing::try_reserve(End end, std::size_t least, std::size_t most) noexcept {
+  Counters& own = counters(end);
+  ThreadState& thread = this_thread();
+  {
+    const ReadSection section{thread};
+    if (own.owner.load(std::memory_order_relaxed) == address_of(&thread)) {
+      const Run run = offer(end, own.reserved.load(std::memory_order_relaxed), least, most);
+      own.reserved.store(run.start + run.count, std::memory_order_relaxed);
+      return run;
+    }
+  }
+  return try_reserve_among_others(end, least, most);
+}
+
+Run ThreadRing::offer(End end, std::uint64_t start, std::size_t least, std::size_t most) noexcept {
+  Counters& own = counters(end);
+  std::uint64_t limit = own.limit.load(std::memory_order_acquire);
+  if (limit < start + most) {
+    limit = frontier(opposite(end)) + (end == End::write ? capacity_ : 0);
+    own.limit.store(limit, std::memory_order_release);
+    if (limit < start + least) return {start, 0};
+  }
+  return {start, std::min<std::size_t>(most, limit - start)};
+}
+
+std::uint64_t ThreadRing::frontier(End end) noexcept {
+  const Counters& own = counters(end);
+  return own.has_marked.load(std::memory_order_relaxed) ? follow_marks(end)
+                                                        : own.frontier.load(std::memory_order_acquire);
 }
 
 Run ThreadRing::try_reserve_among_others(End end, std::size_t least, std::size_t most) noexcept {
@@ -110,7 +178,7 @@ void ThreadRing::share(Counters& own) noexcept {
 }
 
 std::atomic_ref<std::uint64_t> ThreadRing::mark_at(std::uint64_t position) const noexcept {
-  return std::atomic_ref{marks_[position & (slots_ - 1)]};
+  return std::atomic_ref{marks_[position & slot_mask_]};
 }
 
 void ThreadRing::mark(End end, Run run) noexcept {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstddef>
@@ -9,21 +8,11 @@
 #include <memory>
 
 #include "base/bytes.hpp"
-#include "base/sanitizers.hpp"
 #include "base/thread_state.hpp"
 #include "pipe/doorbell.hpp"
 #include "pipe/slots.hpp"
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier, cert-dcl*, readability-identifier-naming)
-extern "C" [[gnu::weak, gnu::visibility("default")]] void __tsan_release(void*);
-
 namespace forebay::detail {
-
-#ifdef __SANITIZE_THREAD__
-inline constexpr bool built_with_thread_sanitizer = true;
-#else
-inline constexpr bool built_with_thread_sanitizer = false;
-#endif
 
 /// Which positions of a pipe belong to whom, for threads. It never touches a packet.
 ///
@@ -37,25 +26,34 @@ class ThreadRing {
   ThreadRing(std::size_t capacity, std::size_t slots);
 
   /// From `least` to `most` positions, or none.
-  [[gnu::always_inline]] Run reserve(End end, std::size_t least, std::size_t most, Timeout timeout) noexcept {
-    const Run run = try_reserve(end, least, most);
-    return run.count != 0 || timeout <= Timeout{} ? run : wait_and_reserve(end, least, most, timeout);
+  [[nodiscard]] Run reserve(End end, std::size_t least, std::size_t most, Timeout timeout) noexcept;
+  void commit(End end, Run run) noexcept;
+
+  /// Whether the two calls below may be used: they leave out what a sanitizer or a system with no
+  /// `membarrier` needs.
+  [[nodiscard]] static bool has_shortcuts() noexcept;
+
+  /// All `count` positions, if they are known to be there and do not pass the ring's end. Else try `reserve`.
+  [[gnu::always_inline]] bool reserve_by_shortcut(End end, std::size_t count, std::uint64_t& start) noexcept {
+    ThreadState* const thread = current_thread;
+    if (thread == nullptr) return false;
+    Counters& own = counters(end);
+    const ReadSection section{*thread, ReadSection::unfenced};
+    const Address owner = own.owner.load(std::memory_order_acquire);
+    start = own.reserved.load(std::memory_order_relaxed);
+    if (count - 1 > (~start & slot_mask_) || start + count > own.limit.load(std::memory_order_acquire)) {
+      return false;
+    }
+    if (owner != address_of(thread)) {
+      return owner == shared && own.reserved.compare_exchange_strong(start, start + count);
+    }
+    own.reserved.store(start + count, std::memory_order_relaxed);
+    return true;
   }
 
-  [[gnu::always_inline]] void commit(End end, Run run) noexcept {
-    Counters& own = counters(end);
-    show_release(own);
-    const void* listeners = nullptr;
-    {
-      const ReadSection section{this_thread()};
-      if (own.frontier.load(std::memory_order_acquire) == run.start) [[likely]] {
-        own.frontier.store(run.start + run.count, std::memory_order_release);
-      } else {
-        mark(end, run);
-      }
-      listeners = own.committed.take_listeners();
-    }
-    if (listeners != nullptr) [[unlikely]] {
+  /// The ring must outlive the call.
+  [[gnu::always_inline]] void commit_by_shortcut(End end, Run run) noexcept {
+    if (const void* const listeners = publish(end, run)) [[unlikely]] {
       Doorbell::wake(listeners);
     }
   }
@@ -88,7 +86,8 @@ class ThreadRing {
 
     alignas(apart) std::atomic<std::uint64_t> frontier{};
     std::atomic<bool> has_marked{};
-    Doorbell committed;
+
+    alignas(apart) Doorbell committed;
   };
 
   struct FreeMarks {
@@ -100,48 +99,22 @@ class ThreadRing {
     return ends_[static_cast<std::size_t>(end)];
   }
 
-  [[gnu::always_inline]] Run try_reserve(End end, std::size_t least, std::size_t most) noexcept {
+  /// Returns whom to wake.
+  [[nodiscard, gnu::always_inline]] const void* publish(End end, Run run) noexcept {
     Counters& own = counters(end);
-    ThreadState& thread = this_thread();
-    {
-      const ReadSection section{thread};
-      if (own.owner.load(std::memory_order_relaxed) == address_of(&thread)) [[likely]] {
-        const Run run = offer(end, own.reserved.load(std::memory_order_relaxed), least, most);
-        own.reserved.store(run.start + run.count, std::memory_order_relaxed);
-        return run;
-      }
+    if (own.frontier.load(std::memory_order_acquire) == run.start) [[likely]] {
+      own.frontier.store(run.start + run.count, std::memory_order_release);
+    } else {
+      mark(end, run);
     }
-    return try_reserve_among_others(end, least, most);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    return own.committed.take_listeners();
   }
 
+  [[nodiscard]] Run try_reserve(End end, std::size_t least, std::size_t most) noexcept;
   /// What could be reserved from `start`.
-  [[gnu::always_inline]] Run offer(End end, std::uint64_t start, std::size_t least,
-                                   std::size_t most) noexcept {
-    Counters& own = counters(end);
-    std::uint64_t limit = own.limit.load(std::memory_order_acquire);
-    if (limit < start + most) {
-      limit = frontier(opposite(end)) + (end == End::write ? capacity_ : 0);
-      own.limit.store(limit, std::memory_order_release);
-      if (limit < start + least) return {start, 0};
-    }
-    show_acquire(counters(opposite(end)));
-    return {start, std::min<std::size_t>(most, limit - start)};
-  }
-
-  [[nodiscard]] std::uint64_t frontier(End end) noexcept {
-    const Counters& own = counters(end);
-    return own.has_marked.load(std::memory_order_relaxed) ? follow_marks(end)
-                                                          : own.frontier.load(std::memory_order_acquire);
-  }
-
-  // A program under ThreadSanitizer cannot see the atomics of an ordinary build of the library.
-  static void show_release(Counters& own) noexcept {
-    if (!built_with_thread_sanitizer && under_thread_sanitizer()) __tsan_release(&own);
-  }
-  static void show_acquire(Counters& other) noexcept {
-    if (!built_with_thread_sanitizer && under_thread_sanitizer()) __tsan_acquire(&other);
-  }
-
+  [[nodiscard]] Run offer(End end, std::uint64_t start, std::size_t least, std::size_t most) noexcept;
+  [[nodiscard]] std::uint64_t frontier(End end) noexcept;
   [[nodiscard]] Run try_reserve_among_others(End end, std::size_t least, std::size_t most) noexcept;
   [[nodiscard]] Run wait_and_reserve(End end, std::size_t least, std::size_t most, Timeout timeout) noexcept;
   /// The pipe is closed, and will never have that many for this end.
@@ -152,7 +125,7 @@ class ThreadRing {
   [[nodiscard]] std::uint64_t follow_marks(End end) noexcept;
 
   const std::size_t capacity_;
-  const std::size_t slots_;
+  const std::size_t slot_mask_;
   /// For a run that starts at a slot and was committed early: twice its end, plus 1 for a reader's.
   const std::unique_ptr<std::uint64_t[], FreeMarks> marks_;
   /// The position after the last packet, once the pipe is closed.
