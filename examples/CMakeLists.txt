@@ -28,6 +28,12 @@ if(FOREBAY_OPENCL)
                       LIBRARIES forebay_opencl_program ENVIRONMENT ${FOREBAY_POCL_ENVIRONMENT})
 endif()
 
+if(FOREBAY_OPENCL AND TARGET forebay_pipes)
+  forebay_add_example(pipes_opencl pipes_opencl.cpp
+                      LIBRARIES forebay_opencl_program ENVIRONMENT ${FOREBAY_POCL_ENVIRONMENT})
+  add_dependencies(example_pipes_opencl forebay_pipes)
+endif()
+
 if(TARGET forebay_cuda_program)
   forebay_compile_cuda(cuda_kernels cuda_kernels.cu)
   forebay_add_example(cuda_kernels ${cuda_kernels} LIBRARIES forebay_cuda_program)

@@ -1,5 +1,7 @@
 #include <forebay/opencl.hpp>
 
+#include <forebay/pipe.hpp>
+
 #include "c_api/arguments.hpp"
 
 namespace opencl = forebay::opencl;
@@ -85,4 +87,16 @@ forebay_status forebay_opencl_set_texture(_cl_kernel* kernel, uint32_t index, co
                                           const forebay_texture* texture) {
   return guarded(
       [&] { opencl::set_texture(kernel, index, device_or_default(device), *required(texture, "texture")); });
+}
+
+forebay_status forebay_opencl_build_program(const char* device, const char* source, const char* options,
+                                            _cl_program** out) {
+  return produce(out, [&] {
+    return opencl::build_program(device_or_default(device), required(source, "source"),
+                                 options != nullptr ? options : "");
+  });
+}
+
+forebay_status forebay_opencl_set_pipe(_cl_kernel* kernel, uint32_t index, forebay_pipe* pipe) {
+  return guarded([&] { opencl::set_pipe(kernel, index, forebay::AnyPipe{required(pipe, "pipe")}); });
 }

@@ -7,6 +7,7 @@
 #include "backend/sim/controls.hpp"
 #include "base/fail.hpp"
 #include "device/device_state.hpp"
+#include "device/lasting.hpp"
 
 namespace forebay::detail {
 namespace {
@@ -41,7 +42,7 @@ PipeState::PipeState(const Pool& pool, std::size_t packet_bytes, std::size_t cap
       slots_{slots_for(packet_bytes, capacity)},
       device_{pool.device()} {
   const std::size_t header_bytes = reach_ == Reach::kernels ? FOREBAY_PIPE_HEADER_BYTES : 0;
-  block_ = pool.buffer(header_bytes + slots_.count * packet_bytes, {}, stream);
+  block_ = pool.buffer(header_bytes + slots_.count * packet_bytes, {}, lasting(stream, "a pipe"));
   slots_.data = block_.data<std::byte>() + header_bytes;
   if (reach_ == Reach::kernels) {
     kernels_.emplace(block_.data(), slots_, capacity, stream);

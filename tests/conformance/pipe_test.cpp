@@ -1,7 +1,6 @@
 #include <forebay/pipe_layout.h>
 
 #include <array>
-#include <cmath>
 #include <numeric>
 #include <optional>
 #include <vector>
@@ -177,6 +176,8 @@ TEST_P(Pipes, BadSizesAreRefusedAndCostNothing) {
   EXPECT_ERROR(out_of_memory, (AnyPipe{pool, gib, gib, stream}));
   EXPECT_ERROR(out_of_memory, (AnyPipe{pool, 8, mib, stream}));
   EXPECT_ERROR(invalid_argument, (Pipe<double>{AnyPipe{pool, 4, 4, stream}}), "4-byte", "8 bytes");
+  EXPECT_ERROR(invalid_argument, (AnyPipe{pool, 4, 4, Stream::borrow(device, other.native_handle())}),
+               "a pipe");
   EXPECT_ERROR(invalid_argument, (AnyPipe{pool, 4, 4, stream}.fill(nullptr, 1, stream)), "null");
   EXPECT_TRUE(lost_nothing(pool));
 }

@@ -20,3 +20,12 @@ if(FOREBAY_CUDA)
       "LD_LIBRARY_PATH=$<TARGET_FILE_DIR:forebay_cuda_stand_in>;FOREBAY_TEST_CONVERGED=${converged}")
   endforeach()
 endif()
+
+if(FOREBAY_OPENCL AND TARGET forebay_pipes)
+  add_executable(forebay_pipe_opencl_tests opencl_test.cpp)
+  target_link_libraries(forebay_pipe_opencl_tests PRIVATE
+    forebay_test_support forebay_opencl_program GTest::gtest_main)
+  add_dependencies(forebay_pipe_opencl_tests forebay_pipes)
+  add_test(NAME pipe.opencl COMMAND forebay_pipe_opencl_tests)
+  set_tests_properties(pipe.opencl PROPERTIES ENVIRONMENT "${FOREBAY_POCL_ENVIRONMENT}" TIMEOUT 300)
+endif()

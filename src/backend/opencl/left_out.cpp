@@ -1,6 +1,7 @@
 #include <forebay/error.hpp>
 
 #include "backend/opencl/interop.hpp"
+#include "backend/opencl/programs.hpp"
 
 // The whole back end, in a build with FOREBAY_OPENCL=OFF.
 namespace forebay::detail {
@@ -35,6 +36,15 @@ void opencl::set_buffer_argument(_cl_kernel* /*kernel*/, std::uint32_t /*index*/
 }
 
 void opencl::set_offset_argument(_cl_kernel* /*kernel*/, std::uint32_t /*index*/, std::uint64_t /*offset*/) {
+  left_out();
+}
+
+_cl_program* opencl::compile(_cl_context* /*context*/, _cl_device_id* /*device*/,
+                             const std::string& /*source*/, const std::string& /*options*/) {
+  left_out();
+}
+
+opencl::KernelOrigin opencl::origin_of(_cl_kernel* /*kernel*/) {
   left_out();
 }
 
