@@ -8,6 +8,7 @@ from ._arguments import format_size, parse_size
 from ._array import Array, ArrayStats
 from ._block import Block, LabelTotal, find, label, live_blocks, lock, record_use, unlock
 from ._buffer import Buffer, Texture
+from ._check import Finding, checking, take_findings
 from ._device import Abilities, BackendStatus, Device, MemoryInfo, backends
 from ._errors import (
     ArgumentError,
@@ -42,6 +43,7 @@ __all__ = [
     "Device",
     "Error",
     "Event",
+    "Finding",
     "LabelTotal",
     "Managed",
     "ManagedAttributes",
@@ -64,6 +66,7 @@ __all__ = [
     "Workspace",
     "WorkspaceStats",
     "backends",
+    "checking",
     "copy",
     "fill",
     "find",
@@ -77,6 +80,7 @@ __all__ = [
     "report",
     "sim",
     "step",
+    "take_findings",
     "trace_path",
     "unlock",
 ]

@@ -1,5 +1,6 @@
 #include <forebay/forebay.h>
 
+#include <forebay/check.hpp>
 #include <forebay/error.hpp>
 #include <forebay/size.hpp>
 #include <forebay/trace.hpp>
@@ -53,6 +54,14 @@ void bind_traces(nb::module_& module) {
       .def("write_state", write_state_to);
 }
 
+auto list_findings() {
+  std::vector<std::tuple<int, std::string_view, Size, std::string>> list;
+  for (const Finding& each : take_findings()) {
+    list.emplace_back(static_cast<int>(each.kind), each.label, each.bytes, each.report);
+  }
+  return list;
+}
+
 void bind(nb::module_& module) {
   // What daemon threads and other libraries' tensors hold at exit is no fault.
   nb::set_leak_warnings(false);
@@ -64,6 +73,7 @@ void bind(nb::module_& module) {
   module.attr("version") = forebay_version();
   module.def("parse_size", parse_size).def("format_size", format_size);
   module.def("keep_for_ever", [](nb::handle anything) { anything.inc_ref(); });
+  module.def("checking", checking, no_gil).def("take_findings", list_findings, no_gil);
   bind_devices(module);
   bind_pools(module);
   bind_exports(module);

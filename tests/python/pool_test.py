@@ -184,3 +184,16 @@ def test_a_wrong_type_is_named():
         forebay.Pool("host").buffer(1, stream=3)
     with pytest.raises(ValueError, match="'device', 'pinned'"):
         forebay.Pool("host", memory="shared")
+
+
+def test_checked_mode_finds_an_overrun_and_a_finding_that_is_taken_fails_nothing(run_python):
+    result = run_python(
+        """
+        import ctypes, forebay
+        with forebay.Pool("host").buffer(100, "halo") as halo:
+            ctypes.memset(halo.address, 0, 101)
+        print(forebay.checking(), [(each.kind, each.label, each.nbytes) for each in forebay.take_findings()])
+        """,
+        FOREBAY_OPTIONS="check=on",
+    )
+    assert (result.returncode, result.stdout) == (0, "True [('overrun', 'halo', 100)]\n"), result.stderr
