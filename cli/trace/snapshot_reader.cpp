@@ -82,7 +82,8 @@ class SnapshotReader {
   }
 
   /// Only the last item before a cut may lack a number.
-  bool has_numbers(Value value, std::string_view what, std::initializer_list<std::string_view> keys) const {
+  [[nodiscard]] bool has_numbers(Value value, std::string_view what,
+                                 std::initializer_list<std::string_view> keys) const {
     for (const std::string_view key : keys) {
       if (number(value, key)) continue;
       if (pickle_.cut_short()) return false;
