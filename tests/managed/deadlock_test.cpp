@@ -97,6 +97,21 @@ TEST_P(Deadlocks, AChainThroughTheOrderOfTwoScopesAborts) {
   EXPECT_DEATH(program(), "deadlock.*needs the pages of an earlier scope");
 }
 
+TEST_P(Deadlocks, AChainThroughAPoolsReuseOfMemoryAborts) {
+  const Managed memory = allocate(small_page);
+  const auto program = [&] {
+    const Pool pool{device, {.limit = 8 * mib}};
+    void* block = pool.allocate(8 * mib, other);
+    in_scope(memory, [&] {
+      other.call(toucher(memory));
+      pool.free(block, other);
+      static_cast<void>(pool.allocate(8 * mib, stream));
+    });
+    sleep_for_good();
+  };
+  EXPECT_DEATH(program(), "deadlock.*a function on another stream");
+}
+
 TEST_P(Deadlocks, ThreadsThatTouchEachOthersScopesAbort) {
   const auto ring = [&](std::size_t threads) {
     const Managed memory = allocate(threads * small_page);

@@ -1,5 +1,6 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -54,6 +55,21 @@ TEST_P(System, CallsWorkOnFreshPagesAndAfterAPrefetchToTheHost) {
   move(memory.data, memory.bytes, host);
   EXPECT_TRUE(passes(memory.page(0), memory.page(3)) && all_equal(memory.page(3), small_page, 1));
   for (const int each : ends) close(each);
+}
+
+TEST_P(System, PagesThatTheProgramHasLockedLoseNothing) {
+  const Managed memory = allocate(2 * mib);
+  std::memset(memory.data, 1, memory.bytes);
+  // Not the function, which sanitizers replace by one that does nothing.
+  if (syscall(SYS_mlock, memory.data + mib, small_page) != 0) GTEST_SKIP() << "ulimit -l is too low";
+  const bool refused = fails_with(ErrorCode::callback, [&] { move(memory.data, memory.bytes, second); });
+  EXPECT_EQ(refused, GetParam() == Trap::userfaultfd);
+  EXPECT_TRUE(is_on(memory.data, memory.bytes, {refused ? host : second}));
+  syscall(SYS_munlock, memory.data + mib, small_page);
+  memory.write(0, 2);
+  memory.write(mib, 2);
+  move(memory.data, memory.bytes, second);
+  EXPECT_EQ(memory.read(0) + memory.read(1) + memory.read(mib), 5);
 }
 
 bool maps_managed_memory() {

@@ -64,5 +64,24 @@ TEST_P(ManagedKernels, WorkAPartAtATimeThroughThreeTimesTheLimit) {
   EXPECT_GE(device.memory_info().free_bytes, free_before);
 }
 
+TEST(ManagedOnOpenCl, AFunctionThatAScopesQueueWaitsForCannotTouchItsRange) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto program = [] {
+    const Device device{"opencl:0"};
+    const Stream stream{device};
+    const Stream other{device};
+    const Stream between{Device{"sim:0"}};
+    const Managed memory{1, device};
+    {
+      const Access access{memory.data, 1, Use::write, stream};
+      other.call([&] { memory.write(0, 1); });
+      between.wait(other.record());
+      stream.wait(between.record());
+    }
+    stream.synchronize();
+  };
+  EXPECT_DEATH(program(), "deadlock.*acquired on opencl:0");
+}
+
 }  // namespace
 }  // namespace forebay::test
