@@ -8,6 +8,7 @@ endif()
 
 option(FOREBAY_BUILD_CLI "Build the forebay command" ${PROJECT_IS_TOP_LEVEL})
 option(FOREBAY_HIP "Build the replacement for libamdhip64" ${PROJECT_IS_TOP_LEVEL})
+option(FOREBAY_PIPES "Build the OpenCL layer that adds pipes, unless FOREBAY_OPENCL is off" ${PROJECT_IS_TOP_LEVEL})
 option(FOREBAY_BUILD_TESTS "Build the tests, the examples and the benchmarks" OFF)
 option(FOREBAY_CCACHE "Compile through ccache where it is installed" OFF)
 set(FOREBAY_WERROR OFF CACHE STRING "Treat warnings as errors: ON, OFF, or AUTO for only with the compiler of CI")
@@ -29,6 +30,10 @@ include(cmake/Install.cmake)
 
 if(FOREBAY_HIP)
   add_subdirectory(interop/hip)
+endif()
+
+if(FOREBAY_PIPES AND FOREBAY_OPENCL)
+  add_subdirectory(interop/opencl_layer)
 endif()
 
 if(FOREBAY_BUILD_CLI)

@@ -70,6 +70,7 @@ constexpr const char* run_footer = R"(The program and its arguments follow --.
 Examples:
   forebay run --hip -- ./my_hip_tests --verbose
   FOREBAY_OPTIONS=sim.devices=8,sim.memory=64GiB forebay run --hip -- ctest
+  forebay run --pipes -- ./my_opencl_program
 
 The exit status is the program's own, or 2 if it cannot be started.)";
 
@@ -168,6 +169,7 @@ CLI::App* add_run(CLI::App& app, RunRequest& request) {
       app.add_subcommand("run", "Run a program on Forebay's libraries in place of a vendor's");
   command->footer(run_footer);
   command->add_flag("--hip", request.hip, "Replace libamdhip64: HIP's memory and streams, with no GPU");
+  command->add_flag("--pipes", request.pipes, "Give OpenCL pipes to the devices that lack them");
   return command;
 }
 

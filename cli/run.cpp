@@ -9,6 +9,7 @@
 
 #include "failure.hpp"
 #include "install_paths.hpp"
+#include "layer_check.hpp"
 #include "output/format.hpp"
 
 namespace forebay::cli {
@@ -35,14 +36,31 @@ void use_hip() {
   prepend_path("LD_LIBRARY_PATH", folder);
 }
 
+/// First in the list is nearest the driver, so that other layers see a device with pipes.
+void use_pipes() {
+  const std::string folder = interop_folder();
+  for (const char* part : {"libforebay_pipes.so", "forebay-preprocess"}) {
+    std::error_code missing;
+    if (!std::filesystem::exists(folder + "/" + part, missing)) {
+      throw BadInput{text_of("{} is not in {}; build with -DFOREBAY_PIPES=ON", part, folder)};
+    }
+  }
+  const std::string layer = folder + "/libforebay_pipes.so";
+  prepend_path("OPENCL_LAYERS", layer);
+  require_layer_loads(layer);
+}
+
 }  // namespace
 
 void run_program(const RunRequest& request) {
-  if (!request.hip || request.command.empty()) {
+  if (!(request.hip || request.pipes) || request.command.empty()) {
     throw BadInput{
-        "name a library and a program, as in: forebay run --hip -- PROGRAM\nSee 'forebay run --help'."};
+        "name a library and a program, as in: forebay run --hip -- PROGRAM, or forebay run --pipes -- "
+        "PROGRAM\n"
+        "See 'forebay run --help'."};
   }
-  use_hip();
+  if (request.hip) use_hip();
+  if (request.pipes) use_pipes();
 
   std::vector<char*> words;
   words.reserve(request.command.size() + 1);

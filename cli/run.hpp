@@ -7,11 +7,13 @@ namespace forebay::cli {
 
 struct RunRequest {
   bool hip = false;
+  bool pipes = false;
   std::vector<std::string> command;
 };
 
 /// Replaces this process with the command, which then loads Forebay's libraries in place of a vendor's.
-/// Throws `BadInput` if none was chosen, one is not installed, or the program cannot be started.
+/// Throws `BadInput` if none was chosen, one is not installed or does not load, or the program cannot be
+/// started.
 [[noreturn]] void run_program(const RunRequest& request);
 
 }  // namespace forebay::cli

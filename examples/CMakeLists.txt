@@ -34,6 +34,12 @@ if(FOREBAY_OPENCL AND TARGET forebay_pipes)
   add_dependencies(example_pipes_opencl forebay_pipes)
 endif()
 
+if(TARGET forebay_pipes)
+  forebay_add_example(pipes_layer pipes_layer.cpp LIBRARIES ${FOREBAY_OPENCL_LIBRARY}
+                      ENVIRONMENT ${FOREBAY_POCL_ENVIRONMENT} OPENCL_LAYERS=$<TARGET_FILE:forebay_pipes>)
+  target_include_directories(example_pipes_layer SYSTEM PRIVATE ${FOREBAY_OPENCL_INCLUDE_DIR})
+endif()
+
 if(TARGET forebay_cuda_program)
   forebay_compile_cuda(cuda_kernels cuda_kernels.cu)
   forebay_add_example(cuda_kernels ${cuda_kernels} LIBRARIES forebay_cuda_program)

@@ -8,4 +8,8 @@ const std::string& hip_backend() {
   return process_options().hip_backend;
 }
 
+bool pipes_forced() {
+  return process_options().pipes_force;
+}
+
 }  // namespace forebay::detail

@@ -7,7 +7,8 @@
 // The options that the libraries of interop/ read. This header is not installed.
 namespace forebay::detail {
 
-/// Throws `Error` while `FOREBAY_OPTIONS` is malformed.
+// Each throws `Error` while `FOREBAY_OPTIONS` is malformed.
 [[nodiscard]] FOREBAY_API const std::string& hip_backend();
+[[nodiscard]] FOREBAY_API bool pipes_forced();
 
 }  // namespace forebay::detail

@@ -1,0 +1,38 @@
+# Clang's C++ interface changes with each version.
+set(clang_version 19)
+find_program(FOREBAY_LLVM_CONFIG llvm-config-${clang_version} DOC "llvm-config of LLVM ${clang_version}")
+if(FOREBAY_LLVM_CONFIG)
+  execute_process(COMMAND ${FOREBAY_LLVM_CONFIG} --includedir --libdir OUTPUT_VARIABLE folders)
+  string(REGEX MATCHALL "[^\n]+" folders "${folders}")
+  list(GET folders 0 llvm_headers)
+  list(GET folders 1 llvm_libraries)
+endif()
+if(NOT EXISTS "${llvm_libraries}/libclangLex.a" OR NOT EXISTS "${llvm_libraries}/libLLVMSupport.a")
+  message(FATAL_ERROR "The static libraries of clang and LLVM ${clang_version} were not found. Run scripts/setup or "
+                      "install them (Debian: libclang-${clang_version}-dev llvm-${clang_version}-dev), or leave the "
+                      "OpenCL pipe layer out with -DFOREBAY_PIPES=OFF.")
+endif()
+
+# It limits its own address space, which no sanitizer can live with, and nearly all of its code is clang's.
+# With the same flags in every build, it is compiled once for all of them where there is a ccache.
+set_directory_properties(PROPERTIES COMPILE_OPTIONS "" LINK_OPTIONS "")
+string(TOUPPER "${CMAKE_BUILD_TYPE}" configuration)
+set(CMAKE_CXX_FLAGS_${configuration} "")
+
+add_executable(forebay_preprocess main.cpp clang.cpp)
+set_source_files_properties(main.cpp clang.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_target_properties(forebay_preprocess PROPERTIES
+  OUTPUT_NAME forebay-preprocess RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/forebay)
+target_include_directories(forebay_preprocess PRIVATE ..)
+target_include_directories(forebay_preprocess SYSTEM PRIVATE ${llvm_headers})
+target_compile_definitions(forebay_preprocess PRIVATE NDEBUG)
+target_compile_options(forebay_preprocess PRIVATE -Wall -fno-rtti -ffunction-sections)
+
+foreach(name clangLex clangBasic LLVMFrontendOpenMP LLVMCore LLVMBinaryFormat LLVMTargetParser LLVMSupport LLVMDemangle)
+  target_link_libraries(forebay_preprocess PRIVATE ${llvm_libraries}/lib${name}.a)
+endforeach()
+find_package(Threads REQUIRED)
+target_link_libraries(forebay_preprocess PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+# Dropping what is not called also drops the need for the libraries that the rest of LLVM links.
+target_link_options(forebay_preprocess PRIVATE LINKER:--gc-sections LINKER:--strip-all)
+install(TARGETS forebay_preprocess RUNTIME DESTINATION ${CMAKE_INSTALL_LIBDIR}/forebay)

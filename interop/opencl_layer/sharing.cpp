@@ -1,0 +1,67 @@
+#include "sharing.hpp"
+
+#include <forebay/pipe_layout.h>
+
+#include <atomic>
+#include <cstddef>
+
+namespace forebay::pipes {
+namespace {
+
+std::atomic<bool> exclusive_is_forbidden = false;
+
+bool is_in_order(cl_command_queue queue) {
+  const auto properties =
+      query<cl_command_queue_properties>(next.clGetCommandQueueInfo, queue, CL_QUEUE_PROPERTIES);
+  return (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) == 0;
+}
+
+void set_exclusive(cl_command_queue queue, cl_mem pipe, cl_uint value, cl_event* done) {
+  check(next.clEnqueueFillBuffer(queue, pipe, &value, sizeof value, offsetof(forebay_pipe_header, exclusive),
+                                 sizeof value, 0, nullptr, done));
+}
+
+}  // namespace
+
+void Sharing::forbid_exclusive() {
+  exclusive_is_forbidden = true;
+}
+
+std::unique_lock<std::recursive_mutex> Sharing::lock() {
+  // A driver may run the application's callbacks inside a launch.
+  return std::unique_lock{immortal<std::recursive_mutex>()};
+}
+
+bool Sharing::prepare(cl_mem pipe, cl_command_queue queue, bool may_be_exclusive,
+                      std::vector<cl_event>& events) {
+  if (!shared_ && may_be_exclusive && !exclusive_is_forbidden) {
+    if (!queue_ && is_in_order(queue)) {
+      set_exclusive(queue, pipe, 1, nullptr);
+      check(next.clRetainCommandQueue(queue));
+      queue_.reset(queue);
+    }
+    if (queue_.get() == queue) return true;
+  }
+  if (queue_) end_exclusive(pipe);
+  shared_ = true;
+  if (ended_) events.push_back(ended_.get());
+  return false;
+}
+
+/// Between kernels every reservation is committed, so the counters that stood still catch up.
+void Sharing::end_exclusive(cl_mem pipe) {
+  for (const std::size_t end : {offsetof(forebay_pipe_header, write), offsetof(forebay_pipe_header, read)}) {
+    for (const std::size_t counter :
+         {offsetof(forebay_pipe_end, done), offsetof(forebay_pipe_end, published)}) {
+      check(next.clEnqueueCopyBuffer(queue_.get(), pipe, pipe, end + offsetof(forebay_pipe_end, reserved),
+                                     end + counter, sizeof(cl_uint), 0, nullptr, nullptr));
+    }
+  }
+  cl_event done = nullptr;
+  set_exclusive(queue_.get(), pipe, 0, &done);
+  ended_.reset(done);
+  next.clFlush(queue_.get());
+  queue_.reset();
+}
+
+}  // namespace forebay::pipes

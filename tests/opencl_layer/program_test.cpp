@@ -1,0 +1,160 @@
+#include "fixture.hpp"
+
+namespace forebay::test::cl {
+namespace {
+
+class Programs : public Layered {
+ protected:
+  static constexpr const char* writer =
+      "kernel void put(write_only pipe int out) { int n = 7; write_pipe(out, &n); }";
+
+  void expect_put_writes(cl_program built, int packet) {
+    const Memory pipe = machine.pipe(group);
+    const Kernel kernel = kernel_of(built, "put", pipe);
+    EXPECT_EQ(set_argument(kernel, 0, machine.buffer(1024)), CL_INVALID_MEM_OBJECT);
+    enqueue(queue, kernel, group, group);
+    EXPECT_EQ(get(pipe, group), std::vector<int>(group, packet));
+  }
+
+  std::string refusal(const std::string& source) {
+    const Program bad = machine.program(source);
+    EXPECT_EQ(clBuildProgram(bad, 0, nullptr, "-cl-std=CL2.0", nullptr, nullptr), CL_BUILD_PROGRAM_FAILURE);
+    EXPECT_EQ(info<cl_build_status>(clGetProgramBuildInfo, bad, machine.device, CL_PROGRAM_BUILD_STATUS),
+              CL_BUILD_ERROR);
+    cl_int status = 0;
+    EXPECT_EQ(clCreateKernel(bad, "k", &status), nullptr);
+    EXPECT_EQ(status, CL_INVALID_PROGRAM_EXECUTABLE);
+    return machine.log(bad);
+  }
+
+  static std::string binary_of(cl_program built) {
+    std::string binary(info<std::size_t>(clGetProgramInfo, built, CL_PROGRAM_BINARY_SIZES), '\0');
+    char* place = binary.data();
+    check(clGetProgramInfo(built, CL_PROGRAM_BINARIES, sizeof place, &place, nullptr));
+    return binary;
+  }
+
+  Program load(const std::string& binary, cl_int& status) {
+    const std::size_t size = binary.size();
+    const auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
+    return {clCreateProgramWithBinary(machine.context, 1, &machine.device, &size, &bytes, nullptr, &status),
+            clReleaseProgram};
+  }
+};
+
+TEST_F(Programs, SourceAsPeopleWriteItRuns) {
+  const Program built = machine.build(kernel_file("as_written.cl"),
+                                      "-cl-std=CL2.0 -Werror -I \"" FOREBAY_KERNELS
+                                      "\" -DPACKET=int -D LAST_PARAMETER=\"write_only pipe int out\"");
+  constexpr std::size_t items = 2048 * group;
+  const Memory first = machine.pipe(items);
+  const Memory second = machine.pipe(items);
+  enqueue(queue, kernel_of(built, "outer", first), items, group);
+  const Memory facts = machine.buffer(4);
+  enqueue(queue, kernel_of(built, "relay_200", first, second, facts), items / 2, group);
+  EXPECT_TRUE(packets_in(get(second, items)) == numbers(1001, items));
+  EXPECT_EQ(info<std::size_t>(clGetProgramInfo, built, CL_PROGRAM_NUM_KERNELS), 3U);
+}
+
+TEST_F(Programs, KeepTheirSourceOptionsAndIdentity) {
+  Program built = machine.program(writer);
+  const char* const options = "-cl-std=CL2.0 -DUNUSED";
+  cl_program notified = nullptr;
+  const auto notify = [](cl_program which, void* place) { *static_cast<cl_program*>(place) = which; };
+  check(clBuildProgram(built, 1, &machine.device, options, notify, &notified));
+  EXPECT_EQ(notified, built);
+  EXPECT_EQ(info<std::string>(clGetProgramBuildInfo, built, machine.device, CL_PROGRAM_BUILD_OPTIONS),
+            options);
+  EXPECT_EQ(info<std::string>(clGetProgramInfo, built, CL_PROGRAM_KERNEL_NAMES), "put");
+
+  cl_kernel made = nullptr;
+  check(clCreateKernelsInProgram(built, 1, &made, nullptr));
+  const Kernel kernel{made, clReleaseKernel};
+  EXPECT_EQ(clBuildProgram(built, 0, nullptr, options, nullptr, nullptr), CL_INVALID_OPERATION);
+  built = {};
+  auto* const owner = info<cl_program>(clGetKernelInfo, kernel, CL_KERNEL_PROGRAM);
+  EXPECT_EQ(owner, notified);
+  EXPECT_EQ(info<std::string>(clGetProgramInfo, owner, CL_PROGRAM_SOURCE), writer);
+  expect_put_writes(owner, 7);
+}
+
+TEST_F(Programs, ABinaryLoadsAgainAndADamagedOneIsRefused) {
+  const std::string binary = binary_of(machine.build(writer));
+  cl_int status = 0;
+  const Program loaded = load(binary, status);
+  check(status);
+  check(clBuildProgram(loaded, 0, nullptr, "-cl-std=CL2.0", nullptr, nullptr));
+  expect_put_writes(loaded, 7);
+  for (const std::size_t size : {15, 16, 21, 40}) {
+    load(binary.substr(0, size), status);
+    EXPECT_EQ(status, CL_INVALID_BINARY) << size;
+  }
+}
+
+TEST_F(Programs, UnitsCompileApartAndLink) {
+  const Program header = machine.program("void send(write_only pipe int out, int packet);");
+  const auto compile = [&](const std::string& source) {
+    Program unit = machine.program("#include <lib/send.h>\n" + source);
+    cl_program headers = header;
+    const char* name = "lib/send.h";
+    EXPECT_EQ(clCompileProgram(unit, 0, nullptr, "-cl-std=CL3.0", 1, &headers, &name, nullptr, nullptr),
+              CL_SUCCESS)
+        << machine.log(unit);
+    return unit;
+  };
+  const Program caller = compile("kernel void put(write_only pipe int out) { send(out, 9); }");
+  const Program callee = compile(R"(void send(write_only pipe int out, int packet) {
+    reserve_id_t id = work_group_reserve_write_pipe(out, get_local_size(0));
+    write_pipe(out, id, get_local_id(0), &packet);
+    work_group_commit_write_pipe(out, id);
+  })");
+  const cl_program units[] = {caller, callee};
+  expect_put_writes(
+      make(clReleaseProgram, clLinkProgram, machine.context, 0U, nullptr, "", 2U, units, nullptr, nullptr),
+      9);
+}
+
+TEST_F(Programs, ARebuildCanAddPipesOrDropThem) {
+  const Program built = machine.program("kernel void put(END) { int n = 5; PUT; }");
+  const char* const plain = "-DEND=\"global int* out\" -DPUT=*out=n";
+  check(clBuildProgram(built, 0, nullptr, plain, nullptr, nullptr));
+  // With no version named, the built-ins use whichever atomics the device's default has.
+  check(clBuildProgram(built, 0, nullptr, "-DEND=\"write_only pipe int out\" -DPUT=write_pipe(out,&n)",
+                       nullptr, nullptr));
+  expect_put_writes(built, 5);
+  check(clBuildProgram(built, 0, nullptr, plain, nullptr, nullptr));
+  EXPECT_EQ(set_argument(kernel_of(built, "put"), 0, machine.buffer(1)), CL_SUCCESS);
+}
+
+TEST_F(Programs, WithoutPipesAreTheDriversOwn) {
+  const Program built = machine.build("// write_only pipe int\nkernel void k(global int* pipeline) {}");
+  EXPECT_EQ(set_argument(kernel_of(built, "k"), 0, machine.pipe(1)), CL_INVALID_MEM_OBJECT);
+  EXPECT_FALSE(binary_of(built).starts_with("Forebay"));
+}
+
+TEST_F(Programs, ErrorsNameTheUsersOwnLine) {
+  EXPECT_THAT(refusal("kernel void k(write_only pipe int p) {\n\n  int n;\n  read_pipe(p, &n);\n}"),
+              HasSubstr("<source>:4:13: error: read_pipe needs a read_only pipe, but 'p' is write_only"));
+  const std::string log = refusal(R"(void helper(pipe float p) {}
+    kernel void k(pipe int p, global uint* n) {
+      read_pipe(p, n);
+      helper(p);
+#line 70 "mine.cl"
+      undeclared = 1;
+    })");
+  EXPECT_THAT(log, testing::ContainsRegex("<source>:3:[^\n]*the packet's type is not the pipe's"));
+  EXPECT_THAT(log, testing::ContainsRegex("<source>:4:[^\n]*takes a pipe of another packet type"));
+  EXPECT_THAT(log, testing::ContainsRegex("mine.cl:70:7[^\n]*undeclared"));
+}
+
+TEST_F(Programs, SpirvWithPipesIsRefusedByName) {
+  const std::uint32_t module[] = {0x07230203, 0x00010000, 0, 1, 0, 0x00020011, 6, 0x00020011, 17};
+  cl_int status = 0;
+  testing::internal::CaptureStderr();
+  EXPECT_EQ(clCreateProgramWithIL(machine.context, module, sizeof module, &status), nullptr);
+  EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("SPIR-V that uses pipes is not supported"));
+  EXPECT_EQ(status, CL_INVALID_VALUE);
+}
+
+}  // namespace
+}  // namespace forebay::test::cl
