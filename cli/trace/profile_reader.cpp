@@ -101,8 +101,9 @@ class ProfileReader {
 
   void read_record(const JsonRecord& record) {
     if (record.array == "deviceProperties") {
-      if (const auto total = parse_whole(record[capacity]))
-        capacities_[text_of("cuda:{}", record[id])] = *total;
+      const auto device = parse_scaled(record[id], 0);
+      const auto total = parse_scaled(record[capacity], 0);
+      if (device && total > 0) capacities_[text_of("cuda:{}", *device)] = *total;
       return;
     }
     if (record.array != "traceEvents" && !record.array.empty()) return;
@@ -119,13 +120,21 @@ class ProfileReader {
     const auto number = [&](Field field, std::int64_t otherwise) {
       return parse_scaled(record[field], 0).value_or(otherwise);
     };
-    // Addr is written signed, so the upper half of the addresses is negative.
-    const auto place =
-        parse_whole(record[address]).value_or(parse_integer<std::int64_t>(record[address]).value_or(0));
     changes_.push_back({*time, static_cast<std::uint64_t>(number(order, 0)) << 32 | changes_.size(), *size,
-                        place, number(allocated, untold), number(reserved, untold),
+                        address_of(record), number(allocated, untold), number(reserved, untold),
                         threads_.number(record[tid]), source(number(device_type, 0), number(device_id, 0)),
                         record[name] != "[memory]"});
+  }
+
+  /// 0 in the profiles of 2021, which have none.
+  static std::uint64_t address_of(const JsonRecord& record) {
+    const std::string_view text = record[address];
+    if (text.empty()) return 0;
+    if (const auto whole = parse_whole(text)) return *whole;
+    // It is written signed, so the upper half of the addresses is negative.
+    if (const auto negative = parse_integer<std::int64_t>(text)) return *negative;
+    if (const auto fraction = parse_scaled(text, 0)) return *fraction;
+    throw BadRecord{text_of("a memory event's Addr {} is not an address", excerpt(text))};
   }
 
   void read_span(const JsonRecord& record) {

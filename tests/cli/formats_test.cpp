@@ -130,6 +130,11 @@ TEST_F(Reader, AProfileIsSortedAndItsTotalsTellWhatWasLiveBefore) {
   EXPECT_EQ(load(sample("profile_gpus.json"), "cpu").peak_live_bytes, 8);
 }
 
+TEST_F(Reader, AProfileWhoseTotalsExceedItsEventsIsWarnedOf) {
+  const std::string text = made_by("sed 's/11024/12048/' '" + sample("profile_gpus.json") + "'");
+  EXPECT_THAT(parse(text).warnings, ElementsAre(HasSubstr("1 KiB more than its events add up to")));
+}
+
 TEST_F(Reader, ARealProfilesPeakIsPyTorchsOwnTotal) {
   for (const std::string name : {"profile.json.gz", "profile_stacks.json.gz"}) {
     const Trace trace = load(sample(name));
@@ -168,6 +173,8 @@ TEST_F(Reader, JsonThatHoldsNoTraceSaysWhy) {
   EXPECT_THAT(refusal("{\"traceEvents\":[\n{},\n{oops}]}"), HasSubstr("t.csv:3: the JSON is malformed"));
   EXPECT_THAT(refusal("{\"traceEvents\":[]}\n{}"), HasSubstr("t.csv:2: more follows"));
   EXPECT_THAT(refusal(R"([{"name":"[memory]","ts":1}])"), HasSubstr("Bytes '' is not a number"));
+  EXPECT_THAT(refusal(R"([{"name":"[memory]","ts":1,"args":{"Bytes":1,"Addr":"x"}}])"),
+              HasSubstr("Addr 'x' is not"));
 }
 
 TEST_F(Reader, ASnapshotsStartFollowsFromUndoingItsHistory) {
