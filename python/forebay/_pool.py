@@ -180,9 +180,13 @@ class Pool:
         _core.write_state(self._native, os.fsencode(path))
 
     def report(self) -> Report:
-        """A report of what it holds now. Needs no recording."""
+        """A report of what it holds now. Needs no recording. With no blocks, it has no findings."""
         import tempfile
 
+        # The command refuses a trace with no allocation.
+        if not self.stats().in_use_blocks:
+            text = f"The pool on {self._device} holds no blocks."
+            return Report(f"<!doctype html><title>Forebay report</title><p>{text}</p>", {}, text)
         with tempfile.TemporaryDirectory(prefix="forebay-") as folder:
             path = os.path.join(folder, f"{self._device}.csv")
             self.write_state(path)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from . import _command, _core
-from ._arguments import require
+from ._arguments import Size, optional_size, require
 from ._errors import ArgumentError, Error, StateError
 
 FilePath = str | os.PathLike[str]
@@ -64,22 +64,31 @@ class Report:
         )
 
 
-def report(*traces: FilePath, fit: bool = True, source: str | None = None) -> Report:
+def report(
+    *traces: FilePath, fit: bool = True, source: str | None = None, memory: Size | None = None
+) -> Report:
     """A report of traces in any format that the command reads; with none, of this process's recording.
 
     fit: also search for the smallest memory in which Forebay runs the trace, which takes the most time.
     source: the device or allocator to take from a file that has several.
+    memory: what the program had, where the file does not tell.
     """
     import json
     import tempfile
 
-    options = [*([] if fit else ["--no-fit"]), *([] if source is None else [f"--source={source}"])]
+    values = {"source": source, "memory": optional_size(memory)}
+    options = [f"--{name}={value}" for name, value in values.items() if value is not None]
+    if not fit:
+        options.append("--no-fit")
     with tempfile.TemporaryDirectory(prefix="forebay-") as folder:
         # Absolute, so that no name is taken for an option.
         paths = [os.path.abspath(trace) for trace in traces or [_recording()]]
         page = Path(folder, "report.html")
         findings = json.loads(_run_report(*paths, *options, "--json", "-o", str(page)))
-        return Report(page.read_text(encoding="utf-8"), findings, _run_report(*paths, *options).rstrip())
+        text = (
+            _run_report(*paths, *options).rstrip().replace("Add -o report.html", 'Call save("report.html")')
+        )
+        return Report(page.read_text(encoding="utf-8"), findings, text)
 
 
 def _recording() -> Path:
