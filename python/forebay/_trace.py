@@ -59,7 +59,8 @@ class Report:
 
         # The sandbox keeps the page's scripts and styles apart from the notebook's.
         return (
-            f'<iframe title="Forebay report" sandbox="allow-scripts" srcdoc="{html.escape(self._html)}"'
+            '<iframe title="Forebay report" sandbox="allow-scripts allow-downloads"'
+            f' srcdoc="{html.escape(self._html)}"'
             ' style="width: 100%; height: 900px; border: 0"></iframe>'
         )
 
