@@ -1,0 +1,139 @@
+"""Runs an unchanged Python program with NumPy, PyTorch and CuPy on Forebay's pools."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from typing import NoReturn
+
+from . import Error, __version__, parse_size
+from ._command import PREFIX
+from ._launched import LEADER, PLUG_INS, SWITCHES
+
+_TAKE_A_VALUE = ("--limit", "--trace", "--options", "--without")
+
+
+def _size(text: str) -> int:
+    try:
+        return parse_size(text)
+    except Error as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _path(text: str) -> str:
+    if not text:
+        raise argparse.ArgumentTypeError("the file's name is empty")
+    if text.endswith(".py"):
+        raise argparse.ArgumentTypeError(
+            f"the recording would overwrite {text}; name a file such as run.csv first"
+        )
+    # The program may change its directory before it starts a child.
+    return os.path.abspath(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="python -m forebay",
+        usage="%(prog)s [options] (script.py | -m module | -c code) [arguments]",
+        description=__doc__,
+        epilog="The program's output and exit status are its own. Its Python children are served too.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add(
+        "--limit", type=_size, metavar="SIZE", help="the most memory for each device in each process, as 8GiB"
+    )
+    add(
+        "--trace",
+        type=_path,
+        metavar="FILE",
+        help="record allocations, for forebay report and forebay replay",
+    )
+    add(
+        "--options", action="append", default=[], metavar="PAIRS", help="more of FOREBAY_OPTIONS, as check=on"
+    )
+    add(
+        "--without",
+        action="append",
+        default=[],
+        choices=PLUG_INS,
+        help="leave a plug-in out; may be repeated",
+    )
+    add(
+        "--labels",
+        action=argparse.BooleanOptionalAction,
+        help="label blocks by source line; on when recording",
+    )
+    add(
+        "--no-steps",
+        action="store_true",
+        help="do not mark the steps of PyTorch's optimizers in the recording",
+    )
+    add("-q", "--quiet", action="store_true", help="print no summary")
+    add("--version", action="version", version=f"forebay {__version__}")
+    return parser
+
+
+def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """Our options, and the program with its own, which argparse would take for ours."""
+    position = 0
+    while position < len(arguments):
+        argument = arguments[position]
+        if argument in ("-", "--") or argument.startswith(("-m", "-c")) or not argument.startswith("-"):
+            break
+        position += 2 if argument in _TAKE_A_VALUE else 1
+    return arguments[:position], arguments[position:]
+
+
+def _interpreter_flags() -> list[str]:
+    """What came before `-m forebay`, which may be written as `-um forebay` or `-mforebay` too."""
+    *flags, last = sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]
+    joined = (last if last.startswith("-") else flags.pop()).partition("m")[0]
+    return flags if joined == "-" else [*flags, joined]
+
+
+def _environment(options: argparse.Namespace) -> dict[str, str]:
+    pairs = [os.environ.get("FOREBAY_OPTIONS", ""), *options.options]
+    if options.limit is not None:
+        pairs.append(f"limit={options.limit}")
+    if options.trace:
+        pairs.append('trace="{}"'.format(options.trace.replace('"', '""')))
+    all_pairs = ",".join(filter(None, pairs))
+    keys = {pair.partition("=")[0].strip() for pair in all_pairs.split(",")}
+    features = {
+        "trace": "trace" in keys,
+        "steps": "trace" in keys and not options.no_steps,
+        "labels": bool(keys & {"trace", "trace.out_of_memory"}) if options.labels is None else options.labels,
+        "summary": not options.quiet,
+    }
+    switches = [name for name in PLUG_INS if name not in options.without]
+    switches += [name for name, on in features.items() if on]
+    return {
+        **{name: value for name, value in os.environ.items() if name != LEADER},
+        "FOREBAY_OPTIONS": all_pairs,
+        SWITCHES: ",".join(switches),
+        "PYTHONPATH": os.pathsep.join([str(PREFIX / "_startup"), *_python_path()]),
+    }
+
+
+def _python_path() -> list[str]:
+    folders = [os.environ["PYTHONPATH"]] if os.environ.get("PYTHONPATH") else []
+    # `-m` looks in the working directory, where the program's own interpreter will not.
+    return [*folders, os.getcwd()] if PREFIX.parent == PREFIX.cwd() else folders
+
+
+def main() -> NoReturn:
+    """Becomes an ordinary interpreter, so that the program has its own tracebacks, signals and exit status."""
+    parser = _parser()
+    ours, program = _split(sys.argv[1:])
+    options = parser.parse_args(ours)
+    if program in ([], ["--"], ["-m"], ["-c"]):
+        parser.error("name the program to run: script.py, -m module or -c code")
+    if sys.flags.ignore_environment or sys.flags.no_site:
+        parser.error("python's -E, -I and -S shut the plug-ins out; use forebay.numpy.install()")
+    os.execve(sys.executable, [sys.executable, *_interpreter_flags(), *program], _environment(options))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,126 @@
+"""What each process of a program does under `python -m forebay`, before its first line and after its last."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import functools
+import os
+import shlex
+import sys
+from collections.abc import Callable
+from types import ModuleType
+
+from . import Device, Error, _plugins, _recording, format_size, trace_path
+from ._import_hooks import when_imported
+
+SWITCHES = "FOREBAY_LAUNCHER"
+"""The variable that lists, with commas between, the plug-ins and features that are on."""
+LEADER = "FOREBAY_LAUNCHER_RANK"
+"""The variable that gives the rank of the nearest ancestor that reports."""
+PLUG_INS = ("numpy", "torch-cpu", "torch-cuda", "cupy")
+
+_RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
+
+
+def start() -> None:
+    _Process(set(os.environ[SWITCHES].split(","))).start()
+
+
+class _Process:
+    def __init__(self, switches: set[str]) -> None:
+        self._switches = switches
+        self._rank = next(filter(None, map(os.environ.get, _RANK_VARIABLES)), "")
+        # The program itself and each rank report. Their workers would only repeat them.
+        self._leader = os.getpid() if os.environ.get(LEADER) != self._rank else None
+
+    def start(self) -> None:
+        if self._leader:
+            os.environ[LEADER] = self._rank
+            self._check_options()
+            if "summary" in self._switches:
+                atexit.register(self._summarise)
+        if "labels" in self._switches and not _recording.label_by_source_line():
+            self._say("this version of Python's frames cannot be read, so blocks get no source lines")
+        if "trace" in self._switches:
+            _recording.trim_at_abrupt_exits()
+        for library, hook in (("numpy", self._on_numpy), ("torch", self._on_torch), ("cupy", self._on_cupy)):
+            when_imported(library, hook)
+
+    def _check_options(self) -> None:
+        """Also claims the trace's own name, before any child can."""
+        try:
+            trace_path()
+            Device("host").default_pool()
+        except Error as error:
+            self._say(str(error))
+            # An exception would not stop the interpreter this early.
+            os._exit(2)
+
+    def _on_numpy(self, _numpy: ModuleType) -> None:
+        from .numpy import install
+
+        self._try("numpy", "NumPy keeps its own allocator", install)
+
+    def _on_cupy(self, _cupy: ModuleType) -> None:
+        from .cupy import install
+
+        self._try("cupy", "CuPy keeps its own allocator", install)
+
+    def _on_torch(self, torch: ModuleType) -> None:
+        from . import _torch_cpu, _torch_cuda
+
+        def install_on_cuda() -> None:
+            if torch.version.hip:
+                self._say("PyTorch keeps its own GPU allocator: it was built for ROCm")
+            elif not _torch_cuda.obstacle(torch) and (notice := _torch_cuda.install(torch, [])):
+                self._say(notice)
+
+        self._try("torch-cpu", "PyTorch keeps its own CPU allocator", lambda: _torch_cpu.install(torch, None))
+        self._try("torch-cuda", "PyTorch keeps its own CUDA allocator", install_on_cuda)
+        self._try("steps", "steps are not marked", functools.partial(_recording.mark_optimizer_steps, torch))
+
+    def _try(self, switch: str, consequence: str, install: Callable[[], object]) -> None:
+        """The program's import must succeed whatever happens here."""
+        if switch not in self._switches:
+            return
+        try:
+            with _plugins.installing:
+                install()
+        except Exception as error:
+            self._say(f"{consequence}: {error}", in_workers_too=True)
+
+    def _summarise(self) -> None:
+        if self._leader != os.getpid():
+            return
+        lines = []
+        if _plugins.host_pools:
+            stats = next(iter(_plugins.host_pools.values())).stats()
+            peaks = stats.peak_in_use_bytes, stats.peak_reserved_bytes
+            lines.append(_describe("host", list(_plugins.host_pools), peaks))
+        for index in _plugins.used_gpus():
+            lines.append(_describe(f"cuda:{index}", _plugins.gpu_libraries, _plugins.gpu_peaks(index)))
+        lines = lines or ["no plug-in was used in this process"]
+        count, message = _plugins.failures()
+        if count:
+            lines.append(f"{count} allocation{'s' * (count > 1)} failed. The last: {message}")
+        with contextlib.suppress(Error):
+            if path := trace_path():
+                lines.append(f"recorded; see it with: forebay report {shlex.quote(os.fspath(path))}")
+        self._say(*lines)
+
+    def _say(self, *lines: str, in_workers_too: bool = False) -> None:
+        if not (in_workers_too or self._leader == os.getpid()) or sys.__stderr__ is None:
+            return
+        opening = f"forebay (rank {self._rank}): " if self._rank else "forebay: "
+        with contextlib.suppress(OSError, ValueError, AttributeError):
+            sys.stdout.flush()
+        with contextlib.suppress(OSError, ValueError):
+            # In one write, so that ranks' lines do not mix.
+            sys.__stderr__.write("".join(f"{opening}{line}\n" for line in lines))
+            sys.__stderr__.flush()
+
+
+def _describe(device: str, libraries: list[str], peaks: tuple[int, int]) -> str:
+    in_use, reserved = map(format_size, peaks)
+    return f"{' and '.join(libraries)} on {device}: at most {in_use} in use and {reserved} reserved"

@@ -1,0 +1,88 @@
+/* The entry points of libforebay_plugins, which the package's modules, its PyTorch shims and the libraries
+ * themselves call. They are private to the package. All are thread-safe, and only the one that says so
+ * throws.
+ *
+ * An allocation that fails gives null, and forebay_plugin_error says why. A free never fails. */
+#ifndef FOREBAY_PLUGINS_H
+#define FOREBAY_PLUGINS_H
+
+/* NOLINTBEGIN(modernize-*): this is C */
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+struct forebay_pool;
+
+/** The message and the forebay_status of this thread's last failure. */
+const char* forebay_plugin_error(void);
+int forebay_plugin_error_code(void);
+bool forebay_plugin_ran_out_of_memory(void);
+/** How many allocations have failed in the process. The last one's message is copied to `message`. */
+uint64_t forebay_plugin_failures(char* message, size_t capacity);
+
+/* Labels */
+
+/** Labels each block that has no label with the line of Python that asked for it. `rules` has a line for each
+ * prefix of a file name: '-' and a prefix is never named, '?' and a prefix only where no other file can be.
+ * Call it once. False if this build cannot read the frames of that PY_VERSION_HEX. */
+bool forebay_plugin_start_labels(unsigned long python_version, const char* rules);
+/** Returns once no thread is reading its frames, which the interpreter frees as it ends. */
+void forebay_plugin_stop_labels(void);
+
+/* The host. A pool that is given is kept for the life of the process. */
+
+/** A PyDataMem_Handler that is never destroyed. It hands `previous` the blocks that are not the pool's. */
+void* forebay_plugin_numpy_handler(struct forebay_pool* pool, const void* previous);
+
+/** Call it once, before the two that follow. */
+void forebay_plugin_host_use(struct forebay_pool* pool);
+void* forebay_plugin_host_allocate(size_t bytes);
+void forebay_plugin_host_free(void* block);
+
+/* CUDA. A stream is a cudaStream_t, and must live until the blocks that name it have been freed. */
+
+/** Chooses a GPU's pool instead of its default one. False if it has allocated from another already. */
+bool forebay_plugin_cuda_use(int device, struct forebay_pool* pool);
+bool forebay_plugin_cuda_is_used(int device);
+uint64_t forebay_plugin_cuda_failures(int device);
+/** The pool's counters, and an estimate of the largest block that it could give. 0 where the driver fails. */
+size_t forebay_plugin_cuda_in_use(int device);
+size_t forebay_plugin_cuda_reserved(int device);
+size_t forebay_plugin_cuda_available(int device);
+
+/* The rest have the signatures of the hooks of PyTorch's CUDAPluggableAllocator. */
+
+void* forebay_plugin_cuda_allocate(size_t bytes, int device, void* stream);
+/** Throws std::runtime_error, since PyTorch does not check for null. */
+void* forebay_plugin_cuda_allocate_or_throw(size_t bytes, int device, void* stream);
+void forebay_plugin_cuda_free(void* block, size_t bytes, int device, void* stream);
+/** The block's reuse will wait for all that `stream`, of any GPU, has been given by the time of its free. */
+void forebay_plugin_cuda_record_stream(void* pointer, void* stream);
+/** Gives the driver all that is idle. Does nothing during a capture. */
+void forebay_plugin_cuda_empty_cache(void);
+
+/** Passed as PyTorch's MempoolId_t is. */
+typedef struct forebay_graph_pool_id {
+  unsigned long long first;
+  unsigned long long second;
+} forebay_graph_pool_id;
+
+/** What is captured between these two stays the graph's until `id` has had a release for each begin. PyTorch
+ * gives the first a further argument, which the caller owns. */
+void forebay_plugin_cuda_begin_capture(int device, forebay_graph_pool_id id);
+void forebay_plugin_cuda_end_capture(int device, forebay_graph_pool_id id);
+/** May wait for the device, since a replay can still be running. */
+void forebay_plugin_cuda_release_graph(int device, forebay_graph_pool_id id);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*) */
+
+#endif

@@ -1,0 +1,155 @@
+"""Compiles the sources in _shims/ against the installed PyTorch, once for each build of it."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import fcntl
+import hashlib
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from types import ModuleType
+
+from . import _plugins
+from ._command import PREFIX
+from ._errors import UnavailableError, UnsupportedError
+
+_SOURCES = PREFIX / "_shims"
+_OLDEST_VERSION = (2, 3)
+_COMPILE_SECONDS = 600
+
+
+def require_supported(torch: ModuleType) -> None:
+    if tuple(map(int, torch.__version__.split(".")[:2])) < _OLDEST_VERSION:
+        raise UnsupportedError(f"the plug-in needs PyTorch 2.3 or later, and this is {torch.__version__}")
+
+
+def load(
+    torch: ModuleType, name: str, library_names: Iterable[str], more_headers: Iterable[Path] = ()
+) -> Callable[[], bool]:
+    """The function that installs a shim. Raises `UnavailableError` if that cannot be built."""
+    require_supported(torch)
+    libraries = [_loaded_library(each) for each in library_names]
+    flags = ["-std=c++20", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-w"]
+    flags.append(f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}")
+    source = _SOURCES / f"{name}.cpp"
+
+    def build(output: Path) -> None:
+        headers = [f"-I{folder}" for folder in (_headers(torch, libraries[0]), *more_headers)]
+        inputs = [source, *libraries, _plugins.LIBRARY_PATH]
+        _compile(torch, [*flags, *headers, *map(str, inputs), "-o", str(output)])
+
+    # A development build can keep its version, so the libraries themselves count too.
+    stamps = [(str(each), each.stat().st_size, each.stat().st_mtime_ns) for each in libraries]
+    facts = repr([str(torch.__version__), torch.version.git_version, os.uname().machine, flags, stamps])
+    digest = hashlib.sha256(facts.encode() + source.read_bytes() + (_SOURCES / "plugins.h").read_bytes())
+    install = _load_cached(f"{name}-{digest.hexdigest()[:24]}.so", build).forebay_install
+    install.restype = ctypes.c_bool
+    return install
+
+
+def _load_cached(file_name: str, build: Callable[[Path], None]) -> ctypes.CDLL:
+    with contextlib.suppress(OSError):
+        return ctypes.CDLL(str(_cache_folder() / file_name))
+    with _work_folder() as folder, _locked(folder / f"{file_name}.lock"):
+        path = folder / file_name
+        # Another rank may have built it while this one waited.
+        with contextlib.suppress(OSError):
+            return ctypes.CDLL(str(path))
+        # It gets its name only once it is whole, so where locks do not work, ranks merely repeat the work.
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            draft = Path(scratch, file_name)
+            build(draft)
+            with draft.open("rb") as written:
+                os.fsync(written.fileno())
+            draft.replace(path)
+        try:
+            return ctypes.CDLL(str(path))
+        except OSError as error:
+            raise UnavailableError(
+                f"cannot load the shim that was compiled for PyTorch: {error}. Set CXX to a compiler whose "
+                "C++ library this Python has, or XDG_CACHE_HOME to a folder from which programs may run"
+            ) from None
+
+
+def _cache_folder() -> Path:
+    base = os.environ.get("XDG_CACHE_HOME", "")
+    folder = Path(base if os.path.isabs(base) else os.path.expanduser("~/.cache"), "forebay", "torch")
+    if not folder.is_absolute():
+        raise FileNotFoundError("this user has no home")
+    return folder
+
+
+@contextlib.contextmanager
+def _work_folder() -> Iterator[Path]:
+    """The cache, or if that cannot be written, a folder for this process alone."""
+    try:
+        folder = _cache_folder()
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        pass
+    else:
+        yield folder
+        return
+    with tempfile.TemporaryDirectory(prefix="forebay-") as scratch:
+        yield Path(scratch)
+
+
+@contextlib.contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):
+            # Unlike flock's, this lock is not kept alive by a child that another thread forks.
+            fcntl.lockf(stack.enter_context(path.open("a")), fcntl.LOCK_EX)
+        yield
+
+
+def _loaded_library(name: str) -> Path:
+    """Wheels, conda and distributions each keep it elsewhere, and it must be the one in use."""
+    for line in Path("/proc/self/maps").read_bytes().splitlines():
+        path = Path(os.fsdecode(line.split(maxsplit=5)[-1]))
+        if path.name.startswith(name) and path.is_file():
+            return path
+    raise UnavailableError(
+        f"this PyTorch has not loaded {name}, or that was replaced since; start Python again"
+    )
+
+
+def _headers(torch: ModuleType, library: Path) -> Path:
+    folders = [Path(torch.__path__[0], "include"), *(each / "include" for each in list(library.parents)[1:3])]
+    for folder in folders:
+        if (folder / "c10/core/Allocator.h").is_file():
+            return folder
+    raise UnavailableError(
+        f"PyTorch's C++ headers are not in {' or '.join(map(str, folders))}; install its development package"
+    )
+
+
+def _compile(torch: ModuleType, arguments: list[str]) -> None:
+    task = f"cannot compile the allocator's shim for PyTorch {torch.__version__}"
+    found = [path for name in ("c++", "g++", "clang++") if (path := shutil.which(name))]
+    compiler = shlex.split(os.environ.get("CXX", "")) or found[:1]
+    if not compiler:
+        raise UnavailableError(f"{task}: there is no C++ compiler. Install g++, or name one in CXX")
+    try:
+        result = subprocess.run(
+            [*compiler, *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=_COMPILE_SECONDS,
+            check=False,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise UnavailableError(f"{task}: {error}. Name a working C++ compiler in CXX") from None
+    if result.returncode != 0:
+        lines = result.stderr.splitlines() or [f"exit status {result.returncode}"]
+        first = next((line for line in lines if "error" in line), lines[-1])
+        raise UnavailableError(f"{task}: {compiler[0]} says: {first}. It needs C++20; name another in CXX")

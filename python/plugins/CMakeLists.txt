@@ -1,0 +1,11 @@
+# What NumPy, PyTorch and CuPy call. The package loads it with ctypes, and the PyTorch shims link it by its soname.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp *.c)
+add_library(forebay_plugins SHARED ${sources})
+set_target_properties(forebay_plugins PROPERTIES
+  C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+target_include_directories(forebay_plugins PRIVATE ../forebay/_shims)
+target_compile_options(forebay_plugins PRIVATE -fno-plt)
+target_link_libraries(forebay_plugins PRIVATE Python::Module ${CMAKE_DL_LIBS})
+# nodelete: arrays point into it until the process ends.
+target_link_options(forebay_plugins PRIVATE LINKER:-z,nodelete)
+forebay_add_to_package(forebay_plugins)

@@ -1,0 +1,111 @@
+// The allocators of NumPy, and of PyTorch on the CPU.
+#include <forebay/block.hpp>
+#include <forebay/pool.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <new>
+
+#include "host_pages.hpp"
+#include "plugins.h"
+#include "request.hpp"
+
+namespace forebay::plugins {
+namespace {
+
+/// Version 1 of NumPy's `PyDataMem_Handler`, which is part of its stable ABI.
+struct NumpyHandler {
+  std::array<char, 127> name;
+  std::uint8_t version;
+  void* context;
+  void* (*allocate)(void* context, std::size_t bytes);
+  void* (*allocate_zeros)(void* context, std::size_t count, std::size_t element_bytes);
+  void* (*resize)(void* context, void* block, std::size_t bytes);
+  void (*free)(void* context, void* block, std::size_t bytes);
+};
+
+class NumpyAllocator {
+ public:
+  NumpyAllocator(forebay_pool* pool, const NumpyHandler& previous) : pool_{pool}, previous_{previous} {}
+
+  [[nodiscard]] NumpyHandler* handler() noexcept { return &handler_; }
+
+ private:
+  template <auto member, class Result, class... Arguments>
+  static Result forward(void* context, Arguments... arguments) noexcept {
+    return (static_cast<NumpyAllocator*>(context)->*member)(arguments...);
+  }
+
+  // To NumPy, null is always a failure.
+  [[nodiscard]] void* allocate(std::size_t bytes) const noexcept {
+    return serve([&] { return pool_.allocate(std::max<std::size_t>(bytes, 1)); });
+  }
+
+  [[nodiscard]] void* allocate_zeros(std::size_t count, std::size_t element_bytes) const noexcept {
+    std::size_t bytes = 0;
+    if (__builtin_mul_overflow(count, element_bytes, &bytes)) return nullptr;
+    return serve([&] { return allocate_cleared(pool_, bytes); });
+  }
+
+  // NumPy's text readers grow an array by a fixed amount each time, which would take quadratic time if each
+  // step copied it. So a block grows by a quarter at least, and stays while it is three quarters full.
+  [[nodiscard]] void* resize(void* block, std::size_t bytes) const noexcept {
+    if (block == nullptr) return allocate(bytes);
+    const std::optional<BlockInfo> found = find_block(block);
+    if (!found) return previous_.resize(previous_.context, block, bytes);
+    const std::size_t held = found->bytes;
+    if (bytes <= held && bytes >= held - held / 4) return block;
+
+    void* moved = nullptr;
+    const std::size_t roomy = held + held / 4;
+    if (bytes > held && bytes < roomy) moved = allocate(roomy);
+    if (moved == nullptr) moved = allocate(bytes);
+    if (moved == nullptr) return bytes <= held ? block : nullptr;
+    move_bytes(moved, block, std::min(bytes, held));
+    free(block, held);
+    return moved;
+  }
+
+  // Arrays that were made before the plug-in come here too. One that a `Buffer` adopted is found, but
+  // refused.
+  void free(void* block, std::size_t bytes) const noexcept {
+    if (!find_block(block) || !succeeds([&] { pool_.free(block); }))
+      previous_.free(previous_.context, block, bytes);
+  }
+
+  Pool pool_;
+  NumpyHandler previous_;
+  NumpyHandler handler_{{"forebay"},
+                        1,
+                        this,
+                        forward<&NumpyAllocator::allocate>,
+                        forward<&NumpyAllocator::allocate_zeros>,
+                        forward<&NumpyAllocator::resize>,
+                        forward<&NumpyAllocator::free>};
+};
+
+const Pool* tensor_pool;
+
+}  // namespace
+}  // namespace forebay::plugins
+
+using namespace forebay::plugins;
+
+void* forebay_plugin_numpy_handler(forebay_pool* pool, const void* previous) {
+  auto* const allocator =
+      new (std::nothrow) NumpyAllocator{pool, *static_cast<const NumpyHandler*>(previous)};
+  return allocator != nullptr ? allocator->handler() : nullptr;
+}
+
+void forebay_plugin_host_use(forebay_pool* pool) {
+  tensor_pool = new forebay::Pool{pool};
+}
+
+void* forebay_plugin_host_allocate(size_t bytes) {
+  return serve([&] { return tensor_pool->allocate(bytes); });
+}
+
+void forebay_plugin_host_free(void* block) {
+  succeeds([&] { tensor_pool->free(block); });
+}

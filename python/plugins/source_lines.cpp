@@ -1,0 +1,162 @@
+// Labels a block with the innermost line of the user's own Python, as in "train.py:42 in forward".
+#include "frames.h"
+// Python's header comes first.
+#include <pthread.h>
+#include <sys/prctl.h>
+
+#include <array>
+#include <cstdint>
+#include <sstream>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "plugins.h"
+#include "request.hpp"
+
+namespace forebay::plugins {
+namespace {
+
+enum class Author : std::uint8_t { hidden, library, user };
+
+struct Rule {
+  std::string prefix;
+  Author author;
+};
+
+/// A place in the program. A code object's address is soon another's, so this keeps all that its label rests
+/// on.
+struct KnownSite {
+  std::string file{};
+  Author author{Author::user};
+  // The rest is empty for a hidden file.
+  std::string function{};
+  std::string line_table{};
+  int first_line{};
+  int offset{};
+  std::string label{};
+};
+
+constexpr unsigned known_site_bits = 10;
+
+const std::vector<Rule>* file_rules;
+std::atomic<int> frame_readers;
+
+void append_utf8(std::string& text, Py_UCS4 letter) {
+  if (letter < 0x80 || (letter >= 0xd800 && letter < 0xe000)) {
+    text += letter < 0x80 ? static_cast<char>(letter) : '?';
+    return;
+  }
+  const int more = 1 + static_cast<int>(letter >= 0x800) + static_cast<int>(letter >= 0x10000);
+  text += static_cast<char>(0xff80U >> more | letter >> 6 * more);
+  for (int shift = 6 * (more - 1); shift >= 0; shift -= 6)
+    text += static_cast<char>(0x80 | (letter >> shift & 0x3f));
+}
+
+// The interpreter's own conversion allocates, and so needs the GIL.
+std::string utf8_of(PyObject* string) {
+  std::string text;
+  for (Py_ssize_t index = 0; index < PyUnicode_GET_LENGTH(string); ++index)
+    append_utf8(text, PyUnicode_READ_CHAR(string, index));
+  return text;
+}
+
+Author author_of(std::string_view file) {
+  for (const Rule& rule : *file_rules) {
+    if (file.starts_with(rule.prefix)) return rule.author;
+  }
+  return Author::user;
+}
+
+std::string_view bytes_of_text(PyObject* string) noexcept {
+  return {static_cast<const char*>(PyUnicode_DATA(string)),
+          static_cast<std::size_t>(PyUnicode_GET_LENGTH(string) * PyUnicode_KIND(string))};
+}
+
+std::string_view line_table_of(const PyCodeObject& code) noexcept {
+  return {PyBytes_AS_STRING(code.co_linetable),
+          static_cast<std::size_t>(PyBytes_GET_SIZE(code.co_linetable))};
+}
+
+KnownSite describe_site(const forebay_frame& frame) {
+  const PyCodeObject& code = *frame.code;
+  const std::string file = utf8_of(code.co_filename);
+  KnownSite known{std::string{bytes_of_text(code.co_filename)}, author_of(file)};
+  if (known.author == Author::hidden) return known;
+  known.function = bytes_of_text(code.co_name);
+  known.line_table = line_table_of(code);
+  known.first_line = code.co_firstlineno;
+  known.offset = frame.offset;
+  known.label =
+      file.substr(file.rfind('/') + 1) + ':' + std::to_string(PyCode_Addr2Line(frame.code, frame.offset));
+  if (known.function != "<module>") known.label += " in " + utf8_of(code.co_name);
+  return known;
+}
+
+bool describes(const KnownSite& known, const forebay_frame& frame) noexcept {
+  const PyCodeObject& code = *frame.code;
+  if (known.file != bytes_of_text(code.co_filename)) return false;
+  return known.author == Author::hidden ||
+         (known.offset == frame.offset && known.first_line == code.co_firstlineno &&
+          known.function == bytes_of_text(code.co_name) && known.line_table == line_table_of(code));
+}
+
+/// Valid until the thread's next call.
+const KnownSite& known_site(const forebay_frame& frame) {
+  thread_local std::vector<KnownSite> known(std::size_t{1} << known_site_bits);
+  const std::uint64_t hash =
+      (reinterpret_cast<std::uintptr_t>(frame.code) + frame.offset) * 0x9e3779b97f4a7c15;
+  KnownSite& entry = known[hash >> (64 - known_site_bits)];
+  if (!describes(entry, frame)) entry = describe_site(frame);
+  return entry;
+}
+
+/// For threads that run no Python, such as those of PyTorch's backward pass on a GPU.
+std::string_view thread_label() noexcept {
+  constexpr std::string_view opening = "thread ";
+  thread_local std::array<char, opening.size() + 16> label{};
+  if (label[0] == 0) prctl(PR_GET_NAME, label.data() + opening.copy(label.data(), opening.size()));
+  return label.data();
+}
+
+std::string_view innermost_line() {
+  forebay_frame in_library{};
+  forebay_frame frame{};
+  for (void* cursor = forebay_frames_begin(); forebay_frames_next(&cursor, &frame) != 0;) {
+    const KnownSite& known = known_site(frame);
+    if (known.author == Author::user) return known.label;
+    if (known.author == Author::library && in_library.code == nullptr) in_library = frame;
+  }
+  return in_library.code != nullptr ? known_site(in_library).label : thread_label();
+}
+
+std::string_view locate_in_python() {
+  std::string_view label;
+  ++frame_readers;
+  if (locator.load() != nullptr) succeeds([&] { label = innermost_line(); });
+  --frame_readers;
+  return label;
+}
+
+}  // namespace
+}  // namespace forebay::plugins
+
+using namespace forebay::plugins;
+
+bool forebay_plugin_start_labels(unsigned long python_version, const char* rules) {
+  if (forebay_frames_are_readable() == 0 || python_version >> 16 != PY_VERSION_HEX >> 16) return false;
+  return succeeds([&] {
+    std::vector<Rule> parsed;
+    std::istringstream lines{rules};
+    for (std::string line; std::getline(lines, line);)
+      parsed.push_back({line.substr(1), line[0] == '-' ? Author::hidden : Author::library});
+    file_rules = new std::vector<Rule>{std::move(parsed)};
+    pthread_atfork(nullptr, nullptr, [] { frame_readers = 0; });
+    locator = locate_in_python;
+  });
+}
+
+void forebay_plugin_stop_labels() {
+  locator = nullptr;
+  while (frame_readers != 0) std::this_thread::yield();
+}
