@@ -161,13 +161,11 @@ void DeviceSpace::transfer(const Operand& to, const Operand& from, std::size_t b
     copy_on_host(to.address, from.address, bytes, nothing);
     return;
   }
-  device_.backend().copy(queue(), to, from, bytes);
-  finish();
+  complete([&] { device_.backend().copy(queue(), to, from, bytes); });
 }
 
 void DeviceSpace::zero(const Operand& to, std::size_t bytes) {
-  device_.backend().fill(queue(), to, 0, bytes);
-  finish();
+  complete([&] { device_.backend().fill(queue(), to, 0, bytes); });
 }
 
 NativeStream DeviceSpace::queue() {
@@ -175,14 +173,22 @@ NativeStream DeviceSpace::queue() {
   return *queue_;
 }
 
-// Giving up at the first failure would leave the transfer running, into memory that is about to be reused.
-void DeviceSpace::finish() {
+// A fault has no caller to tell, and the kernel behind a scope's first step runs whatever that step did. So a
+// driver's passing failure is tried again, which a transfer allows.
+void DeviceSpace::complete(const std::function<void()>& enqueue) {
+  constexpr int most_tries = 4;
   const auto wait = [&] { device_.backend().synchronize(queue()); };
-  try {
-    wait();
-  } catch (...) {
-    succeeds(wait);
-    throw;
+  for (int tries = 1;; ++tries) {
+    try {
+      enqueue();
+      wait();
+      return;
+    } catch (const Error&) {
+      if (tries < most_tries) continue;
+      // It must not be left running, into memory that is about to be reused.
+      succeeds(wait);
+      throw;
+    }
   }
 }
 

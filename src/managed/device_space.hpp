@@ -1,6 +1,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <functional>
 #include <list>
 #include <mutex>
 #include <optional>
@@ -104,7 +105,7 @@ class DeviceSpace final : Evictor {
   [[nodiscard]] bool take_from_pools();
   [[nodiscard]] std::size_t pinned_bytes(Giving giving) const noexcept;
   [[nodiscard]] NativeStream queue();
-  void finish();
+  void complete(const std::function<void()>& enqueue);
 
   DeviceState& device_;
   MemorySource& memory_;

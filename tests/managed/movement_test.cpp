@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <atomic>
 #include <future>
 #include <numeric>
@@ -284,6 +285,29 @@ TEST_P(Scopes, ADriverFailureAtAnyCallLosesNothing) {
     ASSERT_TRUE(all_equal(memory.data, memory.bytes, 1)) << "call " << call;
     managed::set_limit(device, 0);
     managed::set_limit(device, std::nullopt);
+  }
+}
+
+TEST_P(Scopes, ADriversPassingFailureInAQueuedMigrationCostsTheKernelNothing) {
+  const Managed memory = allocate(4 * small_page);
+  for (std::uint64_t call = 1; call <= 2; ++call) {
+    std::memset(memory.data, 1, memory.bytes);
+    sim::Hold hold{stream};
+    {
+      const managed::Access access{memory.data, memory.bytes, Use::write, stream};
+      char* const data = access.data<char>();
+      stream.launch(
+          [data, bytes = memory.bytes] { std::for_each_n(data, bytes, [](char& each) { ++each; }); }, {},
+          {{data, memory.bytes}});
+    }
+    std::promise<void> ran;
+    stream.call([&] { ran.set_value(); });
+    sim::fail_call(device, call);
+    hold.release();
+    ran.get_future().wait();
+    sim::fail_call(device, 0);
+    stream.synchronize();
+    ASSERT_TRUE(all_equal(memory.data, memory.bytes, 2)) << "call " << call;
   }
 }
 
