@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <atomic>
 
 #include "base/fail.hpp"
@@ -118,11 +119,21 @@ PagedAllocation::Visitor PagedAllocation::visitor_of(const Fault& fault) {
           .callback = callback_of(fault.thread)};
 }
 
+// A running launch has its pages whatever scopes there are, even if reclaim or a crowded view closed them.
+PagedAllocation::Turn PagedAllocation::turn_of(const Fault& fault) {
+  const std::size_t offset = fault.address - layout().base;
+  const auto has_it = [&](const Claim& each) {
+    return each.is_running_launch() && each.span.overlaps({offset, offset + 1}) &&
+           (each.writes || !fault.write);
+  };
+  return std::any_of(claims_.begin(), claims_.end(), has_it) ? Turn::now : Turn::after_scopes;
+}
+
 bool PagedAllocation::serve(Fault fault) {
   if (fault.address - layout().base >= pages_.view().bytes()) return false;
   const auto held = Pager::lock();
   ++pages_.statistics.faults;
-  if (serve_or_abort(fault)) return true;
+  if (serve_or_abort(fault, turn_of(fault))) return true;
   waiting_faults_.emplace_back(*this, std::move(fault));
   look_for_deadlock();
   // This starts the clock for the warning about a long wait.
@@ -131,13 +142,14 @@ bool PagedAllocation::serve(Fault fault) {
 }
 
 void PagedAllocation::serve_waiting_faults() noexcept {
-  waiting_faults_.remove_if([&](const WaitingFault& each) { return serve_or_abort(each.fault); });
+  waiting_faults_.remove_if(
+      [&](const WaitingFault& each) { return serve_or_abort(each.fault, Turn::after_scopes); });
 }
 
-bool PagedAllocation::serve_or_abort(const Fault& fault) noexcept {
+bool PagedAllocation::serve_or_abort(const Fault& fault, Turn turn) noexcept {
   bool served = false;
   try {
-    const auto attempt = [&] { served = try_to_serve(fault); };
+    const auto attempt = [&] { served = try_to_serve(fault, turn); };
     if (!succeeds(attempt)) attempt();
   } catch (const std::exception& error) {
     abort_with(text("the host touched {:#x}, in {}, and its page cannot be fetched: {}", fault.address,
@@ -147,11 +159,11 @@ bool PagedAllocation::serve_or_abort(const Fault& fault) noexcept {
   return served;
 }
 
-bool PagedAllocation::try_to_serve(const Fault& fault) {
+bool PagedAllocation::try_to_serve(const Fault& fault, Turn turn) {
   const Visitor visitor = visitor_of(fault);
   const Span page = visitor.page;
-  if (outside(claims_, page, [&](const Claim& each) { return visitor.waits_for(each); }).empty())
-    return false;
+  const auto awaited = [&](const Claim& each) { return visitor.waits_for(each); };
+  if (turn == Turn::after_scopes && outside(claims_, page, awaited).empty()) return false;
 
   const auto [advised, advice] = attributes().at(page.begin);
   const auto [alike, copies] = pages_.at(page.begin);

@@ -63,6 +63,7 @@ class PagedAllocation final : public Allocation {
   };
 
   enum class Keeping : std::uint8_t { read_mostly_copies, nothing };
+  enum class Turn : std::uint8_t { after_scopes, now };
 
   [[nodiscard]] std::shared_ptr<PagedAllocation> shared() {
     return std::static_pointer_cast<PagedAllocation>(shared_from_this());
@@ -95,9 +96,10 @@ class PagedAllocation final : public Allocation {
   /// Opens it all, but only for reading where there is a scope.
   void open_for_reader(Span span);
   [[nodiscard]] Visitor visitor_of(const Fault& fault);
+  [[nodiscard]] Turn turn_of(const Fault& fault);
   // These two are false if it has to wait.
-  [[nodiscard]] bool serve_or_abort(const Fault& fault) noexcept;
-  [[nodiscard]] bool try_to_serve(const Fault& fault);
+  [[nodiscard]] bool serve_or_abort(const Fault& fault, Turn turn) noexcept;
+  [[nodiscard]] bool try_to_serve(const Fault& fault, Turn turn);
   [[nodiscard]] Span read_ahead(std::size_t offset);
   void fetch(Span span, const Fault& fault, bool keep_other_copies);
   void serve_waiting_faults() noexcept;
