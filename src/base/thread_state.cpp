@@ -98,7 +98,10 @@ class Threads final : ForkParticipant {
   void before_fork() noexcept override {}
   void after_fork(bool in_child) noexcept override {
     if (!in_child) return;
-    for (ThreadState* each = first_.load(); each != nullptr; each = each->next) each->reading = 0;
+    for (ThreadState* each = first_.load(); each != nullptr; each = each->next) {
+      each->reading = 0;
+      each->system_id = each == current_thread ? gettid() : 0;
+    }
   }
 
   const bool has_membarrier_ = enable_membarrier();

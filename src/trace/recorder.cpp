@@ -40,8 +40,9 @@ std::string Recorder::start() {
   try {
     if (!stopped_) open();
   } catch (const std::system_error& error) {
-    // A child's failure would come in the middle of the program.
-    if (!is_lack_of_room(error) && fork_depth() == 0) {
+    // A child's failure would come in the middle of the program; a spawned one finds its parent's pipe taken.
+    const bool taken = error.code() == std::errc::device_or_resource_busy;
+    if (!is_lack_of_room(error) && !taken && fork_depth() == 0) {
       fail(ErrorCode::invalid_argument, "cannot record in '{}': {}; set the option trace to another path",
            asked_path_, error.what());
     }

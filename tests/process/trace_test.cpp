@@ -199,6 +199,40 @@ TEST(Recording, AKilledChildLeavesItsOwnFileWithWhatItInheritedAndEveryRow) {
   });
 }
 
+TEST(Recording, AForkedChildsRowsNameItsOwnThread) {
+  in_empty_folder("trace=run.csv", [] {
+    const Pool pool{Device{"host"}};
+    churn_small_blocks(pool, 1);
+    in_fork([&] {
+      churn_small_blocks(pool, 1);
+      EXPECT_EQ(trace_rows(trace_path()).back().thread, std::to_string(gettid()));
+    });
+  });
+}
+
+TEST(Recording, InCheckedModeShowsTheBlocksThatTheProgramSees) {
+  in_empty_folder("check=on,trace=run.csv", [] {
+    const Pool pool{Device{"sim:0"}};
+    const Stream side{Device{"sim:0"}};
+    for (const std::size_t bytes : small_and_large) {
+      void* const block = pool.allocate(bytes);
+      record_use(offset(block, 1), side);
+      write_state(pool, "state.csv");
+      pool.free(block);
+      std::vector<std::string> about_it;
+      for (const char* path : {"state.csv", "run.csv"}) {
+        for (const TraceRow& row : trace_rows(path)) {
+          if (row.op == "segment" || !row.id.starts_with("0x")) continue;
+          if (std::stoull(row.id, nullptr, 16) == address(block)) about_it.push_back(row.op + row.size);
+        }
+      }
+      const std::string size = std::to_string(bytes);
+      EXPECT_THAT(about_it, ElementsAre("held" + size, "alloc" + size, "use", "free" + size));
+      EXPECT_THAT(trace_story("state.csv", {"held"}), testing::SizeIs(1));
+    }
+  });
+}
+
 TEST(Recording, ARankAddsItsNumberUnlessItIsAlone) {
   for (const auto& [count, name] : {std::pair{"2", "run.rank0.csv"}, std::pair{"1", "run.csv"}}) {
     in_empty_folder("trace=run.csv", [count = count, name = name] {
@@ -261,6 +295,19 @@ TEST(Recording, APipeWhoseReaderHasGoneStopsItAndNotTheProgram) {
     testing::internal::CaptureStderr();
     mark_step();
     EXPECT_TRUE(mentions(testing::internal::GetCapturedStderr(), {"has stopped", "pipe"}));
+  });
+}
+
+TEST(Recording, APipeThatAnotherProcessHasTakenIsAWarningAndGetsNoRows) {
+  in_empty_folder("trace=pipe", [] {
+    ASSERT_EQ(mkfifo("pipe", 0600), 0);
+    const int theirs = open("pipe", O_RDONLY | O_NONBLOCK);
+    ASSERT_EQ(flock(theirs, LOCK_EX), 0);
+    testing::internal::CaptureStderr();
+    EXPECT_NO_THROW(churn_small_blocks(Pool{Device{"host"}}, 1));
+    EXPECT_TRUE(mentions(testing::internal::GetCapturedStderr(), {"has stopped", "busy"}));
+    char byte = 0;
+    EXPECT_EQ(read(theirs, &byte, 1), 0);
   });
 }
 
