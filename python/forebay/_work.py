@@ -22,7 +22,9 @@ def copy(to: Any, source: Any, size: Size | None = None, *, stream: Stream | Non
 
     Each side is a `Buffer`, `View`, `Managed`, `Array` (its device side), the address of a block, or Python's
     own memory, such as a NumPy array. With Python's own, this waits for the copy; use a pinned buffer not to.
-    By default it runs on the stream of `to`, or if that is on "host", of `source`.
+
+    With no `stream` it is ordered with the streams of both sides. Ordering one that you name is up to you,
+    except with an array's or a workspace's.
     """
     _check_stream(stream)
     origin = _operand(source, "read")
@@ -136,7 +138,13 @@ def _default_stream(views: Iterable[View]) -> Stream:
 @contextlib.contextmanager
 def _queued(stream: Stream | None, *views: View, waits: bool = True) -> Iterator[Stream]:
     """Surrounds the queueing of work on `views`. Unless that holds Python's memory itself, it `waits`."""
-    stream = stream or _default_stream(views)
+    others: set[Stream] = set()
+    if stream is None:
+        stream = _default_stream(views)
+        others = {each for view in views for each in view._region.streams()}
+        others -= {stream, Device("host").default_stream}
+    for other in others:
+        stream.wait(other)
     for view in views:
         view._region.before_work(stream)
     try:
@@ -147,3 +155,5 @@ def _queued(stream: Stream | None, *views: View, waits: bool = True) -> Iterator
             stream._drain()
     for view in views:
         view._region.after_work(stream, view.address if view.nbytes else 0)
+        if (own := view._region.stream) and own in others:
+            own.wait(stream)

@@ -156,7 +156,7 @@ def test_exports_stay_valid_through_any_nest_of_scopes_and_are_then_freed(stream
 
     def check():
         for stamp, view in kept.values():
-            assert set(np.from_dlpack(view, device="cpu")) == {stamp}
+            assert (np.from_dlpack(view, device="cpu") == stamp).all()
 
     for _ in range(20):
         work(scratch, 0)

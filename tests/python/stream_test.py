@@ -49,6 +49,16 @@ def test_a_copy_goes_through_any_device_and_back(device):
     assert result.tolist() == [0, 0, 0, *range(3, 1000)]
 
 
+def test_a_copy_that_names_no_stream_is_ordered_with_both_sides():
+    source, target = (forebay.Pool(on).buffer(4, stream=forebay.Stream(on)) for on in ("sim:0", "sim:1"))
+    for slow, value in ((source.stream, 1), (target.stream, 2)):
+        sim.delay(slow, 0.03)
+        forebay.fill(source, value)
+        forebay.copy(target, source)
+        forebay.fill(source, 9)
+        assert set(bytes(target)) == {value}
+
+
 def test_a_copy_between_buffers_does_not_wait_and_keeps_their_memory_from_reuse():
     pool, other = forebay.Pool("sim"), forebay.Stream("sim")
     source, target = pool.buffer("1MiB"), forebay.Pool("sim", memory="pinned").buffer("1MiB")
