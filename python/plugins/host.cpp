@@ -67,13 +67,21 @@ class NumpyAllocator {
     return moved;
   }
 
-  // Arrays that were made before the plug-in come here too. One that a `Buffer` adopted is found, but
-  // refused.
+  // Arrays that were made before the plug-in come here too. A look-up would cost every free more than the
+  // free itself, and a refusal costs a hundred times that. So look-ups follow a refusal, for a while.
   void free(void* block, std::size_t bytes) const noexcept {
-    if (!find_block(block) || !succeeds([&] { pool_.free(block); }))
-      previous_.free(previous_.context, block, bytes);
+    const int wary = wary_frees_.load(std::memory_order_relaxed);
+    if (wary != 0) [[unlikely]]
+      wary_frees_.store(wary - 1, std::memory_order_relaxed);
+    if ((wary == 0 || find_block(block)) && succeeds([&] { pool_.free(block); })) [[likely]]
+      return;
+    wary_frees_.store(frees_worth_a_refusal, std::memory_order_relaxed);
+    previous_.free(previous_.context, block, bytes);
   }
 
+  static constexpr int frees_worth_a_refusal = 256;
+
+  mutable std::atomic<int> wary_frees_{};
   Pool pool_;
   NumpyHandler previous_;
   NumpyHandler handler_{{"forebay"},
