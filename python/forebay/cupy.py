@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import ctypes
+import functools
 import gc
 import importlib
+import sys
 import threading
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -14,6 +18,9 @@ from ._pool import Pool
 __all__ = ["install"]
 
 _LEGACY_STREAM, _PER_THREAD_STREAM = 1, 2
+
+_native = _plugins.native
+_hide_from_collector = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyObject_GC_UnTrack", ctypes.pythonapi))
 
 
 def install(*pools: Pool) -> None:
@@ -29,8 +36,7 @@ def install(*pools: Pool) -> None:
         raise _errors.UnsupportedError("this CuPy was built for ROCm, and the plug-in needs CUDA")
     with _plugins.installing:
         _plugins.use_gpu_pools("CuPy", pools)
-        allocator = _Allocator(cupy)
-        cupy.cuda.set_allocator(cupy.cuda.PythonFunctionAllocator(allocator.allocate, allocator.free).malloc)
+        cupy.cuda.set_allocator(functools.partial(_allocate, cupy.cuda))
         if "CuPy" not in _plugins.gpu_libraries:
             _plugins.gpu_libraries.append("CuPy")
     # What CuPy's own pool has cached would be out of reach from now on.
@@ -46,47 +52,58 @@ def _has_cached_memory(cupy: ModuleType) -> bool:
         return False
 
 
-class _Allocator:
-    """`free` runs until the interpreter's very end, so it reads no global."""
+# Not by CuPy's PythonFunctionAllocator, whose blocks are never freed if they die in a reference cycle.
+def _allocate(cuda: ModuleType, size: int) -> Any:
+    device = cuda.runtime.getDevice()
+    if size == 0:
+        return cuda.MemoryPointer(cuda.UnownedMemory(0, 0, None, device), 0)
+    stream = cuda.get_current_stream(device)
+    address = _native.forebay_plugin_cuda_allocate(size, device, stream.ptr)
+    if not address and _native.forebay_plugin_ran_out_of_memory():
+        # As CuPy's own pool does: arrays in reference cycles may hold the memory.
+        gc.collect()
+        address = _native.forebay_plugin_cuda_allocate(size, device, stream.ptr)
+    if not address:
+        raise _failure(cuda, size, device)
+    return cuda.MemoryPointer(
+        cuda.UnownedMemory(address, size, _Block(cuda, address, device, stream), device), 0
+    )
 
-    def __init__(self, cupy: ModuleType) -> None:
-        self._cuda = cupy.cuda
-        self._current_stream = cupy.cuda.get_current_stream
-        self._this_thread = threading.get_ident
-        self._native = _plugins.native
-        # A stream is destroyed with its Python object, so each block keeps that of its own.
-        self._origins: dict[int, tuple[Any, int]] = {}
 
-    def allocate(self, size: int, device: int) -> int:
-        stream = self._current_stream(device)
-        address: int | None = self._native.forebay_plugin_cuda_allocate(size, device, stream.ptr)
-        if not address and self._native.forebay_plugin_ran_out_of_memory():
-            # As CuPy's own pool does: arrays in reference cycles may hold the memory.
-            gc.collect()
-            address = self._native.forebay_plugin_cuda_allocate(size, device, stream.ptr)
-        if not address:
-            raise self._failure(size, device)
-        self._origins[address] = stream, self._this_thread()
-        return address
+def _failure(cuda: ModuleType, size: int, device: int) -> BaseException:
+    message: bytes = _native.forebay_plugin_error()
+    if not _native.forebay_plugin_ran_out_of_memory():
+        return _errors.from_native(_native.forebay_plugin_error_code(), message)
+    in_use = _plugins.gpu_pool(device).stats().in_use_bytes
+    error: MemoryError = cuda.memory.OutOfMemoryError(size, in_use)
+    error.args = (message.decode(errors="replace"),)
+    return error
 
-    def free(
-        self, address: int, device: int, legacy: int = _LEGACY_STREAM, per_thread: int = _PER_THREAD_STREAM
-    ) -> None:
-        stream, thread = self._origins.pop(address)
-        if stream.ptr == per_thread and thread != self._this_thread():
-            # That handle names another stream here.
-            self._cuda.Device(device).synchronize()
-        current = self._current_stream(device)
-        if current.ptr != stream.ptr:
-            self._native.forebay_plugin_cuda_record_stream(address, current.ptr or legacy)
-        self._native.forebay_plugin_cuda_free(address, 0, device, stream.ptr)
 
-    def _failure(self, size: int, device: int) -> BaseException:
-        message: bytes = self._native.forebay_plugin_error()
-        if not self._native.forebay_plugin_ran_out_of_memory():
-            return _errors.from_native(self._native.forebay_plugin_error_code(), message)
-        error: MemoryError = self._cuda.memory.OutOfMemoryError(
-            size, _plugins.gpu_pool(device).stats().in_use_bytes
-        )
-        error.args = (message.decode(errors="replace"),)
-        return error
+class _Block:
+    """Frees its memory when it dies. It keeps its stream, which CuPy destroys with the Python object."""
+
+    __slots__ = ("_address", "_cuda", "_device", "_stream", "_thread")
+
+    def __init__(self, cuda: ModuleType, address: int, device: int, stream: Any) -> None:
+        self._cuda, self._address, self._device, self._stream = cuda, address, device, stream
+        self._thread = threading.get_ident()
+        # In a dead cycle, the collector could run this one's finaliser after the stream's, or before that of an
+        # object which still uses the array.
+        _hide_from_collector(self)
+
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if is_finalizing():
+            return
+        handle = self._stream.ptr
+        try:
+            if handle == _PER_THREAD_STREAM and self._thread != threading.get_ident():
+                # That handle names another stream here.
+                self._cuda.Device(self._device).synchronize()
+            current = self._cuda.get_current_stream(self._device).ptr
+        except RuntimeError:
+            # CUDA has failed or was lost in a fork, so the memory is of no further use.
+            return
+        if current != handle:
+            _native.forebay_plugin_cuda_record_stream(self._address, current or _LEGACY_STREAM)
+        _native.forebay_plugin_cuda_free(self._address, 0, self._device, handle)

@@ -10,7 +10,7 @@ import pytest
 from programs import launch, run, write
 
 MODEL = """
-    import ctypes, threading, types
+    import threading, types
     import forebay
 
     local, log = threading.local(), []
@@ -24,14 +24,6 @@ MODEL = """
         def __exit__(self, *_):
             del local.stream
 
-    class Memory:
-        def __init__(self, size, malloc, free):
-            self.ptr, self.free = 0, free
-            self.ptr = malloc(size, 0)
-        def __del__(self):
-            if self.ptr:
-                self.free(self.ptr, 0)
-
     class OutOfMemoryError(MemoryError):
         def __init__(self, size, total, limit=0):
             super().__init__(f"{size} {total}")
@@ -39,11 +31,12 @@ MODEL = """
     Names = types.SimpleNamespace
     cuda = Names(
         Device=lambda index: Names(synchronize=lambda: log.append("synchronize")),
-        PythonFunctionAllocator=lambda *functions: Names(malloc=lambda size: Memory(size, *functions)),
+        MemoryPointer=lambda memory, offset: Names(ptr=memory.ptr + offset, mem=memory),
+        UnownedMemory=lambda ptr, size, owner, device_id: Names(ptr=ptr, owner=owner),
         driver=Names(ctxGetCurrent=lambda: 1),
         get_current_stream=lambda device, local=local, null=Stream(0): getattr(local, "stream", null),
         memory=Names(OutOfMemoryError=OutOfMemoryError),
-        runtime=Names(is_hip=False),
+        runtime=Names(is_hip=False, getDevice=lambda: 0),
         set_allocator=lambda allocator: setattr(cuda, "alloc", allocator),
     )
 
@@ -52,7 +45,7 @@ MODEL = """
 """
 
 PRELUDE = """
-import threading, weakref
+import gc, threading, weakref
 import cupy, forebay, forebay.cupy, pytest
 
 MIB = 1 << 20
@@ -114,6 +107,22 @@ def test_a_block_keeps_its_stream_alive_and_may_outlive_the_interpreter(check):
         kept = cupy.cuda.alloc(100)
     """)
     assert result.stderr == ""
+
+
+def test_a_block_in_a_dead_cycle_outlasts_the_finalisers_there(check):
+    check("""
+        forebay.cupy.install()
+        class Holder:
+            def __del__(self):
+                cupy.log.append(forebay.find(self.block.ptr) is not None)
+        block = cupy.cuda.alloc(100)
+        holder, address = Holder(), block.ptr
+        holder.block, holder.cycle = block, holder
+        del block, holder
+        gc.collect()
+        assert cupy.log[-1] is True and forebay.find(address) is None
+        assert cupy.cuda.alloc(0).ptr == 0
+    """)
 
 
 def test_a_free_for_another_threads_own_stream_waits_for_the_device(check):
