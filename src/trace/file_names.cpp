@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <charconv>
@@ -75,8 +76,19 @@ bool is_special(const std::string& path) noexcept {
   return stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode);
 }
 
+/// As /dev/stdout is, when the shell sends that to a file.
+bool is_own_output(const struct stat& file) noexcept {
+  return std::ranges::any_of(std::array{STDOUT_FILENO, STDERR_FILENO}, [&](int descriptor) {
+    struct stat output{};
+    return fstat(descriptor, &output) == 0 && output.st_dev == file.st_dev && output.st_ino == file.st_ino;
+  });
+}
+
 /// -1 if the file is another process's.
 int open_alone(const std::string& path, bool spare_recent) {
+  if (struct stat old{}; stat(path.c_str(), &old) == 0 && S_ISREG(old.st_mode) && is_own_output(old)) {
+    throw std::system_error{EINVAL, std::generic_category(), "the program's own output goes to that file"};
+  }
   // A pipe opened for reading too would never learn that its reader has gone.
   const int access = is_special(path) ? O_WRONLY : O_RDWR;
   const int descriptor = open(path.c_str(), access | O_CREAT | O_CLOEXEC, 0666);  // NOLINT(*-vararg)

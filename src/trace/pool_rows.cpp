@@ -76,6 +76,7 @@ class PoolRows final : public PoolObserver {
 
 class Pools final : public PoolsObserver {
   std::unique_ptr<PoolObserver> on_creation(PoolState& pool) override {
+    prepare_for_failures();
     Recorder* const recorder = Recorder::get();
     if (recorder == nullptr) return nullptr;
     // A child that records nothing leaves no file.

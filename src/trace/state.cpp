@@ -35,10 +35,10 @@ class FailureFile final : ForkParticipant {
  public:
   FailureFile() { join_forks(ForkStage::backends); }
 
-  void replace(const std::string& path, std::string_view rows) {
+  void replace(std::string_view rows) {
     const std::lock_guard guard{mutex_};
     if (!file_) {
-      file_ = std::make_unique<TraceFile>(claim_file(absolute_path(path)), false);
+      file_ = std::make_unique<TraceFile>(claim_file(path_), false);
       warn(text("an allocation failed, and the pool's state is being written; to read it: forebay report {}",
                 file_->path()));
     }
@@ -53,6 +53,7 @@ class FailureFile final : ForkParticipant {
     mutex_.unlock();
   }
 
+  const std::string path_ = absolute_path(process_options().trace_out_of_memory);
   std::mutex mutex_;
   std::unique_ptr<TraceFile> file_;
 };
@@ -80,13 +81,16 @@ void append_state(std::string& out, const PoolState& pool, const PoolContents& c
   }
 }
 
+void prepare_for_failures() {
+  if (!process_options().trace_out_of_memory.empty()) static_cast<void>(immortal<FailureFile>());
+}
+
 void write_state_after_failure(PoolState& pool, std::size_t bytes, LabelId label) noexcept {
   try {
-    const std::string& path = process_options().trace_out_of_memory;
-    if (path.empty()) return;
+    if (process_options().trace_out_of_memory.empty()) return;
     std::string rows = state_as_trace(pool);
     append_row(rows, {.op = "fail", .size = bytes, .time = 0, .pool = 0, .label = label_text(label)});
-    immortal<FailureFile>().replace(path, rows);
+    immortal<FailureFile>().replace(rows);
   } catch (const std::exception& error) {
     succeeds([&] { warn(text("cannot write the pool's state for trace.out_of_memory: {}", error.what())); });
   }

@@ -318,6 +318,15 @@ TEST(Recording, APathThatCannotWorkIsAnErrorThatNamesIt) {
   in_empty_folder("trace=\"run.csv", [] { EXPECT_ERROR(invalid_argument, trace_path(), "stray quote"); });
 }
 
+TEST(Recording, RefusesTheFileThatTheProgramsOwnOutputGoesTo) {
+  in_empty_folder("trace=/dev/stdout", [] {
+    std::ofstream{"log"} << "earlier";
+    dup2(open("log", O_WRONLY | O_APPEND), STDOUT_FILENO);
+    EXPECT_ERROR(invalid_argument, trace_path(), "own output");
+    EXPECT_EQ(file_text("log"), "earlier");
+  });
+}
+
 TEST(Recording, IsOffUnlessAskedFor) {
   in_empty_folder("trace=run.csv,trace=\"\"", [] {
     churn_small_blocks(Pool{Device{"host"}}, 1);
@@ -362,7 +371,10 @@ TEST(PoolStateFile, IsWrittenByOptionForTheLatestRequestThatFailed) {
     const Pool pool{Device{"sim:0"}, {.limit = 8 * mib}};
     const Buffer held = pool.buffer(5 * mib, "held");
     EXPECT_THAT(files_here(), IsEmpty());
+    std::filesystem::create_directory("elsewhere");
+    std::filesystem::current_path("elsewhere");
     EXPECT_THROW(static_cast<void>(pool.buffer(7 * mib, "a first try")), OutOfMemory);
+    std::filesystem::current_path("..");
     EXPECT_THROW(static_cast<void>(pool.buffer(6 * mib, "next")), OutOfMemory);
     EXPECT_THAT(trace_story("failed.csv", {"pool", "held", "fail"}),
                 ElementsAre("pool 8388608 device", "held 5242880 held", "fail 6291456 next"));
