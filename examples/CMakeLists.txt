@@ -1,13 +1,17 @@
 # forebay_add_example(<name> <source> [LIBRARIES <target>...] [ENVIRONMENT <name=value>...])
 #
 # Builds bin/example_<name>, and runs it as a test. An example checks its own result: it exits with 0 if that is
-# right, and with 77 if this machine lacks its device.
+# right, and with 77 if this machine lacks its device. A second test runs it in checked mode, which must find nothing,
+# not even a leak.
 function(forebay_add_example name source)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "LIBRARIES;ENVIRONMENT")
   add_executable(example_${name} ${source})
   target_link_libraries(example_${name} PRIVATE forebay::forebay ${arg_LIBRARIES})
   add_test(NAME example.${name} COMMAND example_${name})
   set_tests_properties(example.${name} PROPERTIES TIMEOUT 120 SKIP_RETURN_CODE 77 ENVIRONMENT "${arg_ENVIRONMENT}")
+  add_test(NAME example.${name}.checked COMMAND example_${name})
+  set_tests_properties(example.${name}.checked PROPERTIES
+    TIMEOUT 120 SKIP_RETURN_CODE 77 ENVIRONMENT "FOREBAY_OPTIONS=check=on,leaks=on;${arg_ENVIRONMENT}")
 endfunction()
 
 forebay_add_example(tour tour.cpp)
@@ -20,6 +24,13 @@ forebay_add_example(containers containers.cpp)
 forebay_add_example(testing_with_sim testing_with_sim.cpp)
 forebay_add_example(managed_memory managed_memory.cpp)
 forebay_add_example(pipes pipes.cpp)
+forebay_add_example(checked_mode checked_mode.cpp ENVIRONMENT FOREBAY_OPTIONS=check=on)
+# It frees a block twice on purpose.
+set_tests_properties(example.c_api.checked PROPERTIES
+  PASS_REGULAR_EXPRESSION "double free: .*checked mode found 1 fault\n")
+# It leaves out one record_use on purpose, and its blocks go with their pools.
+set_tests_properties(example.testing_with_sim.checked PROPERTIES
+  ENVIRONMENT FOREBAY_OPTIONS=check=on PASS_REGULAR_EXPRESSION "race: the free of .*checked mode found 1 fault\n")
 
 if(FOREBAY_OPENCL)
   forebay_add_example(opencl_kernel opencl_kernel.cpp

@@ -22,7 +22,7 @@ constexpr std::array kind_names{"overrun", "underrun", "use after free", "double
 
 using Signature = std::tuple<Finding::Kind, LabelId, std::vector<const Stack*>>;
 
-Signature signature_of(const Fault& fault) {
+Signature signature_of(const Misuse& fault) {
   std::vector<const Stack*> stacks{fault.block.allocated, fault.block.freed};
   for (const Site& each : fault.sites) stacks.push_back(each.stack);
   return {fault.kind, fault.block.label, std::move(stacks)};
@@ -31,7 +31,7 @@ Signature signature_of(const Fault& fault) {
 class Reported {
  public:
   /// Counts it, and says whether it should be shown.
-  bool is_news(const Fault& fault) {
+  bool is_news(const Misuse& fault) {
     Signature signature = signature_of(fault);
     const std::lock_guard guard{lock_};
     ++own().failures;
@@ -84,7 +84,7 @@ std::string describe(const BlockFacts& block) {
               block.pinned ? ", pinned" : "");
 }
 
-void report(const Fault& fault) noexcept {
+void report(const Misuse& fault) noexcept {
   succeeds([&] {
     if (!immortal<Reported>().is_news(fault)) return;
     std::string lines = text("{}: {}", kind_names.at(static_cast<std::size_t>(fault.kind)), fault.what);
@@ -98,8 +98,8 @@ void report(const Fault& fault) noexcept {
   });
 }
 
-void report(const std::vector<Fault>& faults) noexcept {
-  for (const Fault& each : faults) report(each);
+void report(const std::vector<Misuse>& faults) noexcept {
+  for (const Misuse& each : faults) report(each);
 }
 
 void keep_leak(Finding leak) {

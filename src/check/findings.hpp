@@ -26,7 +26,7 @@ struct BlockFacts : GuardedBlock {
 [[nodiscard]] std::string describe(const BlockFacts& block);
 
 /// A finding whose stacks have no names yet. Making one takes no lock.
-struct Fault {
+struct Misuse {
   Finding::Kind kind{};
   BlockFacts block;
   std::string what;
@@ -35,8 +35,8 @@ struct Fault {
 
 /// Prints and keeps a finding, unless the same code has made the same one since they were last taken. No
 /// `InnermostLock` may be held.
-void report(const Fault& fault) noexcept;
-void report(const std::vector<Fault>& faults) noexcept;
+void report(const Misuse& fault) noexcept;
+void report(const std::vector<Misuse>& faults) noexcept;
 /// Keeps one that its caller has printed.
 void keep_leak(Finding leak);
 

@@ -32,8 +32,8 @@ bool supersedes(const Touch& later, const Touch& earlier) noexcept {
          earlier.bytes.end <= later.bytes.end;
 }
 
-Fault race_with_last_owner(const std::string& use, const BlockFacts& block, const Epoch& allocation,
-                           const Hazard& hazard) {
+Misuse race_with_last_owner(const std::string& use, const BlockFacts& block, const Epoch& allocation,
+                            const Hazard& hazard) {
   return {Finding::Kind::race,
           block,
           text("{0} {1} is not ordered after its allocation on {2}. The pool may have given it the memory of "
@@ -68,18 +68,10 @@ void History::keep_for(const std::shared_ptr<const Clock>& clock) {
   if (std::find(keepers_.begin(), keepers_.end(), clock) != keepers_.end()) return;
   // A long-lived block may meet any number of streams. A clock that nobody else holds has stopped.
   std::erase_if(keepers_, [&](const auto& keeper) {
-    const auto matters = [&](const Touch& each) {
-      return !each.epoch.awaited() && keeper->follows(each.epoch);
-    };
-    return keeper.use_count() == 1 && !has_hazard() &&
-           std::none_of(touches_.begin(), touches_.end(), matters);
+    if (keeper.use_count() == 1) keep_until(*keeper);
+    return keeper.use_count() == 1;
   });
   keepers_.push_back(clock);
-}
-
-bool History::has_hazard() const {
-  const Clock of_new_stream;
-  return unordered_hazard(of_new_stream) != nullptr;
 }
 
 const Hazard* History::unordered_hazard(const Clock& clock) const {
@@ -89,8 +81,8 @@ const Hazard* History::unordered_hazard(const Clock& clock) const {
   return found != inherited_.end() ? &*found : nullptr;
 }
 
-std::optional<Fault> History::add(const Touch& touch, const Clock& clock, const BlockFacts& block) {
-  std::optional<Fault> fault;
+std::optional<Misuse> History::add(const Touch& touch, const Clock& clock, const BlockFacts& block) {
+  std::optional<Misuse> fault;
   const auto rival = std::find_if(touches_.begin(), touches_.end(), [&](const Touch& each) {
     return conflict(each, touch) && !clock.follows(each.epoch);
   });
@@ -122,17 +114,17 @@ void History::remember(const Touch& touch, const Clock& clock) {
   touches_.push_back(touch);
 }
 
-std::optional<Fault> History::check_free(const BlockFacts& block) const {
-  Clock before;
+std::optional<Misuse> History::check_free(const BlockFacts& block) const {
+  Clock before = kept_until_;
   for (const auto& each : keepers_) before.join(*each);
   for (const Touch& each : touches_) {
     if (before.follows(each.epoch)) continue;
-    return Fault{Finding::Kind::race,
-                 block,
-                 text("the free of {} is not ordered after {}. Call record_use with that stream before the "
-                      "free, or free the block on it",
-                      describe(block), describe_touch(each, block)),
-                 {site_of(each, "")}};
+    return Misuse{Finding::Kind::race,
+                  block,
+                  text("the free of {} is not ordered after {}. Call record_use with that stream before the "
+                       "free, or free the block on it",
+                       describe(block), describe_touch(each, block)),
+                  {site_of(each, "")}};
   }
   const Hazard* const hazard = unordered_hazard(before);
   if (hazard == nullptr) return std::nullopt;
@@ -143,7 +135,7 @@ void History::bequeath(const Clock& clock, const BlockFacts& block, std::vector<
   for (const Touch& each : touches_) {
     if (clock.follows(each.epoch)) add_hazard(hazards, {each, block});
   }
-  if (!has_hazard() || unordered_hazard(clock) != nullptr) return;
+  if (unordered_hazard(clock) != nullptr) return;
   for (const Hazard& each : inherited_) add_hazard(hazards, each);
 }
 

@@ -35,16 +35,17 @@ class History {
   void inherit(std::vector<Hazard> hazards, Epoch allocation);
   /// The block is not reused before what the clock covers when the free takes effect.
   void keep_for(const std::shared_ptr<const Clock>& clock);
+  /// The same for what it covers now.
+  void keep_until(const Clock& clock) { kept_until_.join(clock); }
 
   /// Notes work that comes after `clock`. Gives the first race that it is part of.
-  [[nodiscard]] std::optional<Fault> add(const Touch& touch, const Clock& clock, const BlockFacts& block);
+  [[nodiscard]] std::optional<Misuse> add(const Touch& touch, const Clock& clock, const BlockFacts& block);
   /// Gives the first work that the block's free does not follow.
-  [[nodiscard]] std::optional<Fault> check_free(const BlockFacts& block) const;
+  [[nodiscard]] std::optional<Misuse> check_free(const BlockFacts& block) const;
   /// Adds the work that `clock` follows: the rest is for the pool to wait for.
   void bequeath(const Clock& clock, const BlockFacts& block, std::vector<Hazard>& hazards) const;
 
  private:
-  [[nodiscard]] bool has_hazard() const;
   [[nodiscard]] const Hazard* unordered_hazard(const Clock& clock) const;
   void remember(const Touch& touch, const Clock& clock);
 
@@ -52,6 +53,7 @@ class History {
   std::vector<Hazard> inherited_;
   Epoch allocation_;
   std::vector<std::shared_ptr<const Clock>> keepers_;
+  Clock kept_until_;
 };
 
 }  // namespace forebay::detail

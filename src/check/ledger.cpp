@@ -50,8 +50,8 @@ void Ledger::hand_over(const PoolChecker& checker, const Timeline& from, const T
 
 void Ledger::keep_for(Live& live, StreamState& stream) {
   const std::shared_ptr<Clock>& clock = clocks_.of(stream).clock;
-  // The pool records a borrowed stream's event at once, and a function's free follows only that function.
-  live.history.keep_for(stream.borrowed() ? std::make_shared<Clock>(*clock) : clock);
+  // The pool records a borrowed stream's event at once.
+  stream.borrowed() ? live.history.keep_until(*clock) : live.history.keep_for(clock);
   if (const auto running = clocks_.of_running_function()) live.history.keep_for(running);
 }
 
@@ -100,7 +100,7 @@ std::shared_ptr<CheckedBlock> Ledger::remove(Address base, StreamState* stream, 
   if (freed_.size() > freed_blocks_to_remember) freed_.pop_back();
   if (!live.followed) return live.block;
 
-  const std::optional<Fault> race = live.history.check_free(facts);
+  const std::optional<Misuse> race = live.history.check_free(facts);
   if (reuser != nullptr) {
     live.history.bequeath(*clocks_.of(*stream).clock, facts, hazards_of(facts.checker, *reuser));
   }
@@ -132,12 +132,12 @@ void Ledger::forget(const PoolChecker& checker) noexcept {
   lanes_.erase(&checker);
 }
 
-std::optional<Fault> Ledger::explain_refusal(Range range, std::string_view action) {
+std::optional<Misuse> Ledger::explain_refusal(Range range, std::string_view action) {
   const Address address = address_of(range.data);
   const auto fault = [&](Finding::Kind kind, const BlockFacts& facts, std::string_view reason) {
-    return Fault{kind, facts,
-                 text("a call to {} {} bytes at offset {} of {} was refused, since {}", action, range.bytes,
-                      static_cast<std::ptrdiff_t>(address - facts.data.begin), describe(facts), reason)};
+    return Misuse{kind, facts,
+                  text("a call to {} {} bytes at offset {} of {} was refused, since {}", action, range.bytes,
+                       static_cast<std::ptrdiff_t>(address - facts.data.begin), describe(facts), reason)};
   };
   if (const Live* const live = live_around(address)) {
     const BlockFacts& facts = live->block->facts;
@@ -152,7 +152,7 @@ std::optional<Fault> Ledger::explain_refusal(Range range, std::string_view actio
 
 void Ledger::on_refusal(Range range, std::string_view action) {
   std::unique_lock guard{lock_};
-  std::optional<Fault> fault = explain_refusal(range, action);
+  std::optional<Misuse> fault = explain_refusal(range, action);
   guard.unlock();
   if (!fault) return;
   fault->sites.push_back({"called", capture_stack()});

@@ -11,8 +11,6 @@
 #include "check/lock.hpp"
 #include "check/streams.hpp"
 
-struct forebay_buffer;
-
 namespace forebay::detail {
 
 /// A block of a checked pool, from its allocation to the end of its delay.
@@ -49,6 +47,7 @@ class Ledger final : public WorkObserver {
   void on_work(StreamState& stream, std::string_view work, std::span<const Range> reads,
                std::span<const Range> writes) override;
   void on_function(const StreamState& stream, const std::function<void()>& function) override;
+  void on_self_ordering(const void* block) override;
   void on_refusal(Range range, std::string_view action) override;
   std::shared_ptr<const WorkPoint> end_of(StreamState& stream) override;
   std::shared_ptr<const WorkPoint> end_of(DeviceState& device) override;
@@ -62,6 +61,7 @@ class Ledger final : public WorkObserver {
     History history;
     /// Whether every stream that may keep it from reuse is one whose order is known.
     bool followed = true;
+    bool self_ordering{};
   };
 
   /// The work on what one stream has freed to one pool.
@@ -75,7 +75,7 @@ class Ledger final : public WorkObserver {
   [[nodiscard]] Live* live_around(Address address);
   [[nodiscard]] std::vector<Hazard>& hazards_of(const PoolChecker* checker, const Timeline& timeline);
   void keep_for(Live& live, StreamState& stream);
-  [[nodiscard]] std::optional<Fault> explain_refusal(Range range, std::string_view action);
+  [[nodiscard]] std::optional<Misuse> explain_refusal(Range range, std::string_view action);
 
   InnermostLock lock_;
   std::map<Address, Live> live_;  // By the start of the front guard.

@@ -42,17 +42,17 @@ void Ledger::on_work(StreamState& stream, std::string_view work, std::span<const
                      std::span<const Range> writes) {
   if (!is_followed(stream)) return;
   const Stack* const here = capture_stack();
-  std::vector<Fault> races;
+  std::vector<Misuse> races;
   std::unique_lock guard{lock_};
   StreamClocks::Entry& entry = clocks_.of(stream);
   const Epoch epoch = entry.advance();
   const auto add = [&](const Range& range, bool writing) {
     const Address begin = address_of(range.data);
     Live* const live = live_around(begin);
-    if (live == nullptr) return;
+    if (live == nullptr || live->self_ordering) return;
     const BlockFacts& facts = live->block->facts;
     const Touch touch{epoch, {begin, begin + range.bytes}, writing, work, here};
-    if (std::optional<Fault> race = live->history.add(touch, *entry.clock, facts)) races.push_back(*race);
+    if (std::optional<Misuse> race = live->history.add(touch, *entry.clock, facts)) races.push_back(*race);
     std::erase(lately_touched_, facts.data.begin);
     lately_touched_.push_back(facts.data.begin);
     if (lately_touched_.size() > touched_blocks_to_remember) lately_touched_.pop_front();
@@ -74,8 +74,13 @@ void Ledger::on_function(const StreamState& stream, const std::function<void()>&
   guard.lock();
   for (const Address each : held) {
     Live* const live = live_around(each);
-    if (live != nullptr) live->history.keep_for(std::make_shared<Clock>(*clocks_.of(stream).clock));
+    if (live != nullptr) live->history.keep_until(*clocks_.of(stream).clock);
   }
+}
+
+void Ledger::on_self_ordering(const void* block) {
+  const std::lock_guard guard{lock_};
+  if (Live* const live = live_around(address_of(block))) live->self_ordering = true;
 }
 
 std::shared_ptr<const WorkPoint> Ledger::end_of(StreamState& stream) {

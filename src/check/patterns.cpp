@@ -47,7 +47,7 @@ std::size_t total_bytes(const Patterns& patterns) noexcept {
   return bytes;
 }
 
-std::optional<Fault> find_damage(const Pattern& pattern, const std::uint8_t* seen, const BlockFacts& block) {
+std::optional<Misuse> find_damage(const Pattern& pattern, const std::uint8_t* seen, const BlockFacts& block) {
   const std::size_t bytes = pattern.bytes.bytes();
   if (seen[0] == pattern.value && std::memcmp(seen, seen + 1, bytes - 1) == 0) return std::nullopt;
   std::size_t changed = 0;
@@ -59,9 +59,9 @@ std::optional<Fault> find_damage(const Pattern& pattern, const std::uint8_t* see
     if (changed++ == 0) first = last;
   }
   const std::string offsets = changed == 1 ? text("offset {}", first) : text("offsets {} to {}", first, last);
-  return Fault{pattern.fault, block,
-               text("{} byte{} written {} {}, at {}", changed, changed == 1 ? " was" : "s were",
-                    describe_place(pattern.fault), describe(block), offsets)};
+  return Misuse{pattern.fault, block,
+                text("{} byte{} written {} {}, at {}", changed, changed == 1 ? " was" : "s were",
+                     describe_place(pattern.fault), describe(block), offsets)};
 }
 
 }  // namespace forebay::detail

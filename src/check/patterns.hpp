@@ -24,7 +24,7 @@ using Patterns = std::vector<Pattern>;
 [[nodiscard]] std::size_t total_bytes(const Patterns& patterns) noexcept;
 
 /// Compares a pattern with the bytes that were `seen` in its place.
-[[nodiscard]] std::optional<Fault> find_damage(const Pattern& pattern, const std::uint8_t* seen,
-                                               const BlockFacts& block);
+[[nodiscard]] std::optional<Misuse> find_damage(const Pattern& pattern, const std::uint8_t* seen,
+                                                const BlockFacts& block);
 
 }  // namespace forebay::detail

@@ -81,8 +81,8 @@ void fail_if_anything_was_found() {
 }
 
 // A library's destructors run after those of the program's statics, whose memory is therefore no leak. A
-// forked child would list its parent's.
-[[gnu::destructor]] void report_at_exit() noexcept {
+// forked child would list its parent's. This one is the library's last, since it may end the process.
+[[gnu::destructor(101)]] void report_at_exit() noexcept {
   succeeds([] {
     const Options& options = process_options();
     if ((options.leaks || options.check) && fork_depth() == 0) list_leaks_at_exit();

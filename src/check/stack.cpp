@@ -57,7 +57,8 @@ std::string demangled(const char* symbol) {
 void ignore_missing_symbols(void* /*data*/, const char* /*message*/, int /*number*/) {}
 
 struct Symbols {
-  backtrace_state* state = backtrace_create_state(nullptr, 1, ignore_missing_symbols, nullptr);
+  InnermostLock lock;
+  backtrace_state* state = backtrace_create_state(nullptr, 0, ignore_missing_symbols, nullptr);
 };
 
 /// Inlined functions come first. Without debugging information there is one frame, which has no place.
@@ -65,6 +66,7 @@ std::vector<Frame> frames_at(Address call) {
   std::vector<Frame> frames;
   backtrace_state* const state = immortal<Symbols>().state;
   if (state == nullptr) return {Frame{}};
+  const std::lock_guard guard{immortal<Symbols>().lock};
   const auto add_line = [](void* data, Address /*call*/, const char* file, int line, const char* function) {
     if (file != nullptr) {
       static_cast<std::vector<Frame>*>(data)->push_back({demangled(function), text("{}:{}", file, line)});

@@ -25,6 +25,8 @@ class WorkObserver {
                        std::span<const Range> writes) = 0;
   /// Just before it is queued, and after the `on_work` of a launch.
   virtual void on_function(const StreamState& stream, const std::function<void()>& function) = 0;
+  /// The block orders the work on it by itself, as a pipe does.
+  virtual void on_self_ordering(const void* block) = 0;
   /// The range is in a pool's memory, but not within a live block. `action` completes "cannot ... 0x1234".
   virtual void on_refusal(Range range, std::string_view action) = 0;
 

@@ -117,7 +117,8 @@ void PoolState::tidy() noexcept {
 
 void PoolState::tidy_thoroughly() noexcept {
   tidy();
-  if (!settings_.thread_caches || device_.lost_in_fork() || bytes_over_threshold() == 0) return;
+  if (!(settings_.thread_caches || checker_) || device_.lost_in_fork() || bytes_over_threshold() == 0) return;
+  end_delays(true);
   if (succeeds([&] { gather(); })) tidy();
 }
 

@@ -1,5 +1,6 @@
 // The pool's part in checked mode: room for guards, and freed blocks that wait for the checker.
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <mutex>
 #include <utility>
@@ -14,6 +15,17 @@ namespace {
 
 // As many as a large block's flags can say.
 constexpr std::size_t most_guard_units = 64;
+
+void warn_of_missing_guards(std::size_t bytes, const DeviceState& device) noexcept {
+  static std::atomic<bool> warned;
+  if (warned.exchange(true)) return;
+  succeeds([&] {
+    warn(text(
+        "checked mode had no room for the guards of a block of {} bytes on {}, so writes around such blocks "
+        "can go unseen; give the pool more memory",
+        bytes, device.name()));
+  });
+}
 
 }  // namespace
 
@@ -42,6 +54,7 @@ void* PoolState::allocate_checked(const Request& plain, StreamState& stream) {
   const Request& served = start != nullptr ? *guarded : plain;
   if (start == nullptr) start = take(plain);
   if (start == nullptr) start = Recovery{*this, plain, stream}.run();
+  if (guarded && &served == &plain) warn_of_missing_guards(plain.requested, device_);
 
   const Address begin = address_of(start);
   const Shortage& room = served.shortage;

@@ -16,6 +16,19 @@ function(forebay_add_conformance name)
     ENVIRONMENT "FOREBAY_TEST_DEVICES=${arg_DEVICE};${arg_ENVIRONMENT}" LABELS conformance TIMEOUT 900)
 endfunction()
 
+# The same in checked mode, as conformance.<name>.checked; checked_run.cpp says what it may find. Poisoning large
+# blocks whole would take most of the time. Under a sanitizer one device is enough.
+function(forebay_add_checked_conformance name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "DEVICE" "ENVIRONMENT")
+  if(name STREQUAL "sim_strict" OR NOT FOREBAY_SANITIZE)
+    forebay_add_conformance(${name}.checked DEVICE ${arg_DEVICE}
+                            ENVIRONMENT FOREBAY_OPTIONS=check=on,check.poison=64KiB ${arg_ENVIRONMENT})
+  endif()
+endfunction()
+
+foreach(device host sim sim_strict)
+  forebay_add_checked_conformance(${device} DEVICE ${device})
+endforeach()
 foreach(device host sim sim_strict sim_segments)
   forebay_add_conformance(${device} DEVICE ${device})
 endforeach()

@@ -32,6 +32,7 @@ endif()
 
 set(on_stand_in LD_LIBRARY_PATH=${stand_in_folder})
 forebay_add_conformance(cuda_stand_in DEVICE cuda:0 ENVIRONMENT ${on_stand_in})
+forebay_add_checked_conformance(cuda_stand_in DEVICE cuda:0 ENVIRONMENT ${on_stand_in})
 forebay_add_conformance(cuda_stand_in_segments DEVICE cuda:0 ENVIRONMENT ${on_stand_in} CUDA_STAND_IN_SEGMENTS=1)
 
 if(TARGET forebay_cuda_program)

@@ -13,6 +13,7 @@ target_compile_options(forebay_opencl_stand_in PRIVATE -O0)
 forebay_add_gtest(forebay_opencl_stand_in_tests PREFIX opencl. SOURCES discovery_test.cpp strict_driver_test.cpp
                   LIBRARIES forebay_test_support forebay_opencl_stand_in)
 forebay_add_conformance(opencl_stand_in DEVICE opencl:0 ENVIRONMENT LD_LIBRARY_PATH=${stand_in_folder})
+forebay_add_checked_conformance(opencl_stand_in DEVICE opencl:0 ENVIRONMENT LD_LIBRARY_PATH=${stand_in_folder})
 
 # PoCL loads LLVM and compiles kernels, so the cases that use it share a process.
 forebay_add_conformance(opencl DEVICE opencl:0 ENVIRONMENT ${FOREBAY_POCL_ENVIRONMENT})

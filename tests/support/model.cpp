@@ -210,7 +210,7 @@ void Model::collect() {
   attempt([&] { pool_->collect(); });
   if (settings_.pool.strategy == Strategy::exact) {
     const PoolStats stats = pool_->stats();
-    EXPECT_EQ(stats.reserved_bytes, stats.in_use_bytes);
+    EXPECT_TRUE(stats.reserved_bytes == stats.in_use_bytes || checking()) << "only guards take more";
     EXPECT_EQ(stats.reserved_blocks, stats.in_use_blocks);
   }
 }
@@ -269,7 +269,9 @@ void Model::check_refusal(std::size_t counted_bytes) {
   const std::size_t needed = exact ? counted_bytes : round_up(counted_bytes, page);
   collect();
   EXPECT_GT(pool_->stats().reserved_bytes + needed, *settings_.pool.limit) << "refused with room to spare";
-  if (exact || pool_->memory() != MemoryKind::device || !device_.abilities().virtual_memory) return;
+  // Guards can reach into a further page.
+  if (exact || checking() || pool_->memory() != MemoryKind::device || !device_.abilities().virtual_memory)
+    return;
   std::set<std::uintptr_t> pages;
   for (const auto& [start, block] : blocks_) {
     for (auto each = start / page; each <= (start + block.counted_bytes - 1) / page; ++each)
