@@ -49,7 +49,7 @@ or Umpire, or a table of buffer lifetimes, plain or gzipped.
 Examples:
   forebay report snapshot.pickle                    the findings, as text
   forebay report trace.csv -o report.html           and one page, which needs no network
-  forebay report run.rank*.csv -o report.html       ranks side by side
+  forebay report run*.csv -o report.html            ranks side by side
   forebay report rmm_log.csv --memory 16GiB --json)";
 
 constexpr const char* convert_footer =

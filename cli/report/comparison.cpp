@@ -11,15 +11,6 @@ namespace {
 
 using Summaries = std::vector<Summary>;
 
-template <class Has>
-std::vector<std::string> names_with(const Summaries& summaries, const Has& has) {
-  std::vector<std::string> names;
-  for (const Summary& summary : summaries) {
-    if (has(summary)) names.push_back(summary.name);
-  }
-  return names;
-}
-
 std::string some_of(std::vector<std::string> names) {
   constexpr std::size_t most = 4;
   if (const std::size_t count = names.size(); count > most) {
@@ -64,17 +55,38 @@ Finding balance_finding(const Summaries& summaries) {
   return finding;
 }
 
+/// The traces that have a finding of this kind, and what it is in the first few.
+Finding shared_finding(const Summaries& summaries, std::string_view kind) {
+  constexpr std::size_t most_details = 2;
+  Finding shared;
+  std::vector<std::string> names;
+  for (const Summary& summary : summaries) {
+    for (const Finding& finding : findings_of(summary)) {
+      if (finding.kind != kind) continue;
+      shared.kind = finding.kind;
+      shared.topic = finding.topic;
+      names.push_back(summary.name);
+      if (names.size() <= most_details)
+        shared.details.push_back(text_of("{}: {}.", summary.name, finding.headline));
+    }
+  }
+  shared.headline = some_of(names);
+  return shared;
+}
+
 }  // namespace
 
 std::vector<Finding> compare_traces(const Summaries& summaries) {
   std::vector<Finding> findings;
-  const auto failed = names_with(summaries, [](const Summary& each) { return each.failure.has_value(); });
-  if (!failed.empty())
-    findings.push_back({"failure", "Out of memory", some_of(failed) + " ran out of memory"});
+  if (Finding failed = shared_finding(summaries, "failure"); !failed.kind.empty()) {
+    failed.headline += " ran out of memory";
+    findings.push_back(failed);
+  }
   findings.push_back(balance_finding(summaries));
-  const auto growing = names_with(summaries, [](const Summary& each) { return !each.growth.empty(); });
-  if (!growing.empty())
-    findings.push_back({"growth", "Growth", "Memory keeps growing in " + some_of(growing)});
+  if (Finding growing = shared_finding(summaries, "growth"); !growing.kind.empty()) {
+    growing.headline = "Memory keeps growing in " + growing.headline;
+    findings.push_back(growing);
+  }
   return findings;
 }
 

@@ -12,8 +12,9 @@
 namespace forebay::cli {
 namespace {
 
-// The rest of the 10 MB is for the code, and for the findings as text.
+// The rest of the 10 MB is for the code. The text is for a browser that runs no scripts.
 constexpr std::size_t data_bytes = 8'500'000;
+constexpr std::size_t text_bytes = 500'000;
 // What a block and its two moments usually take.
 constexpr std::size_t bytes_per_block = 56;
 constexpr std::size_t fewest_blocks = 16;
@@ -57,7 +58,8 @@ void Page::add(const History& history, const Summary& summary) {
 std::string Page::html(const std::vector<Summary>& summaries) const {
   const std::string data = text_of(R"({{"version":"{}","findings":{},"traces":[{}]}})", forebay_version(),
                                    page_findings(compare_traces(summaries)), data_);
-  const std::string text = as_html_text(findings_text(summaries));
+  std::string text = as_html_text(findings_text(summaries));
+  if (text.size() > text_bytes) text.replace(text.rfind('\n', text_bytes), std::string::npos, "\n...");
   const std::string licence = as_html_text(assets::licence);
   return filled_in(assets::html, {{"style", assets::style},
                                   {"text", text},

@@ -75,6 +75,7 @@ class PageData : public CompactJson {
     field("grouping", groupings.at(static_cast<std::size_t>(summary_.grouping)));
     field("has_history", summary_.has_history);
     field("grows", !summary_.growth.empty());
+    field("grows_by_steps", !summary_.growth.empty() && summary_.growth.front().steps != 0);
   }
 
   void write_marks() {

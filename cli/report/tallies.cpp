@@ -57,7 +57,8 @@ std::vector<GroupTally> tally_groups(const History& history, const Summary& summ
     total.allocated_bytes += static_cast<double>(bytes);
   });
   for (const Growth& growth : summary.growth) {
-    if (growth.group) groups[*growth.group].growth_bytes = growth.bytes;
+    if (growth.group)
+      groups[*growth.group].growth_bytes = growth.steps == 0 ? growth.bytes : growth.bytes_per_step();
   }
   return groups;
 }

@@ -17,7 +17,7 @@ struct GroupTally {
   std::uint64_t allocations{};
   double allocated_bytes{};  ///< Can pass 64 bits.
   std::uint64_t largest_bytes{};
-  std::uint64_t growth_bytes{};
+  std::uint64_t growth_bytes{};  ///< In a step; without steps, in all.
 };
 
 /// One size class, with an entry for each class of lifetimes.

@@ -90,7 +90,8 @@ class AddressMap {
   }
 
   summary(gaps, unplaced) {
-    const missing = unplaced > 0 ? ` ${format_size(unplaced)} of live memory has no address here, and may lie in the gaps.` : "";
+    const unknown = this.segments.length || !gaps.length ? "" : " The file does not tell which gaps were reserved.";
+    const missing = unplaced > 0 ? ` ${format_size(unplaced)} that is live has no address here, and may lie in the gaps.` : unknown;
     if (!this.pieces.length) return ["No block with a known address is live at this moment."];
     const where = this.segments.length
       ? `${format_size(sum(this.segments, length_of))} is reserved in ${counted(this.segments.length, "segment")}`

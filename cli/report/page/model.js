@@ -101,6 +101,13 @@ class Model {
     return rows.filter((row) => row.bytes > 0);
   }
 
+  // Where a few pauses take nearly all the time, an axis of time squeezes the events into slivers.
+  reads_well_by_time() {
+    if (!this.times) return false;
+    const hundredths = new Set(this.times.map((time) => Math.floor((100 * time) / this.times[this.last])));
+    return hundredths.size >= Math.min(30, this.last / 4);
+  }
+
   when(moment) {
     const event = `event ${format_count(this.events[moment])}`;
     return this.times ? `${format_duration(this.times[moment], this.times[moment] / 1e3)}, ${event}` : event;

@@ -32,6 +32,8 @@ function size_ticks(low, high, pixels) {
 class Plot {
   constructor(container, model, axis, top, options = {}) {
     Object.assign(this, {container, model, axis, top, stack: model.stack()});
+    // Dygraphs fixes the size of a container that it finds hidden.
+    Object.assign(container.style, {width: "", height: ""});
     // Dygraphs writes its series' names as markup, so it is given none of the trace's.
     const labels = ["x", ...this.stack.map((_, index) => `band ${index}`), ...(model.reserved ? ["reserved"] : [])];
     this.graph = new Dygraph(container, this.sample(0, axis.end), {

@@ -28,7 +28,7 @@ class Ranks {
   redraw() {
     this.plots.forEach((plot) => plot.destroy());
     const top = greatest(this.models, (model) => model.top);
-    const by_time = this.models.every((model) => model.times);
+    const by_time = this.models.every((model) => !model.data.has_history || model.reads_well_by_time());
     const axes = {x: {drawAxis: false, drawGrid: false}, y: {axisLabelWidth: 50, ticker: size_ticks}};
     this.plots = this.models.flatMap((model, index) => this.frames[index].hidden
       ? []

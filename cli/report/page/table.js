@@ -60,7 +60,9 @@ class Table {
     const matches = (row) => this.columns.some((column) => this.text(column, row).toLowerCase().includes(wanted));
     const key = (row) => this.order.value(row) ?? -1;
     const sign = this.descending ? -1 : 1;
-    const compare = (a, b) => (this.order.is_name ? natural_order.compare(a, b) : (a > b) - (a < b));
+    // Of two addresses, the longer is the higher.
+    const by_value = (a, b) => a.length - b.length || (a > b) - (a < b);
+    const compare = this.order.is_name ? natural_order.compare : by_value;
     return this.rows.filter((row) => !wanted || matches(row)).sort((a, b) => sign * compare(key(a), key(b)));
   }
 

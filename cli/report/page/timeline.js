@@ -4,7 +4,8 @@ class Timeline {
   constructor(model, on_choice) {
     Object.assign(this, {model, on_choice, frame: by_id("chart-frame"), moment: model.data.peak_moment});
     const axes = {"By event": () => this.build(false)};
-    offer(by_id("axes"), model.times ? {"By time": () => this.build(true), ...axes} : axes);
+    if (model.times) axes["By time"] = () => this.build(true);
+    offer(by_id("axes"), axes, model.reads_well_by_time() ? 1 : 0);
     this.add_buttons();
     this.add_keys();
     this.add_mouse();
@@ -38,7 +39,7 @@ class Timeline {
     if (!this.plot) return;
     const [left, right] = this.plot.graph.xAxisRange();
     if (left !== this.plot.window[0] || right !== this.plot.window[1]) queueMicrotask(() => this.plot.view(left, right));
-    draw_marks(this.plot, by_id("chart").querySelector("canvas").getContext("2d"));
+    new Marks(this.plot, by_id("chart").querySelector("canvas").getContext("2d")).draw();
     this.place_cursor();
   }
 

@@ -48,6 +48,6 @@ function show_totals(model) {
     count_column("Allocations", (row) => row.allocations),
     size_column("Allocated in all", (row) => row.allocated_bytes),
     size_column("Largest block", (row) => (row.is_lump ? undefined : row.largest_bytes)),
-    ...(rows.some((row) => row.growth_bytes) ? [size_column("Grew by", (row) => row.growth_bytes)] : []),
+    ...(rows.some((row) => row.growth_bytes) ? [size_column(data.grows_by_steps ? "Growth a step" : "Growth", (row) => row.growth_bytes)] : []),
   ], rows);
 }
