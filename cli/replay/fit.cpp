@@ -11,6 +11,7 @@ namespace {
 
 // Most pools hold whole pages, so the search goes by pages before it looks between them.
 constexpr std::size_t page = std::size_t{2} << 20;
+constexpr std::size_t long_stride = 4 * page;
 
 class LimitSearch {
  public:
@@ -37,6 +38,7 @@ class LimitSearch {
     const std::size_t hopeless = 4 * std::max<std::size_t>(roomy.peak_reserved_bytes, page);
     for (std::size_t stride = page; !attempt(fails_ + stride); stride *= 2) {
       if (fails_ > hopeless) throw Exhausted{"no limit was found under which the trace runs again"};
+      if (stride == long_stride && needs_all_of(roomy.peak_reserved_bytes)) break;
     }
     bisect(page);
     if (!attempt(works_ - 1)) return works_;
@@ -46,6 +48,16 @@ class LimitSearch {
   }
 
  private:
+  /// Where no page ever falls idle, as among small blocks, a limit saves nothing. Striding there would take
+  /// more runs the longer the trace is.
+  bool needs_all_of(std::size_t reserved) {
+    if (reserved <= fails_ + long_stride || runs_under(reserved - page) || !runs_under(reserved))
+      return false;
+    fails_ = reserved - page;
+    works_ = reserved;
+    return true;
+  }
+
   bool runs_under(std::size_t limit) {
     setting_.options.limit = limit;
     try {

@@ -163,6 +163,17 @@ TEST_F(Report, TheSmallestMemoryIsThatOfReplayWhateverTheEnvironmentSays) {
   EXPECT_EQ(found["forebay_peak_reserved_bytes"], replayed["peak_reserved_bytes"]);
 }
 
+TEST_F(Report, SmallBlocksThatLeaveNoPageIdleNeedAllThatTheyReserveWithNoLimit) {
+  TraceText trace;
+  std::vector<std::string> blocks(3000);
+  for (std::string& block : blocks) block = trace.allocate(32 << 10);
+  for (std::size_t i = 0; i < blocks.size(); i += 2) trace.free(blocks[i]);
+  trace.allocate(64 * mib);
+  const Json found = figures(trace, "");
+  EXPECT_EQ(found["smallest_limit_bytes"], 158 * mib);
+  EXPECT_EQ(found["forebay_peak_reserved_bytes"], 158 * mib);
+}
+
 TEST_F(Report, FitsATraceFarLargerThanThisMachine) {
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
   GTEST_SKIP() << "a sanitizer's shadow of the simulated memory would be real memory";
@@ -262,8 +273,7 @@ TEST_F(Report, ComparesRanksAndTellsFilesOfOneNameApart) {
   const Json found = Json::parse(output("forebay report 0/t.csv 1/t.csv --json --no-fit"));
   EXPECT_EQ(found["traces"][0]["peak_live_bytes"], 64 * mib);
   EXPECT_EQ(found["traces"][1]["peak_live_bytes"], 80 * mib);
-  EXPECT_THAT(words(found, "failure"),
-              HasSubstr("1/t.csv ran out of memory. 1/t.csv: A request for 64 MiB failed"));
+  EXPECT_THAT(words(found, "failure"), HasSubstr("1/t.csv ran out of memory. A request for 64 MiB failed"));
   EXPECT_THAT(words(found, "balance"),
               AllOf(HasSubstr("1/t.csv has the highest"), HasSubstr("\"logits\", by 48 MiB")));
 }
