@@ -26,11 +26,18 @@ bool on_pytorch_gpu(const Summary& summary) {
 void advise_on_fragmentation(const Summary& summary, Advice& advice) {
   const FailedRequest& failure = *summary.failure;
   const std::optional<std::uint64_t> needed = summary.fit.with_failed_requests_bytes;
-  if (summary.allocator != "Forebay" && needed && *needed <= failure.available_bytes) {
+  // Without a history, Forebay packs the blocks afresh, which proves nothing about the run.
+  if (summary.has_history && summary.allocator != "Forebay" && needed && *needed <= failure.available_bytes) {
     advice.push_back(
         text_of("Run it on Forebay, which moves free pages to where they are needed: it serves this "
                 "request within {}, and the program had {}.",
                 format_size(*needed), format_size(failure.available_bytes)));
+  }
+  if (failure.unused_bytes() < failure.available_bytes / notable_share) {
+    advice.push_back(
+        text_of("Memory was {} full all the same, and gaps are hard to avoid then. Hold less, or give the "
+                "program more.",
+                percent_of(failure.live_bytes, failure.available_bytes)));
   }
   if (on_pytorch_gpu(summary)) advice.emplace_back(expandable_segments);
   advice.emplace_back(

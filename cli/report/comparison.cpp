@@ -70,6 +70,7 @@ Finding shared_finding(const Summaries& summaries, std::string_view kind) {
         shared.details.push_back(text_of("{}: {}.", summary.name, finding.headline));
     }
   }
+  if (names.size() == 1) shared.details.front().erase(0, names.front().size() + 2);
   shared.headline = some_of(names);
   return shared;
 }

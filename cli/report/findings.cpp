@@ -158,7 +158,7 @@ Finding fit_finding(const Summary& summary) {
     return {"fit", "With Forebay", "The smallest memory was not found", {fit.obstacle}};
   const std::uint64_t smallest = *fit.smallest_limit_bytes;
   std::string_view does = summary.failure ? "runs what was recorded" : "runs it";
-  if (!summary.has_history) does = "fits these blocks";
+  if (!summary.has_history) does = "would pack these blocks afresh";
   Finding finding{"fit",
                   "With Forebay",
                   text_of("Forebay {} in {}", does, format_size(smallest)),
@@ -171,9 +171,9 @@ Finding fit_finding(const Summary& summary) {
         text_of("With no limit it reserves {}.", format_size(*fit.unlimited_reserved_bytes)));
   }
   if (fit.with_failed_requests_bytes) {
-    finding.details.push_back(text_of("To serve the failed request{} too, it needs {}.",
+    finding.details.push_back(text_of("To serve the failed request{} too, it needs {} MiB.",
                                       summary.failure->failures == 1 ? "" : "s",
-                                      format_size(*fit.with_failed_requests_bytes)));
+                                      *fit.with_failed_requests_bytes >> 20));
   }
   if (!fit.obstacle.empty()) finding.details.push_back(fit.obstacle);
   return finding;

@@ -2,6 +2,8 @@
 
 const map_row_pitch = 17;
 const map_row_height = 14;
+const map_help =
+  "Addresses run line by line, and a break stands for some left out. Point at a block, or use the arrow keys.";
 
 // Sorts ranges, and joins those that are at most `slack` apart.
 function joined(ranges, slack = 0) {
@@ -84,14 +86,15 @@ class AddressMap {
     this.chosen = -1;
     by_id("map-summary").replaceChildren(...this.summary(gaps, unplaced));
     by_id("map-readout").textContent = this.pieces.length
-      ? "Addresses run left to right, line by line; a break stands for addresses left out. Point at a block, or step with ← →."
+      ? map_help
       : "";
     this.draw();
   }
 
   summary(gaps, unplaced) {
     const unknown = this.segments.length || !gaps.length ? "" : " The file does not tell which gaps were reserved.";
-    const missing = unplaced > 0 ? ` ${format_size(unplaced)} that is live has no address here, and may lie in the gaps.` : unknown;
+    const hidden = ` ${format_size(unplaced)} that is live has no address here, and may lie in the gaps.`;
+    const missing = unplaced > 0 ? hidden : unknown;
     if (!this.pieces.length) return ["No block with a known address is live at this moment."];
     const where = this.segments.length
       ? `${format_size(sum(this.segments, length_of))} is reserved in ${counted(this.segments.length, "segment")}`

@@ -12,7 +12,9 @@ function element(tag, properties = {}, ...children) {
 const button = (text, onclick, properties = {}) => element("button", {type: "button", onclick, ...properties}, text);
 const swatch = (colour) => element("span", {className: "swatch", style: `background: var(${colour})`});
 // A number stays on one line with its unit.
-const sentence = (text) => text.split(/([\d.]+ (?:[KMGTPE]iB|B|[nµm]?s)\b)/).map((part, index) => (index % 2 ? element("span", {className: "figure"}, part) : part));
+const sentence = (text) => text
+  .split(/([\d.]+ (?:[KMGTPE]iB|B|[nµm]?s)\b)/)
+  .map((part, index) => (index % 2 ? element("span", {className: "figure"}, part) : part));
 const list_items = (lines) => lines.map((line) => element("li", {}, ...sentence(line)));
 
 function bar_cell(fraction, colour) {

@@ -23,7 +23,6 @@ function show_trace(model) {
   views.moment = new MomentView(model);
   by_id("timeline").hidden = !data.has_history || !can_plot;
   views.timeline = by_id("timeline").hidden ? null : new Timeline(model, (moment) => views.moment.show(moment));
-  if (data.failure) views.timeline ? views.timeline.choose(data.failure.moment) : views.moment.show(data.failure.moment);
   show_distribution(data);
   show_totals(model);
 }
@@ -62,7 +61,8 @@ function start() {
   const models = report.traces.map((data) => new Model(data, palette));
   by_id("title").textContent = models.length > 1 ? `${models.length} traces` : models[0].data.name;
   document.title = `${by_id("title").textContent}: memory report`;
-  by_id("credits").textContent = `Made by Forebay ${report.version}.${can_plot ? " The timeline is drawn by dygraphs, under the MIT licence." : ""}`;
+  const library = can_plot ? " The timeline is drawn by dygraphs, under the MIT licence." : "";
+  by_id("credits").textContent = `Made by Forebay ${report.version}.${library}`;
   if (models.length === 1) return show_trace(models[0]);
   by_id("ranks").hidden = false;
   by_id("comparison").replaceChildren(...report.findings.map(finding_card));

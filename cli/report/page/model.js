@@ -28,6 +28,7 @@ class Model {
     this.times = time && running_sums(time);
     this.reserved = reserved && running_sums(reserved);
     this.last = this.events.length - 1;
+    this.first_choice = data.failure?.moment ?? data.peak_moment;
     this.starts = running_sums(data.blocks.start);
     this.bands = this.make_bands(palette);
     this.live = this.events.map((_, moment) => sum(this.bands, (band) => band.bytes[moment]));
@@ -68,11 +69,11 @@ class Model {
   // their own.
   stack() {
     const steadiness = ({bytes}) => sum(bytes, (each) => each) / greatest(bytes, (each) => each);
-    const by_label = this.data.grouping !== "size class";
+    const steadier = (a, b) => (this.data.grouping === "size class" ? 0 : b.steadiness - a.steadiness);
     return this.bands
       .map((band) => ({...band, steadiness: steadiness(band)}))
       .filter((band) => band.steadiness > 0)
-      .sort((a, b) => (a.colour === "--other") - (b.colour === "--other") || (by_label ? b.steadiness - a.steadiness : 0));
+      .sort((a, b) => (a.colour === "--other") - (b.colour === "--other") || steadier(a, b));
   }
 
   blocks_at(moment) {

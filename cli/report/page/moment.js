@@ -24,16 +24,18 @@ class MomentView {
     this.table = new Table(by_id("live-table"), "live blocks");
     by_id("addresses").hidden = !data.blocks.address;
     this.map = data.blocks.address && new AddressMap(model);
-    this.show(data.peak_moment);
+    this.show(model.first_choice);
+    const by_size = data.grouping === "size class";
     const choose = (rows) => () => {
       this.rows = rows;
       this.fill_table();
     };
     offer(by_id("groupings"), {
       [`By ${data.grouping}`]: choose(() => this.merged_rows((block) => block.name, "Largest block")),
-      [data.grouping === "size class" ? "By size" : `By ${data.grouping} and size`]: choose(() => this.merged_rows((block) => `${block.bytes} ${block.name}`, "Each")),
+      [by_size ? "By size" : `By ${data.grouping} and size`]:
+        choose(() => this.merged_rows((block) => `${block.bytes} ${block.name}`, "Each")),
       "Every block": choose(() => this.block_rows()),
-    }, data.grouping === "size class" ? 1 : 0);
+    }, by_size ? 1 : 0);
   }
 
   show(moment) {
@@ -48,7 +50,12 @@ class MomentView {
     const {model, moment} = this;
     const live = `${format_size(model.live[moment])} live`;
     if (!model.data.has_history) return `What holds the memory: ${live}`;
-    const names = [[model.data.failure?.moment, "the failure"], [model.data.peak_moment, "the peak"], [0, "the start"], [model.last, "the end"]];
+    const names = [
+      [model.data.failure?.moment, "the failure"],
+      [model.data.peak_moment, "the peak"],
+      [0, "the start"],
+      [model.last, "the end"],
+    ];
     const name = names.find(([each]) => each === moment)?.[1];
     return `${live} at ${name ? `${name} (${model.when(moment)})` : model.when(moment)}`;
   }
@@ -56,7 +63,8 @@ class MomentView {
   fill_table() {
     const [columns, rows] = this.rows();
     const live = this.model.live[this.moment];
-    const unlisted = this.model.unlisted_at(this.moment).map((row) => ({...row, name: `${row.name} (blocks not listed)`}));
+    const unlisted = this.model.unlisted_at(this.moment)
+      .map((row) => ({...row, name: `${row.name} (blocks not listed)`}));
     this.table.show([
       name_column(name_title(this.model.data)),
       size_column("Live", (row) => row.bytes, true),
@@ -73,10 +81,11 @@ class MomentView {
   block_rows() {
     const {data, times, events, last} = this.model;
     const clock = times ?? events;
+    const format = (at) => (times ? format_duration(at, at / 1e3) : `event ${format_count(at)}`);
     const time_column = (title, value, beyond) => ({
       title,
       value: (row) => (row.start === undefined ? undefined : value(row)),
-      format: (at) => (!Number.isFinite(at) ? beyond : times ? format_duration(at, at / 1e3) : `event ${format_count(at)}`),
+      format: (at) => (Number.isFinite(at) ? format(at) : beyond),
       unit: times ? "ns" : "event",
     });
     const columns = [

@@ -25,7 +25,8 @@ function ticks_between(low, high, pixels, spacing, unit, format) {
 
 function size_ticks(low, high, pixels) {
   const unit = 1024 ** Math.floor(Math.log2(Math.max(high, 1)) / 10);
-  const format = (bytes) => (bytes < unit / 10 ? format_size(bytes) : `${trimmed(bytes / unit, 4)}${format_size(unit).slice(1)}`);
+  const format = (bytes) =>
+    (bytes < unit / 10 ? format_size(bytes) : `${trimmed(bytes / unit, 4)}${format_size(unit).slice(1)}`);
   return ticks_between(low, high, pixels, 34, unit, format);
 }
 
@@ -36,6 +37,7 @@ class Plot {
     Object.assign(container.style, {width: "", height: ""});
     // Dygraphs writes its series' names as markup, so it is given none of the trace's.
     const labels = ["x", ...this.stack.map((_, index) => `band ${index}`), ...(model.reserved ? ["reserved"] : [])];
+    const ticker = (low, high, pixels) => ticks_between(low, high, pixels, 120, 1, axis.format);
     this.graph = new Dygraph(container, this.sample(0, axis.end), {
       labels,
       legend: "never",
@@ -52,7 +54,7 @@ class Plot {
       valueRange: this.whole_height(),
       panEdgeFraction: 1e-9,
       axes: {
-        x: {drawGrid: false, axisLabelWidth: 120, ticker: (...range) => ticks_between(...range.slice(0, 3), 120, 1, axis.format)},
+        x: {drawGrid: false, axisLabelWidth: 120, ticker},
         y: {axisLabelWidth: 62, ticker: size_ticks},
       },
       ...options,

@@ -17,9 +17,10 @@ class Ranks {
   card({data}, frame) {
     const reserved = data.peak_reserved_bytes ? `, reserved ${format_size(data.peak_reserved_bytes)}` : "";
     const flag = (className, text) => element("b", {className}, ` · ${text}`);
+    const flags = [data.failure ? flag("failed", "failed") : "", data.grows ? flag("grows", "grows") : ""];
     frame.hidden = !can_plot || !data.has_history;
     return element("button", {type: "button", className: "rank"},
-      element("span", {}, element("b", {}, data.name), data.failure ? flag("failed", "out of memory") : "", data.grows ? flag("grows", "grows") : ""),
+      element("span", {}, element("b", {}, data.name), ...flags),
       element("span", {}, `Peak ${format_size(data.peak_live_bytes)}${reserved}`),
       frame,
     );

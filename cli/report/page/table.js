@@ -76,8 +76,8 @@ class Table {
         : element("td", {}, this.text(column, row)),
       ...(column.bar ? [bar_cell(column.value(row) / longest, row.colour)] : []),
     ];
-    const lines = rows.slice(0, this.shown).map((row) => element("tr", {}, ...this.columns.flatMap((c) => cells(row, c))));
-    this.table.tBodies[0].replaceChildren(...lines);
+    const line = (row) => element("tr", {}, ...this.columns.flatMap((column) => cells(row, column)));
+    this.table.tBodies[0].replaceChildren(...rows.slice(0, this.shown).map(line));
     this.headings.forEach((heading, index) => {
       heading.ariaSort = this.columns[index] !== this.order ? null : this.descending ? "descending" : "ascending";
     });

@@ -2,7 +2,7 @@
 
 class Timeline {
   constructor(model, on_choice) {
-    Object.assign(this, {model, on_choice, frame: by_id("chart-frame"), moment: model.data.peak_moment});
+    Object.assign(this, {model, on_choice, frame: by_id("chart-frame"), moment: model.first_choice});
     const axes = {"By event": () => this.build(false)};
     if (model.times) axes["By time"] = () => this.build(true);
     offer(by_id("axes"), axes, model.reads_well_by_time() ? 1 : 0);
@@ -38,7 +38,8 @@ class Timeline {
   after_drawing() {
     if (!this.plot) return;
     const [left, right] = this.plot.graph.xAxisRange();
-    if (left !== this.plot.window[0] || right !== this.plot.window[1]) queueMicrotask(() => this.plot.view(left, right));
+    const moved = left !== this.plot.window[0] || right !== this.plot.window[1];
+    if (moved) queueMicrotask(() => this.plot.view(left, right));
     new Marks(this.plot, by_id("chart").querySelector("canvas").getContext("2d")).draw();
     this.place_cursor();
   }
@@ -133,7 +134,8 @@ class Timeline {
   add_buttons() {
     const {failure, peak_moment} = this.model.data;
     const jumps = {Start: 0, Peak: peak_moment, ...(failure && {Failure: failure.moment}), End: this.model.last};
-    by_id("jumps").replaceChildren(...Object.entries(jumps).map(([text, moment]) => button(text, () => this.go_to(moment))));
+    const buttons = Object.entries(jumps).map(([text, moment]) => button(text, () => this.go_to(moment)));
+    by_id("jumps").replaceChildren(...buttons);
     by_id("zooms").replaceChildren(
       button("Zoom in", () => this.zoom(2)),
       button("Zoom out", () => this.zoom(0.5)),

@@ -1,10 +1,10 @@
-// The two tables that cover the whole trace. The command counts these from every event, so thinning does not touch them.
+// The two tables that cover the whole trace. The command counts these from every event.
 
 function show_distribution({distribution, has_history}) {
   by_id("distribution-title").textContent = has_history ? "Sizes and lifetimes" : "Sizes";
   offer(by_id("measures"), {
     Blocks: () => draw_matrix(distribution, has_history, "blocks", format_count),
-    ...(has_history && {Bytes: () => draw_matrix(distribution, has_history, "bytes", (bytes) => format_size(bytes, 1))}),
+    ...(has_history && {Bytes: () => draw_matrix(distribution, has_history, "bytes", format_size)}),
   });
 }
 
@@ -13,13 +13,16 @@ function draw_matrix({lifetimes, sizes}, has_history, measure, format) {
   const most_at_peak = greatest(sizes, (row) => row.peak_bytes) || 1;
   const heading = (text, properties) => element("th", {scope: "col", ...properties}, text);
   // The square root keeps the lesser cells from all looking alike.
-  const shade = (value) => `background: color-mix(in srgb, var(--series-0) ${5 + 50 * Math.sqrt(value / most)}%, transparent)`;
+  const shade = (value) =>
+    `background: color-mix(in srgb, var(--series-0) ${5 + 50 * Math.sqrt(value / most)}%, transparent)`;
   const cell = (value) => (value ? element("td", {style: shade(value)}, format(value)) : element("td"));
   const columns = has_history ? lifetimes : [];
 
-  const over = element("tr", {}, element("td"), heading(`All ${measure}, by how long they lived`, {colSpan: columns.length + 1}), element("td", {colSpan: 2}));
+  const span = heading(`All ${measure}, by how long they lived`, {colSpan: columns.length + 1});
+  const over = element("tr", {}, element("td"), span, element("td", {colSpan: 2}));
   const titles = [...columns, has_history ? "All" : "Blocks", has_history ? "Live at the peak" : "Live"];
-  const under = element("tr", {}, heading("Block size", {style: "text-align: left"}), ...titles.map((title) => heading(title)), element("td"));
+  const corner = heading("Block size", {style: "text-align: left"});
+  const under = element("tr", {}, corner, ...titles.map((title) => heading(title)), element("td"));
   const rows = sizes.map((row) => element("tr", {},
     element("th", {scope: "row"}, row.name),
     ...columns.map((_, index) => cell(row[measure][index])),
@@ -32,7 +35,12 @@ function draw_matrix({lifetimes, sizes}, has_history, measure, format) {
 }
 
 function total_rows(model) {
-  return model.data.totals.map((row) => ({...row, name: model.data.names[row.name], colour: model.colour_of(row.name), is_lump: row.name === model.data.lump}));
+  return model.data.totals.map((row) => ({
+    ...row,
+    name: model.data.names[row.name],
+    colour: model.colour_of(row.name),
+    is_lump: row.name === model.data.lump,
+  }));
 }
 
 function show_totals(model) {
@@ -40,6 +48,7 @@ function show_totals(model) {
   by_id("totals").hidden = !data.has_history;
   by_id("totals-title").textContent = `Each ${data.grouping} over the whole trace`;
   const rows = total_rows(model);
+  const growth = size_column(data.grows_by_steps ? "Growth a step" : "Growth", (row) => row.growth_bytes || null);
   new Table(by_id("totals-table"), "totals").show([
     name_column(name_title(data)),
     size_column("At the peak", (row) => row.peak_bytes, true),
@@ -48,6 +57,6 @@ function show_totals(model) {
     count_column("Allocations", (row) => row.allocations),
     size_column("Allocated in all", (row) => row.allocated_bytes),
     size_column("Largest block", (row) => (row.is_lump ? undefined : row.largest_bytes)),
-    ...(rows.some((row) => row.growth_bytes) ? [size_column(data.grows_by_steps ? "Growth a step" : "Growth", (row) => row.growth_bytes)] : []),
+    ...(rows.some((row) => row.growth_bytes) ? [growth] : []),
   ], rows);
 }
