@@ -153,9 +153,11 @@ Translation translate_for(const Dispatch& cl, cl_context context, const std::vec
   std::vector<Target> targets;
   targets.reserve(devices.size());
   for (cl_device_id device : devices) {
-    targets.push_back({has_sub_groups(cl, device), [&, device](const std::vector<std::string>& names) {
-                         return immortal<KnownMacros>().find(cl, context, device, options, names);
-                       }});
+    const auto macros = [&, device](const std::vector<std::string>& names) {
+      return immortal<KnownMacros>().find(cl, context, device, options, names);
+    };
+    const auto type = query<cl_device_type>(cl.clGetDeviceInfo, device, CL_DEVICE_TYPE);
+    targets.push_back({has_sub_groups(cl, device), macros, (type & CL_DEVICE_TYPE_CPU) != 0});
   }
   return translate(preprocessor_path(), source, headers, options, targets);
 }

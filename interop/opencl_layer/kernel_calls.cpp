@@ -168,48 +168,66 @@ cl_int set_svm_argument(cl_kernel kernel, cl_uint index, const void* value) {
   return next.clSetKernelArgSVMPointer(kernel, index, value);
 }
 
-/// `enqueue(event_count, events)` is the driver's call.
-cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint event_count, const cl_event* event_list,
-              auto enqueue) {
-  const auto record = kernel_table().find(kernel);
-  if (!record || record->described == nullptr || (event_count == 0) != (event_list == nullptr)) {
-    return enqueue(event_count, event_list);
-  }
+/// The pipes that are set as a kernel's arguments, each once.
+std::map<cl_mem, std::shared_ptr<PipeRecord>> bound_pipes(const KernelRecord& kernel,
+                                                          cl_command_queue queue) {
   auto* const context = query<cl_context>(next.clGetCommandQueueInfo, queue, CL_QUEUE_CONTEXT);
   std::map<cl_mem, std::shared_ptr<PipeRecord>> pipes;
-  for (const PipeParameter& parameter : record->described->pipes) {
-    const auto argument = record->arguments.find(parameter.index);
-    require(argument != record->arguments.end(), CL_INVALID_KERNEL_ARGS);
+  for (const PipeParameter& parameter : kernel.described->pipes) {
+    const auto argument = kernel.arguments.find(parameter.index);
+    require(argument != kernel.arguments.end(), CL_INVALID_KERNEL_ARGS);
     const auto& pipe = pipes[argument->second.handle] = argument->second.pipe.lock();
     require(pipe != nullptr, CL_INVALID_KERNEL_ARGS);
     require(pipe->context == context, CL_INVALID_CONTEXT);
   }
+  return pipes;
+}
+
+/// `enqueue` is the driver's call, and takes the last three arguments before it.
+cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint event_count, const cl_event* event_list,
+              cl_event* done, auto enqueue) {
+  const auto record = kernel_table().find(kernel);
+  if (!record || record->described == nullptr || (event_count == 0) != (event_list == nullptr)) {
+    return enqueue(event_count, event_list, done);
+  }
+  const auto pipes = bound_pipes(*record, queue);
   // A kernel that has both ends of one pipe overlaps with itself.
   const bool may_be_exclusive =
       !record->described->may_watch && pipes.size() == record->described->pipes.size();
 
   std::vector<cl_event> events{event_list, event_list + event_count};
+  std::vector<Sharing*> exclusive;
   auto lock = Sharing::lock();
-  bool exclusive = false;
-  for (const auto& [handle, pipe] : pipes)
-    exclusive |= pipe->sharing.prepare(handle, queue, may_be_exclusive, events);
-  if (!exclusive) lock.unlock();
-  return enqueue(static_cast<cl_uint>(events.size()), events.empty() ? nullptr : events.data());
+  for (const auto& [handle, pipe] : pipes) {
+    if (pipe->sharing.prepare(handle, queue, may_be_exclusive, events)) exclusive.push_back(&pipe->sharing);
+  }
+  const auto run = [&](cl_event* event) {
+    return enqueue(static_cast<cl_uint>(events.size()), events.empty() ? nullptr : events.data(), event);
+  };
+  if (exclusive.empty()) {
+    lock.unlock();
+    return run(done);
+  }
+  cl_event event = nullptr;
+  check(run(&event));
+  for (Sharing* const sharing : exclusive) sharing->launched(event);
+  if (done == nullptr) return next.clReleaseEvent(event);
+  *done = event;
+  return CL_SUCCESS;
 }
 
 cl_int enqueue_range(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, const std::size_t* offset,
                      const std::size_t* global, const std::size_t* local, cl_uint event_count,
                      const cl_event* event_list, cl_event* done) {
-  return launch(queue, kernel, event_count, event_list, [&](cl_uint count, const cl_event* events) {
-    return next.clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, count, events, done);
+  return launch(queue, kernel, event_count, event_list, done, [&](auto... events) {
+    return next.clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, events...);
   });
 }
 
 cl_int enqueue_task(cl_command_queue queue, cl_kernel kernel, cl_uint event_count, const cl_event* event_list,
                     cl_event* done) {
-  return launch(queue, kernel, event_count, event_list, [&](cl_uint count, const cl_event* events) {
-    return next.clEnqueueTask(queue, kernel, count, events, done);
-  });
+  return launch(queue, kernel, event_count, event_list, done,
+                [&](auto... events) { return next.clEnqueueTask(queue, kernel, events...); });
 }
 
 cl_event create_user_event(cl_context context, cl_int* status) {

@@ -16,9 +16,11 @@ bool is_in_order(cl_command_queue queue) {
   return (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) == 0;
 }
 
-void set_exclusive(cl_command_queue queue, cl_mem pipe, cl_uint value, cl_event* done) {
+cl_event set_exclusive(cl_command_queue queue, cl_mem pipe, cl_uint value) {
+  cl_event done = nullptr;
   check(next.clEnqueueFillBuffer(queue, pipe, &value, sizeof value, offsetof(forebay_pipe_header, exclusive),
-                                 sizeof value, 0, nullptr, done));
+                                 sizeof value, 0, nullptr, &done));
+  return done;
 }
 
 }  // namespace
@@ -36,7 +38,7 @@ bool Sharing::prepare(cl_mem pipe, cl_command_queue queue, bool may_be_exclusive
                       std::vector<cl_event>& events) {
   if (!shared_ && may_be_exclusive && !exclusive_is_forbidden) {
     if (!queue_ && is_in_order(queue)) {
-      set_exclusive(queue, pipe, 1, nullptr);
+      last_.reset(set_exclusive(queue, pipe, 1));
       check(next.clRetainCommandQueue(queue));
       queue_.reset(queue);
     }
@@ -44,24 +46,35 @@ bool Sharing::prepare(cl_mem pipe, cl_command_queue queue, bool may_be_exclusive
   }
   if (queue_) end_exclusive(pipe);
   shared_ = true;
-  if (ended_) events.push_back(ended_.get());
+  if (last_) events.push_back(last_.get());
   return false;
 }
 
-/// Between kernels every reservation is committed, so the counters that stood still catch up.
+void Sharing::launched(cl_event event) {
+  next.clRetainEvent(event);
+  last_.reset(event);
+}
+
+/// Between kernels every reservation is committed, so the counters that stood still catch up. That takes a
+/// queue of its own, since any of the application's may by now be held up by something else.
 void Sharing::end_exclusive(cl_mem pipe) {
+  auto* const context = query<cl_context>(next.clGetCommandQueueInfo, queue_.get(), CL_QUEUE_CONTEXT);
+  auto* const device = query<cl_device_id>(next.clGetCommandQueueInfo, queue_.get(), CL_QUEUE_DEVICE);
+  Owned<cl_command_queue> own{create(next.clCreateCommandQueue, context, device, 0U),
+                              next.clReleaseCommandQueue};
+  check(next.clFlush(queue_.get()));
+  cl_event last = last_.get();
   for (const std::size_t end : {offsetof(forebay_pipe_header, write), offsetof(forebay_pipe_header, read)}) {
     for (const std::size_t counter :
          {offsetof(forebay_pipe_end, done), offsetof(forebay_pipe_end, published)}) {
-      check(next.clEnqueueCopyBuffer(queue_.get(), pipe, pipe, end + offsetof(forebay_pipe_end, reserved),
-                                     end + counter, sizeof(cl_uint), 0, nullptr, nullptr));
+      check(next.clEnqueueCopyBuffer(own.get(), pipe, pipe, end + offsetof(forebay_pipe_end, reserved),
+                                     end + counter, sizeof(cl_uint), 1, &last, nullptr));
     }
   }
-  cl_event done = nullptr;
-  set_exclusive(queue_.get(), pipe, 0, &done);
-  ended_.reset(done);
-  next.clFlush(queue_.get());
+  last_.reset(set_exclusive(own.get(), pipe, 0));
+  next.clFlush(own.get());
   queue_.reset();
+  ending_queue_ = std::move(own);
 }
 
 }  // namespace forebay::pipes

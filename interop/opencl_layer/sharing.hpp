@@ -9,8 +9,9 @@ namespace forebay::pipes {
 /// Chooses how the kernels on one pipe commit.
 ///
 /// While every launch goes to one in-order queue, no two overlap and commits can do nothing: the pipe is
-/// exclusive. The first launch that does not fit ends that for good. It is made to follow the earlier ones,
-/// which cannot deadlock, since only a launch that is sure to end by itself is ever exclusive.
+/// exclusive. The first launch that does not fit ends that for good, and is made to follow the earlier ones.
+/// So that those cannot be waiting for it, a launch that could wait for a pipe or the host is never
+/// exclusive.
 class Sharing {
  public:
   /// From now on, a launch may wait for the application, or be made where the layer cannot see it.
@@ -23,12 +24,18 @@ class Sharing {
   /// the launch is exclusive. Throws `Failure`.
   bool prepare(cl_mem pipe, cl_command_queue queue, bool may_be_exclusive, std::vector<cl_event>& events);
 
+  /// Takes note of an exclusive launch that was queued.
+  void launched(cl_event event);
+
  private:
   void end_exclusive(cl_mem pipe);
 
   bool shared_ = false;
   Owned<cl_command_queue> queue_{nullptr, next.clReleaseCommandQueue};  ///< while exclusive
-  Owned<cl_event> ended_{nullptr, next.clReleaseEvent};
+  /// Kept, since a driver may wait for a queue's commands when it is released.
+  Owned<cl_command_queue> ending_queue_{nullptr, next.clReleaseCommandQueue};
+  Owned<cl_event> last_{nullptr,
+                        next.clReleaseEvent};  ///< the last exclusive command, then the end of that use
 };
 
 }  // namespace forebay::pipes

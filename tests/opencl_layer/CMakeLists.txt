@@ -8,12 +8,12 @@ target_compile_definitions(forebay_pipes_source_tests PRIVATE
   FOREBAY_PREPROCESSOR="$<TARGET_FILE:forebay_preprocess>" FOREBAY_LAYER="$<TARGET_FILE:forebay_pipes>")
 
 add_executable(forebay_pipes_tests api_test.cpp program_test.cpp queue_test.cpp)
-target_link_libraries(forebay_pipes_tests PRIVATE ${FOREBAY_OPENCL_LIBRARY} GTest::gmock_main GTest::gmock)
+target_link_libraries(forebay_pipes_tests PRIVATE ${FOREBAY_OPENCL_LIBRARY} ${CMAKE_DL_LIBS} GTest::gmock_main GTest::gmock)
 target_compile_definitions(forebay_pipes_tests PRIVATE FOREBAY_KERNELS="${CMAKE_CURRENT_SOURCE_DIR}/kernels")
 target_compile_options(forebay_pipes_tests PRIVATE -O0)
 
 foreach(target forebay_pipes_source_tests forebay_pipes_tests)
-  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src/adapters)
   target_include_directories(${target} SYSTEM PRIVATE ${FOREBAY_OPENCL_INCLUDE_DIR})
   target_compile_definitions(${target} PRIVATE CL_TARGET_OPENCL_VERSION=300)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON)

@@ -1,4 +1,11 @@
+#include <dlfcn.h>
+
+#include <forebay/pipe_layout.h>
+
+#include <cstring>
+
 #include "fixture.hpp"
+#include "pipe_rewriter.hpp"
 
 namespace forebay::test::cl {
 namespace {
@@ -118,7 +125,6 @@ TEST_F(Programs, ARebuildCanAddPipesOrDropThem) {
   const Program built = machine.program("kernel void put(END) { int n = 5; PUT; }");
   const char* const plain = "-DEND=\"global int* out\" -DPUT=*out=n";
   check(clBuildProgram(built, 0, nullptr, plain, nullptr, nullptr));
-  // With no version named, the built-ins use whichever atomics the device's default has.
   check(clBuildProgram(built, 0, nullptr, "-DEND=\"write_only pipe int out\" -DPUT=write_pipe(out,&n)",
                        nullptr, nullptr));
   expect_put_writes(built, 5);
@@ -126,10 +132,44 @@ TEST_F(Programs, ARebuildCanAddPipesOrDropThem) {
   EXPECT_EQ(set_argument(kernel_of(built, "put"), 0, machine.buffer(1)), CL_SUCCESS);
 }
 
+TEST_F(Programs, RunOnTheAtomicsThatOtherDevicesGet) {
+  // The rewritten source is taken as libforebay takes it, and built as for a device that is no CPU.
+  std::string source;
+  const auto rewrite = reinterpret_cast<decltype(&forebay_pipes_rewrite)>(
+      dlsym(dlopen(std::getenv("OPENCL_LAYERS"), RTLD_NOW), "forebay_pipes_rewrite"));
+  rewrite(
+      machine.context, machine.device, writer, "",
+      [](void* text, const forebay_rewritten_program* result) {
+        *static_cast<std::string*>(text) = result->source;
+      },
+      &source);
+  source.replace(source.find("#define __forebay_on_cpu"), 1, "//");
+  for (const char* version : {"-cl-std=CL1.2", "-cl-std=CL3.0"}) {
+    std::vector<int> words(sizeof(forebay_pipe_header) / sizeof(int) + group);
+    forebay_pipe_header empty{};
+    empty.capacity = empty.slot_mask = group - 1;
+    empty.packet_size = sizeof(int);
+    std::memcpy(words.data(), &empty, sizeof empty);
+    const Memory ring = make(clReleaseMemObject, clCreateBuffer, machine.context,
+                             cl_mem_flags{CL_MEM_COPY_HOST_PTR}, words.size() * sizeof(int), words.data());
+    enqueue(queue, kernel_of(machine.build(source, version), "put", ring), 8 * group, group);
+    words = read(queue, ring);
+    forebay_pipe_header full{};
+    std::memcpy(&full, words.data(), sizeof full);
+    EXPECT_THAT((std::vector{full.write.reserved, full.write.done, full.write.published}),
+                testing::Each(group - 1));
+    EXPECT_THAT(std::vector(words.end() - group, words.end()), ElementsAre(7, 7, 7, 7, 7, 7, 7, 0))
+        << version;
+  }
+}
+
 TEST_F(Programs, WithoutPipesAreTheDriversOwn) {
   const Program built = machine.build("// write_only pipe int\nkernel void k(global int* pipeline) {}");
   EXPECT_EQ(set_argument(kernel_of(built, "k"), 0, machine.pipe(1)), CL_INVALID_MEM_OBJECT);
-  EXPECT_FALSE(binary_of(built).starts_with("Forebay"));
+  const std::string binary = binary_of(built);
+  EXPECT_FALSE(binary.starts_with("Forebay"));
+  cl_int status = 0;
+  EXPECT_EQ(clBuildProgram(load(binary, status), 0, nullptr, nullptr, nullptr, nullptr), CL_SUCCESS);
 }
 
 TEST_F(Programs, ErrorsNameTheUsersOwnLine) {

@@ -190,14 +190,19 @@ TEST_F(Pipes, SubGroupsReserveWhereTheDeviceHasThem) {
 using UserEvents = Layered;
 
 TEST_F(UserEvents, AWriterThatWaitsForTheHostDoesNotHoldUpAReader) {
-  const Memory pipe = machine.pipe(64);
-  const auto gate = make(clReleaseEvent, clCreateUserEvent, machine.context);
+  const Memory fresh = machine.pipe(64);
+  const Memory used = machine.pipe(64);
   const Queue writers = machine.queue();
-  enqueue(writers, kernel_of(program, "put_group", pipe, 1), 64, group, gate);
-  EXPECT_THAT(packets_in(get(pipe, 64)), ElementsAre());
+  run_on(writers, "put_group", 64, used, 1);
+  ASSERT_EQ(header_of(writers, used).exclusive, 1U);
+  const auto gate = make(clReleaseEvent, clCreateUserEvent, machine.context);
+  enqueue(writers, kernel_of(program, "put_group", fresh, 1), 64, group, gate);
+
+  EXPECT_THAT(packets_in(get(fresh, 64)), ElementsAre());
+  EXPECT_EQ(packets_in(get(used, 64)), numbers(1, 64));
   check(clSetUserEventStatus(gate, CL_COMPLETE));
   check(clFinish(writers));
-  EXPECT_EQ(packets_in(get(pipe, 64)), numbers(1, 64));
+  EXPECT_EQ(packets_in(get(fresh, 64)), numbers(1, 64));
 }
 
 }  // namespace

@@ -11,7 +11,17 @@ typedef ulong __forebay_reserve_id_t;
 
 __forebay_inline bool __forebay_is_valid_reserve_id(ulong id) { return id != 0; }
 
-#if __OPENCL_C_VERSION__ == 200 || \
+#if defined(__forebay_on_cpu) && defined(__clang__)
+// Intel's runtime puts a fence beside each ordered atomic of OpenCL C, which makes it several times as slow as the
+// compiler's own.
+#define __forebay_load(counter) __atomic_load_n(counter, __ATOMIC_ACQUIRE)
+#define __forebay_store(counter, value) __atomic_store_n(counter, value, __ATOMIC_RELEASE)
+#define __forebay_add(counter, value) __atomic_fetch_add(counter, value, __ATOMIC_ACQ_REL)
+__forebay_inline uint __forebay_swap(__global uint* counter, uint expected, uint value) {
+  __atomic_compare_exchange_n(counter, &expected, value, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
+  return expected;
+}
+#elif __OPENCL_C_VERSION__ == 200 || \
     (__OPENCL_C_VERSION__ > 200 && defined(__opencl_c_atomic_order_acq_rel) && defined(__opencl_c_atomic_scope_device))
 #define __forebay_atomic(counter) ((volatile __global atomic_uint*)(counter))
 __forebay_inline uint __forebay_load(__global uint* counter) {

@@ -96,12 +96,6 @@ std::string print_with_twins(Tokens& tokens, const std::vector<Function>& functi
 
 }  // namespace
 
-std::string_view prelude() {
-  return
-#include "prelude.inc"
-      ;
-}
-
 Rewritten rewrite(const Reply& reply, bool has_sub_groups) {
   Tokens tokens{reply};
   for (std::size_t at = 0; at < tokens.size(); ++at) {

@@ -200,7 +200,11 @@ Translation translate(const std::string& preprocessor, const std::string& source
       variants[i].text = std::move(rewritten.text);
       add_kernels(result.kernels, std::move(rewritten.kernels));
     }
-    result.source.append(own_source_mark).append(prelude()).append(join_variants(variants));
+    result.source = own_source_mark;
+    if (std::all_of(targets.begin(), targets.end(), [](const Target& target) { return target.is_cpu; })) {
+      result.source += "#define __forebay_on_cpu\n";
+    }
+    result.source.append(prelude()).append(join_variants(variants));
     result.outcome = Translation::Outcome::rewritten;
   } catch (const SourceError& error) {
     result.log += error.what();

@@ -18,6 +18,7 @@ struct Target {
   bool has_sub_groups = false;
   /// Gives those of the names that the device's compiler defines. Throws `SourceError`.
   std::function<Macros(const std::vector<std::string>& names)> macros;
+  bool is_cpu = false;
 };
 
 struct Translation {
