@@ -41,10 +41,18 @@ def read_units(build: Path) -> dict[Path, Unit]:
     """One unit a source, although the build may compile it for several targets."""
     units: dict[Path, Unit] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        source = Path(entry["file"]).resolve()
-        if source.suffix in SOURCE_SUFFIXES:
-            units.setdefault(source, Unit(source, entry["directory"], shlex.split(entry["command"])))
+        for source in sources_in(Path(entry["file"]).resolve()):
+            if source.suffix in SOURCE_SUFFIXES:
+                arguments = [*shlex.split(entry["command"])[:-1], str(source)]
+                units.setdefault(source, Unit(source, entry["directory"], arguments))
     return units
+
+
+def sources_in(file: Path) -> list[Path]:
+    """The file itself, unless CMake made it to join a target's sources."""
+    if file.parent.name != "Unity":
+        return [file]
+    return [Path(name).resolve() for name in re.findall(r'#include "(.+)"', file.read_text())]
 
 
 def write_database(units: dict[Path, Unit], path: Path) -> None:
