@@ -124,7 +124,7 @@ def _python_path() -> list[str]:
 
 
 def main() -> NoReturn:
-    """Becomes an ordinary interpreter, so that the program has its own tracebacks, signals and exit status."""
+    """Becomes an ordinary interpreter, so the program has its own tracebacks, signals and exit status."""
     parser = _parser()
     ours, program = _split(sys.argv[1:])
     options = parser.parse_args(ours)

@@ -88,8 +88,8 @@ class _Block:
     def __init__(self, cuda: ModuleType, address: int, device: int, stream: Any) -> None:
         self._cuda, self._address, self._device, self._stream = cuda, address, device, stream
         self._thread = threading.get_ident()
-        # In a dead cycle, the collector could run this one's finaliser after the stream's, or before that of an
-        # object which still uses the array.
+        # In a dead cycle, the collector could run this one's finaliser after the stream's, or before that
+        # of an object which still uses the array.
         _hide_from_collector(self)
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
