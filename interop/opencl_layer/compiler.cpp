@@ -93,6 +93,10 @@ Macros probe(const Dispatch& cl, cl_context context, cl_device_id device, const 
     const std::size_t space = text.find(' ', at);
     if (space < end) macros[text.substr(at, space - at)] = text.substr(space + 1, end - space - 1);
   }
+  // PoCL 7 refuses CL2.0 outright, and the source is still owed the version that it asked for.
+  if (const auto version = macros.find("__OPENCL_C_VERSION__"); version != macros.end()) {
+    if (options.standard == "CL2.0") version->second = "200";
+  }
   return macros;
 }
 
