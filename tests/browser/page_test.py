@@ -237,7 +237,9 @@ class Page(unittest.TestCase):
         self.browser.execute_script("document.querySelector('iframe').hidden = false")
         self.browser.switch_to.frame(0)
         self.addCleanup(self.browser.switch_to.default_content)
-        self.until(lambda: self.find("#chart canvas").size["width"] > 600 and self.painted("weights") > 0.1)
+        # In one call, since a redraw replaces the canvas.
+        is_wide = "return document.querySelector('#chart canvas')?.clientWidth > 600"
+        self.until(lambda: self.browser.execute_script(is_wide) and self.painted("weights") > 0.1)
         self.press("#jumps", "End")
         self.assertIn("72 MiB live at the end", self.find("#moment-title").text)
         overflow = "return document.documentElement.scrollWidth - document.documentElement.clientWidth"
