@@ -22,6 +22,17 @@ std::string folder_of(const std::string& path) {
   return path.find('/') == std::string::npos ? "." : path.substr(0, path.rfind('/') + 1);
 }
 
+bool is_page(const std::string& path) {
+  if (path.ends_with(".html") || path.ends_with(".htm")) return true;
+  std::FILE* const file = std::fopen(path.c_str(), "re");
+  if (file == nullptr) return false;
+  constexpr std::string_view opening = "<!DOCTYPE html>";
+  std::string start(opening.size(), ' ');
+  start.resize(std::fread(start.data(), 1, start.size(), file));
+  std::fclose(file);
+  return start == opening;
+}
+
 bool store(const std::string& path, const std::string& text) {
   std::FILE* const file = std::fopen(path.c_str(), "we");
   if (file == nullptr) return false;
@@ -49,14 +60,12 @@ void check_page_path(const std::string& path, const std::vector<std::string>& tr
           text_of("the page would overwrite the trace '{}'; give -o another name", showable(path))};
     }
   }
-  // In `-o rank*.csv`, the shell makes the first trace the page.
-  for (const char* ending : {".csv", ".gz", ".json", ".pickle", ".pkl", ".stats"}) {
-    if (page.st_size != 0 && path.ends_with(ending)) {
-      throw BadInput{
-          text_of("the page would overwrite '{}', which is named like a trace; give -o a name such as "
-                  "report.html",
-                  showable(path))};
-    }
+  // In `-o rank*.log`, the shell makes the first trace the page, and a trace can have any name.
+  if (page.st_size != 0 && !is_page(path)) {
+    throw BadInput{text_of(
+        "the page would overwrite '{}', which is not a page and may be a trace; give -o a name such as "
+        "report.html",
+        showable(path))};
   }
 }
 

@@ -135,15 +135,23 @@ TEST_F(Report, ThePageNamesNothingToFetchAndIsTheSameEachTime) {
   EXPECT_TRUE(read("page.html") == page);
 }
 
+TEST_F(Report, ReplacesAnEarlierPageOfAnyName) {
+  write("t.csv", churn(30, 5).trace.text());
+  EXPECT_THAT(output("forebay report t.csv --no-fit -o - >page && forebay report t.csv --no-fit -o page"),
+              HasSubstr("Wrote page;"));
+}
+
 TEST_F(Report, RefusesWhatItCannotDoAndLosesNoFile) {
   const std::string trace = churn(30, 5).trace.text();
   write("t.csv", trace);
   write("other.csv", trace);
+  write("rank.0", trace);
   write("bad.csv", "nonsense\n");
   write("page.html", "earlier");
   for (const auto& [flags, message] : std::vector<std::pair<std::string, std::string>>{
            {"t.csv -o ./t.csv", "overwrite the trace"},
-           {"-o other.csv t.csv", "named like a trace"},
+           {"-o other.csv t.csv", "may be a trace"},
+           {"-o rank.0 t.csv", "may be a trace"},
            {"t.csv -o missing/page.html", "No such file"},
            {"t.csv -o .", "Is a directory"},
            {"t.csv -o ''", "needs a file's name"},
