@@ -14,8 +14,9 @@ constexpr std::uint64_t notable_share = 10;
 constexpr std::uint64_t notable_bytes = 16 << 20;
 
 constexpr const char* expandable_segments =
-    "If PyTorch ran without it, try PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, which lets its gaps "
-    "merge.";
+    "Try PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, unless it was set: it lets PyTorch's gaps merge.";
+constexpr const char* look_outside =
+    "Look for another process or pool on the device, and for a cap on this process's share of it.";
 
 using Advice = std::vector<std::string>;
 
@@ -26,6 +27,7 @@ bool on_pytorch_gpu(const Summary& summary) {
 void advise_on_fragmentation(const Summary& summary, Advice& advice) {
   const FailedRequest& failure = *summary.failure;
   const std::optional<std::uint64_t> needed = summary.fit.with_failed_requests_bytes;
+  if (!failure.had_the_memory()) advice.emplace_back(look_outside);
   // Without a history, Forebay packs the blocks afresh, which proves nothing about the run.
   if (summary.has_history && summary.allocator != "Forebay" && needed && *needed <= failure.available_bytes) {
     advice.push_back(
@@ -49,8 +51,7 @@ void advise_on_failure(const Summary& summary, Advice& advice) {
   const FailedRequest& failure = *summary.failure;
   if (failure.cause == FailedRequest::Cause::fragmentation) return advise_on_fragmentation(summary, advice);
   if (failure.cause == FailedRequest::Cause::outside) {
-    advice.emplace_back(
-        "Look for another process or pool on the device, and for a cap on this process's share of it.");
+    advice.emplace_back(look_outside);
   } else if (failure.bytes > failure.available_bytes) {
     advice.push_back(
         text_of("The request alone, {}, is more than all the memory that the program is known to have "
@@ -58,8 +59,8 @@ void advise_on_failure(const Summary& summary, Advice& advice) {
                 format_size(failure.bytes)));
   } else if (failure.cause == FailedRequest::Cause::need && !failure.moment.holders.empty()) {
     advice.push_back(text_of(
-        "Free at least {} before this request, or give the program that much more. No allocator "
-        "can do without it. Start with {}.",
+        "Free at least {} before this request, or give the program that much more. Changing the "
+        "allocator cannot save that. Start with {}.",
         format_size(failure.bytes - failure.unused_bytes()), mention(failure.moment.holders.front().name)));
   }
 }
@@ -67,8 +68,8 @@ void advise_on_failure(const Summary& summary, Advice& advice) {
 void advise_on_growth(const Summary& summary, Advice& advice) {
   const Growth& first = summary.growth.front();
   std::string text =
-      text_of("Find what keeps hold of {}: a list, a log or a cache that gains entries and never drops them.",
-              mention(first.name));
+      text_of("{} what keeps hold of {}: a list, a log or a cache that gains entries and never drops them.",
+              first.steps == 0 ? "If the growth is a leak, find" : "Find", mention(first.name));
   std::uint64_t rate = 0;
   for (const Growth& growth : summary.growth) rate += growth.bytes_per_step();
   if (!summary.failure && rate != 0 && summary.limit_bytes > summary.peak.live_bytes) {
@@ -128,7 +129,9 @@ void advise_on_peak(const Summary& summary, Advice& advice) {
 std::vector<std::string> advice_on(const Summary& summary) {
   Advice advice;
   const bool grows = !summary.growth.empty();
-  const bool grows_much = grows && summary.growth.front().bytes > summary.peak.live_bytes / notable_share;
+  // Without steps, a run that fails in its first forward pass grows too, and that must not lead the advice.
+  const bool grows_much = grows && summary.growth.front().steps != 0 &&
+                          summary.growth.front().bytes > summary.peak.live_bytes / notable_share;
   if (grows_much) advise_on_growth(summary, advice);
   if (summary.failure) advise_on_failure(summary, advice);
   if (grows && !grows_much) advise_on_growth(summary, advice);

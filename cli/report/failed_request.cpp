@@ -1,8 +1,13 @@
 #include "report/failed_request.hpp"
 
+#include <forebay/size.hpp>
+
 #include <algorithm>
 
+#include "failure.hpp"
+#include "output/format.hpp"
 #include "report/holders.hpp"
+#include "report/words.hpp"
 
 namespace forebay::cli {
 namespace {
@@ -69,6 +74,12 @@ std::optional<FailedRequest> last_failed_request(const History& history,
   failure.limit_bytes = limit_bytes ? limit_bytes : trace.sources[recorded.source].limit_bytes;
   failure.failures = trace.failures.size();
   follow_source(trace, recorded.source, failure);
+  if (limit_bytes && *limit_bytes < failure.earlier_peak_bytes) {
+    throw BadInput{text_of(
+        "--memory {} is less than the {} that was live in '{}'; give all that the program had, with a unit, "
+        "such as 16GiB",
+        format_size(*limit_bytes), format_size(failure.earlier_peak_bytes), showable(trace.path))};
+  }
   judge(failure);
   return failure;
 }

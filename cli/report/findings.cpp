@@ -54,6 +54,10 @@ std::pair<std::string, std::string> verdict_on(const FailedRequest& failure) {
       return {"real need, not fragmentation", text_of("{}: {} too little, however it was arranged.", room,
                                                       format_size(failure.bytes - failure.unused_bytes()))};
     case FailedRequest::Cause::fragmentation:
+      if (!failure.had_the_memory()) {
+        return {"fragmentation, or something else held the memory",
+                room + ". That was enough, but the file does not tell how much of it the allocator got."};
+      }
       return {"fragmentation, not real need", room + ". That was enough, but not in one usable piece."};
     case FailedRequest::Cause::outside:
       return {"the allocator could not get more memory",
@@ -86,7 +90,7 @@ Finding failure_finding(const Summary& summary) {
         text_of("The program went on to make {}.", count_of(failure.later_allocations, "allocation")));
   }
   finding.details.emplace_back(
-      "It did not get all that it asked for, so the other figures are lower bounds.");
+      "The program did not get all that it asked for, so the other figures are lower bounds.");
   return finding;
 }
 
@@ -159,11 +163,12 @@ Finding fit_finding(const Summary& summary) {
   const std::uint64_t smallest = *fit.smallest_limit_bytes;
   std::string_view does = summary.failure ? "runs what was recorded" : "runs it";
   if (!summary.has_history) does = "would pack these blocks afresh";
+  const std::uint64_t margin = smallest - summary.peak.live_bytes;
   Finding finding{"fit",
                   "With Forebay",
                   text_of("Forebay {} in {}", does, format_size(smallest)),
                   {text_of("The smallest limit that works on a simulated device is {} MiB, {} more than {}.",
-                           smallest >> 20, format_size(smallest - summary.peak.live_bytes),
+                           smallest >> 20, margin == 0 ? "no" : format_size(margin),
                            summary.has_history ? "the peak" : "is live")}};
   if (smallest == smallest_pool) finding.details = {"That is one page, the least that a pool takes."};
   if (summary.has_history && fit.unlimited_reserved_bytes > smallest) {
@@ -175,6 +180,8 @@ Finding fit_finding(const Summary& summary) {
                                       summary.failure->failures == 1 ? "" : "s",
                                       *fit.with_failed_requests_bytes >> 20));
   }
+  if (summary.has_history && summary.held_bytes != 0)
+    finding.details.emplace_back("What ran before the recording may have needed more.");
   if (!fit.obstacle.empty()) finding.details.push_back(fit.obstacle);
   return finding;
 }

@@ -32,7 +32,7 @@ PeakPart part_of_peak(const History& history, const Belongs& belongs) {
 
 // A young block that the recording ends on may be either, and is in neither part.
 void split_peak(const History& history, Summary& summary) {
-  const std::size_t brief = summary.steps < 2 ? summary.events / 10 * 9 : summary.events / summary.steps;
+  const std::size_t brief = summary.steps < 2 ? summary.events * 9 / 10 : summary.events / summary.steps;
   const auto lasts = [&](const History::Life& life) {
     return life.born <= history.start() || std::min(life.freed, history.end()) - life.born > brief;
   };

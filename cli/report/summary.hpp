@@ -65,6 +65,8 @@ struct FailedRequest {
       available_bytes{};  ///< The memory that the allocator is known to have had, live bytes included.
 
   [[nodiscard]] std::uint64_t unused_bytes() const { return available_bytes - live_bytes; }
+  /// False where only a stated limit says that there was room, which another process may have taken.
+  [[nodiscard]] bool had_the_memory() const { return reserved_bytes || earlier_peak_bytes >= needed_bytes(); }
   /// The live bytes and the request, or the most that 64 bits hold.
   [[nodiscard]] std::uint64_t needed_bytes() const {
     return bytes > UINT64_MAX - live_bytes ? UINT64_MAX : live_bytes + bytes;

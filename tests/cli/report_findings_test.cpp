@@ -111,6 +111,38 @@ TEST_F(Report, AFailureIsNotJudgedUntilTheMemoryIsKnown) {
   EXPECT_EQ(figures(trace, "--no-fit --memory 16MiB")["failure"]["cause"], "fragmentation");
 }
 
+TEST_F(Report, ALimitAloneDoesNotProveFragmentation) {
+  TraceText trace;
+  trace.allocate(8 * mib);
+  trace.fail(8 * mib);
+  const Json found = figures(trace, "--no-fit --memory 16GiB");
+  EXPECT_THAT(words(found, "failure"), HasSubstr("fragmentation, or something else held the memory"));
+  EXPECT_THAT(words(found, "advice"), HasSubstr("another process"));
+}
+
+TEST_F(Report, RefusesAMemoryThatTheTraceDisproves) {
+  TraceText trace = chequered("");
+  trace.fail(8 * mib);
+  EXPECT_EQ(figures(trace, "--no-fit --memory 64MiB")["failure"]["cause"], "fragmentation");
+  const Outcome outcome = run("forebay report t.csv --no-fit --memory 64");
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_THAT(outcome.err, HasSubstr("--memory 64 B is less than the 64 MiB that was live"));
+}
+
+TEST_F(Report, AFailureInTheFirstForwardPassIsNotPutDownToALeak) {
+  TraceText trace{std::to_string(200 * mib)};
+  for (int i = 0; i < 200; ++i) trace.allocate(mib, "activations");
+  trace.fail(mib);
+  EXPECT_THAT(words(figures(trace), "advice"),
+              AllOf(testing::StartsWith(". Free at least 1 MiB"), HasSubstr("If the growth is a leak")));
+}
+
+TEST_F(Report, ABriefBlockOfAShortTraceIsTemporary) {
+  TraceText trace;
+  for (int i = 0; i < 3; ++i) trace.free(trace.allocate(32 * mib));
+  EXPECT_EQ(figures(trace)["peak"]["temporary_bytes"], 32 * mib);
+}
+
 TEST_F(Report, ExplainsTheLastFailureAndCountsTheOthers) {
   TraceText trace = chequered("67108864");
   trace.fail(1024 * mib, "probe");
@@ -151,6 +183,17 @@ TEST_F(Report, AProfilesTotalFromBeforeIsNotCalledABlock) {
   const Json found = figures(trace);
   EXPECT_EQ(found["peak"]["holders"][0]["blocks"], nullptr);
   EXPECT_THAT(words(found, "holders"), HasSubstr("64 MiB in blocks that the file does not list"));
+}
+
+TEST_F(Report, TheSmallestMemoryOfALateRecordingIsNotPromisedForTheWholeRun) {
+  for (const bool late : {false, true}) {
+    TraceText trace;
+    trace.allocate(4 * mib, "weights", late ? "held" : "alloc");
+    trace.allocate(4 * mib, "tile");
+    const std::string fit = words(figures(trace, ""), "fit");
+    EXPECT_THAT(fit, HasSubstr("8 MiB, no more than the peak"));
+    EXPECT_EQ(fit.ends_with("before the recording may have needed more."), late);
+  }
 }
 
 TEST_F(Report, TheSmallestMemoryIsThatOfReplayWhateverTheEnvironmentSays) {
