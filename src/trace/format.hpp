@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <charconv>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -28,28 +30,34 @@ struct Row {
   std::string_view label{};
 };
 
-inline void append_number(std::string& out, std::uint64_t number, int base) {
-  std::array<char, 20> digits;  // NOLINT(cppcoreguidelines-pro-type-member-init): written before it is read
-  const char* const end = std::to_chars(digits.begin(), digits.end(), number, base).ptr;
-  out.append(digits.data(), static_cast<std::size_t>(end - digits.data()));
-}
+inline constexpr std::string_view white_space = " \t\r\n\v\f";
+
+/// By byte: those that only a quoted cell can hold, whichever separator a reader assumes.
+inline constexpr auto needs_quotes = [] {
+  std::array<bool, 256> table{};
+  for (const std::string_view set : {white_space, std::string_view{",;|\""}}) {
+    for (const char each : set) table[static_cast<unsigned char>(each)] = true;
+  }
+  return table;
+}();
 
 /// An apostrophe keeps a spreadsheet from running the text as a formula, and a reader from trimming it.
 inline void append_text(std::string& out, std::string_view text) {
   if (text.empty()) return;
-  constexpr std::string_view needs_apostrophe = "=+-@' \t\r\n\v\f";
-  constexpr std::string_view needs_quotes = ",;|\" \t\r\n\v\f";
   text = text.substr(0, longest_text);
-  const bool quoted = text.find_first_of(needs_quotes) != std::string_view::npos;
+  const bool quoted =
+      std::ranges::any_of(text, [](char each) { return needs_quotes[static_cast<unsigned char>(each)]; });
   if (quoted) out += '"';
-  if (needs_apostrophe.find(text.front()) != std::string_view::npos) out += '\'';
-  for (const char each : text) {
-    if (each == '"') out += '"';
-    if (each == '\0') {
-      out += "\u2400";  // A zero byte marks the end of a killed process's file.
-    } else {
-      out += each;
-    }
+  for (const std::string_view set : {white_space, std::string_view{"=+-@'"}}) {
+    if (std::ranges::find(set, text.front()) != set.end()) out += '\'';
+  }
+  for (;;) {
+    const auto* const odd = std::ranges::find_if(text, [](char each) { return each == '"' || each == '\0'; });
+    out.append(text.data(), static_cast<std::size_t>(odd - text.begin()));
+    if (odd == text.end()) break;
+    // A zero byte marks the end of a killed process's file.
+    out += *odd == '"' ? "\"\"" : "\u2400";
+    text = {odd + 1, text.end()};
   }
   if (quoted) out += '"';
 }
@@ -57,17 +65,23 @@ inline void append_text(std::string& out, std::string_view text) {
 inline void append_row(std::string& out, const Row& row) {
   out += row.op;
   out += ',';
+  // Six numbers of up to 20 characters, and their commas: one append costs less than twelve.
+  std::array<char, 128> cells;  // NOLINT(cppcoreguidelines-pro-type-member-init): written before it is read
+  constexpr std::ptrdiff_t longest_number = 20;
+  char* end = cells.data();
   if (row.address) {
-    out += "0x";
-    append_number(out, *row.address, 16);
+    *end++ = '0';
+    *end++ = 'x';
+    end = std::to_chars(end, end + longest_number, *row.address, 16).ptr;
   } else {
     append_text(out, row.name);
   }
   for (const auto* number : {&row.size, &row.stream, &row.time, &row.thread, &row.pool}) {
-    out += ',';
-    if (*number) append_number(out, **number, 10);
+    *end++ = ',';
+    if (*number) end = std::to_chars(end, end + longest_number, **number).ptr;
   }
-  out += ',';
+  *end++ = ',';
+  out.append(cells.data(), static_cast<std::size_t>(end - cells.data()));
   append_text(out, row.label);
   out += '\n';
 }

@@ -260,7 +260,7 @@ TEST_P(Damage, ScratchMemoryIsCheckedOneAllocationAtATime) {
 TEST_P(Damage, BothSidesOfAnArrayAreChecked) {
   const Workspace scratch{stream, {.device_bytes = 4096, .host_bytes = 4096, .device_pool = pool}};
   const auto scope = scratch.open();
-  for (Array<float> array : {Array<float>{{5, 5}, scratch}, Array<float>{{5, 5}, {pool, stream}}}) {
+  for (const Array<float>& array : {Array<float>{{5, 5}, scratch}, Array<float>{{5, 5}, {pool, stream}}}) {
     array.write_host().data()[25] = 1;
     EXPECT_TRUE(found(Kind::overrun, {"100 bytes"}));
   }

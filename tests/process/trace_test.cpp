@@ -234,11 +234,11 @@ TEST(Recording, InCheckedModeShowsTheBlocksThatTheProgramSees) {
 }
 
 TEST(Recording, ARankAddsItsNumberUnlessItIsAlone) {
-  for (const auto& [count, name] : {std::pair{"2", "run.rank0.csv"}, std::pair{"1", "run.csv"}}) {
-    in_empty_folder("trace=run.csv", [count = count, name = name] {
+  for (const auto& each : {std::pair{"2", "run.rank0.csv"}, std::pair{"1", "run.csv"}}) {
+    in_empty_folder("trace=run.csv", [&] {
       setenv("RANK", "0", 1);
-      setenv("WORLD_SIZE", count, 1);
-      EXPECT_EQ(std::filesystem::path{trace_path()}.filename(), name);
+      setenv("WORLD_SIZE", each.first, 1);
+      EXPECT_EQ(std::filesystem::path{trace_path()}.filename(), each.second);
     });
   }
 }
