@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 
+#include "base/fork.hpp"
 #include "device/work_observer.hpp"
 
 // Vector clocks over streams. The host has no clock: whatever it has waited for comes before all that is
@@ -25,8 +26,10 @@ struct StreamProgress {
 struct Epoch {
   std::shared_ptr<StreamProgress> stream;
   Tick tick{};
+  /// What a parent had queued never runs in its forked child.
+  std::uint32_t depth = fork_depth();
 
-  [[nodiscard]] bool awaited() const noexcept { return tick <= stream->awaited; }
+  [[nodiscard]] bool awaited() const noexcept { return tick <= stream->awaited || depth != fork_depth(); }
 };
 
 /// The latest operation of each stream that comes before some point.

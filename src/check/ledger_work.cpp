@@ -2,6 +2,7 @@
 #include <forebay/buffer.hpp>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/fail.hpp"
 #include "check/ledger.hpp"
@@ -10,29 +11,52 @@
 namespace forebay::detail {
 namespace {
 
-// A function that keeps a buffer alive is queued with its work, or just after.
-constexpr std::size_t touched_blocks_to_remember = 32;
+// A function that keeps a buffer alive is queued with its work, or just after. So it may hold any block that
+// was touched since the last function, or one of the last few before that.
+constexpr std::size_t touched_blocks_to_remember = 1024;
+constexpr std::size_t touched_blocks_past_a_function = 32;
+constexpr int most_counts_of_handles = 8;
+
+struct TouchedBuffer {
+  Address base;
+  const forebay_buffer* buffer;  // Records are never freed.
+};
+
+std::vector<std::size_t> count_handles(const std::vector<TouchedBuffer>& buffers) {
+  std::vector<std::size_t> counts;
+  counts.reserve(buffers.size());
+  for (const TouchedBuffer& each : buffers) counts.push_back(each.buffer->count.load());
+  return counts;
+}
 
 /// The blocks among these whose buffers the function holds a handle of: a copy of it raises their counts.
 std::vector<Address> held_by(const std::function<void()>& function, const std::vector<Address>& blocks) {
-  struct Candidate {
-    Address base;
-    const forebay_buffer* buffer;  // Records are never freed.
-    std::size_t count;
-  };
-  std::vector<Candidate> candidates;
+  std::vector<TouchedBuffer> unsure;
   for (const Address each : blocks) {
     const auto* const buffer = static_cast<const forebay_buffer*>(look_up(each).block.owner);
-    if (buffer != nullptr) candidates.push_back({each, buffer, buffer->count.load()});
+    if (buffer != nullptr) unsure.push_back({each, buffer});
   }
   std::vector<Address> held;
-  if (candidates.empty()) return held;
-  succeeds([&] {
-    const std::function<void()> twin = function;  // NOLINT(performance-unnecessary-copy-initialization)
-    for (const Candidate& each : candidates) {
-      if (each.buffer->count.load() > each.count) held.push_back(each.base);
+  for (int round = 0; round < most_counts_of_handles && !unsure.empty(); ++round) {
+    const std::vector<std::size_t> before = count_handles(unsure);
+    std::function<void()> twin;
+    if (!succeeds([&] { twin = function; })) return held;
+    const std::vector<std::size_t> with_twin = count_handles(unsure);
+    twin = nullptr;
+    const std::vector<std::size_t> after = count_handles(unsure);
+    // Other threads take and drop handles meanwhile, as an earlier function does when it ends.
+    std::vector<TouchedBuffer> disturbed;
+    for (std::size_t index = 0; index < unsure.size(); ++index) {
+      if (before[index] != after[index]) {
+        disturbed.push_back(unsure[index]);
+      } else if (with_twin[index] > before[index]) {
+        held.push_back(unsure[index].base);
+      }
     }
-  });
+    unsure = std::move(disturbed);
+  }
+  // A doubt must not become a finding.
+  for (const TouchedBuffer& each : unsure) held.push_back(each.base);
   return held;
 }
 
@@ -69,6 +93,7 @@ void Ledger::on_function(const StreamState& stream, const std::function<void()>&
   std::unique_lock guard{lock_};
   clocks_.note_function(stream);
   const std::vector<Address> touched{lately_touched_.begin(), lately_touched_.end()};
+  while (lately_touched_.size() > touched_blocks_past_a_function) lately_touched_.pop_front();
   guard.unlock();
   const std::vector<Address> held = held_by(function, touched);
   guard.lock();

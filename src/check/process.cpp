@@ -4,6 +4,7 @@
 #include <forebay/check.hpp>
 
 #include <atomic>
+#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <set>
@@ -49,7 +50,7 @@ class CheckedProcess final : SynchronizationObserver {
     if (!families_.insert(device.backend().family()).second) return;
     guard.unlock();
     const auto handler = [](int status, void* /*argument*/) {
-      programs_exit_status = status;
+      programs_exit_status = static_cast<std::uint8_t>(status);  // All that its parent sees.
       inspect_every_pool();
     };
     static_cast<void>(on_exit(handler, nullptr));

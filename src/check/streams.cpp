@@ -7,6 +7,7 @@ namespace forebay::detail {
 
 Epoch StreamClocks::Entry::advance() {
   ++latest.tick;
+  latest.depth = fork_depth();
   clock->add(latest);
   return latest;
 }

@@ -75,7 +75,8 @@ void* ArrayState::shared_data(Side side, Access access) {
                .host_current = true,
                .device_current = true,
                .record_uploaded = mirror_.record_uploaded,
-               .host_in_use = {}};
+               .host_in_use = {},
+               .upload_end = {}};
   }
   if (side == Side::device) {
     mirror_.kernel_may_read = true;
@@ -109,6 +110,7 @@ void ArrayState::refresh(Side side, void* memory) {
     stream_.synchronize();
   } else {
     mirror_.host_in_use = transfer(memory, home_.peek(Side::host, Part::data), bytes_);
+    mirror_.upload_end = observed_end_of(state_of(stream_));
     ++stats_.uploads;
   }
   mirror_.current(side) = true;
@@ -116,6 +118,7 @@ void ArrayState::refresh(Side side, void* memory) {
 
 void ArrayState::wait_to_write_host() {
   wait_for(mirror_.host_in_use, stream_, "write an array on the host");
+  report_host_wait(mirror_.upload_end);
 }
 
 Mark ArrayState::transfer(void* to, const void* from, std::size_t bytes) {

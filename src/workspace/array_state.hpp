@@ -4,9 +4,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <string_view>
 
 #include "base/counted.hpp"
+#include "device/work_observer.hpp"
 #include "workspace/array_home.hpp"
 
 struct forebay_array {
@@ -51,6 +53,7 @@ class ArrayState final : public forebay_array {
     bool device_current{};
     bool record_uploaded{};
     Mark host_in_use;
+    std::shared_ptr<const WorkPoint> upload_end;  // The same, for checked mode.
     // Where the sides share memory. The caller queues its work after the access, so no mark can follow it.
     bool kernel_may_read{};
     bool kernel_may_write{};

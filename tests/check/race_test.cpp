@@ -178,6 +178,39 @@ TEST_F(Race, AFunctionThatHoldsABufferKeepsItAndOneThatHoldsOnlyItsAddressDoesNo
   }
 }
 
+TEST_F(Race, AFunctionKeepsEachOfManyBuffersThatItHolds) {
+  std::vector<Buffer> buffers;
+  std::vector<Range> ranges;
+  while (buffers.size() < 200) {
+    ranges.push_back({buffers.emplace_back(pool.buffer(block_bytes, "shared", producer)).data(), 1});
+  }
+  consumer.launch([buffers] {}, ranges, {});
+  happen_to_finish(consumer);
+}
+
+/// A copy of it drops a handle, as another thread may at that moment.
+struct DropsWhenCopied {
+  explicit DropsWhenCopied(Buffer& to_drop) : handle{&to_drop} {}
+  DropsWhenCopied(const DropsWhenCopied& other) : handle{other.handle} { handle->reset(); }
+  DropsWhenCopied(DropsWhenCopied&&) = default;
+
+  Buffer* handle;
+};
+
+TEST_F(Race, AFunctionKeepsItsBufferWhileAnotherHandleGoes) {
+  const Buffer buffer = pool.buffer(block_bytes, "shared", producer);
+  Buffer other = buffer;
+  consumer.launch([buffer, dropper = DropsWhenCopied{other}] {}, {{buffer.data(), block_bytes}}, {});
+  happen_to_finish(consumer);
+}
+
+TEST_F(Race, AnArraysHostSideThatIsHandedOutForWritingFollowsItsUpload) {
+  const Array<char> array{Shape{3}, {'a', 'b', 'c'}, {pool, producer}};
+  static_cast<void>(array.read_device());
+  fill(array.write_host().data(), 0, 3, consumer);
+  consumer.synchronize();
+}
+
 TEST_F(Race, ABlockUsedBeforeItsAllocationsTurnRacesWithTheLastOwner) {
   for (const bool waits : {false, true}) {
     pool.free(produce(producer), producer);

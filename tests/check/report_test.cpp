@@ -77,6 +77,7 @@ TEST(Report, AFindingFailsAProgramThatWouldHaveSucceeded) {
   expect_exit("check=on,check.status=3", overrun_the_halo, 3, "overrun");
   expect_exit("check=on,check.status=0", overrun_the_halo, 0, "overrun");
   EXPECT_EXIT(run_and_exit_with(5, "check=on", overrun_the_halo), testing::ExitedWithCode(5), "overrun");
+  EXPECT_EXIT(run_and_exit_with(256, "check=on", overrun_the_halo), testing::ExitedWithCode(66), "overrun");
   EXPECT_EXIT(run_and_exit_with(0, "check=on,check.abort=on", overrun_the_halo),
               testing::KilledBySignal(SIGABRT), "overrun");
 }
@@ -141,6 +142,28 @@ TEST(Report, AForkedChildChecksItsOwnWorkAndNotItsParents) {
     });
     stall.release();
     EXPECT_TRUE(found(Kind::overrun));
+  });
+}
+
+TEST(Report, AForkedChildRacesWithItsOwnWorkAndNotItsParents) {
+  if (sanitized()) GTEST_SKIP() << "a sanitizer's runtime does not survive a fork of a process with threads";
+  in_new_process("check=on", [] {
+    const Stream stream{Device{"host"}};
+    char* const halo = allocate_the_halo();
+    fill(halo, 1, 100, stream);
+    in_fork([&] {
+      fill(halo, 2, 100, stream.device().default_stream());
+      EXPECT_TRUE(found_nothing());
+      const Stream own{Device{"host"}};
+      fill(halo, 3, 100, own);
+      fill(halo, 4, 1, stream.device().default_stream());
+      own.synchronize();
+      free_the_halo(halo);
+      EXPECT_TRUE(found(Kind::race));
+    });
+    stream.synchronize();
+    free_the_halo(halo);
+    EXPECT_TRUE(found_nothing());
   });
 }
 
