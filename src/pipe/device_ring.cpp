@@ -46,7 +46,7 @@ DeviceRing::DeviceRing(void* block, const Slots& slots, std::size_t capacity, co
 }
 
 std::size_t DeviceRing::fill(const std::byte* packets, std::size_t count, const Stream& stream) {
-  return transfer<End::write>(packets, closed() ? 0 : count, stream);
+  return transfer<End::write>(packets, count, stream);
 }
 
 std::size_t DeviceRing::drain(std::byte* packets, std::size_t count, const Stream& stream) {
@@ -60,19 +60,28 @@ std::size_t DeviceRing::size(const Stream& stream) const {
   return held <= capacity_ ? held : 0;
 }
 
+bool DeviceRing::finished(const Stream& stream) {
+  if (!closed()) return false;
+  {
+    // A fill that found the pipe open holds this until its packets are in.
+    const std::scoped_lock lock{transfers_};
+  }
+  return size(stream) == 0;
+}
+
 template <End end, class Byte>
 std::size_t DeviceRing::transfer(Byte* packets, std::size_t count, const Stream& stream) {
   constexpr bool writes = end == End::write;
   stream.synchronize();
   const std::scoped_lock lock{transfers_};
+  if (writes && closed()) return 0;
   const forebay_pipe_header header = fetch_header(stream);
   const forebay_pipe_end& own = writes ? header.write : header.read;
   const unsigned limit = writes ? header.read.published + header.capacity : header.write.published;
   if (own.reserved != own.published || header.capacity != capacity_ || limit - own.reserved > capacity_) {
     fail(ErrorCode::invalid_state,
          "cannot {} a pipe: a kernel is still {} it, has left a reservation uncommitted or has overwritten "
-         "its "
-         "header; make this stream wait for that kernel, and commit each reservation once",
+         "its header; make this stream wait for that kernel, and commit each reservation once",
          writes ? "fill" : "drain", writes ? "writing" : "reading");
   }
   const Run run{own.reserved, std::min<std::size_t>(count, limit - own.reserved)};

@@ -25,6 +25,7 @@ class DeviceRing {
 
   void close() noexcept { closed_ = true; }
   [[nodiscard]] bool closed() const noexcept { return closed_; }
+  [[nodiscard]] bool finished(const Stream& stream);
 
  private:
   template <End end, class Byte>

@@ -65,7 +65,9 @@ class PipeState final : public forebay_pipe {
   [[nodiscard]] std::size_t size();
   void close() noexcept { threads_ ? threads_->close() : kernels_->close(); }
   [[nodiscard]] bool closed() const noexcept { return threads_ ? threads_->closed() : kernels_->closed(); }
-  [[nodiscard]] bool finished() { return threads_ ? threads_->finished() : closed() && size() == 0; }
+  [[nodiscard]] bool finished() {
+    return threads_ ? threads_->finished() : kernels_->finished(block_.stream());
+  }
   [[nodiscard]] void* device_ring() const;
 
   [[nodiscard]] std::size_t capacity() const noexcept { return capacity_; }

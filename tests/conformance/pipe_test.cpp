@@ -94,6 +94,14 @@ TEST_P(Pipes, AClosedOneTakesNoMoreAndGivesWhatItHas) {
   EXPECT_TRUE(pipe.finished());
 }
 
+TEST_P(Pipes, AFillIsRefusedIfItClosesWhileTheFillWaits) {
+  const Pipe<unsigned> pipe{pool, 8, stream};
+  lag(other);
+  other.call([&] { pipe.close(); });
+  EXPECT_EQ(pipe.fill(numbers(0, 3), other), 0U);
+  EXPECT_TRUE(pipe.finished());
+}
+
 TEST_P(Pipes, ThreadsMayFillAndDrainAtOnce) {
   constexpr unsigned each = 20;
   const Pipe<unsigned> pipe{pool, 3 * each, stream};
