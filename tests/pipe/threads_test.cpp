@@ -1,4 +1,7 @@
 // Writers and readers that overlap. A lost wake-up is a hang, which the test's time-out reports.
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <array>
 #include <atomic>
 #include <thread>
@@ -153,6 +156,17 @@ TEST(PipeThreads, ASleeperIsWokenByTheCommitThatReleasesLaterOnes) {
   pipe.write(numbers(1, 3));
   std::this_thread::sleep_for(20ms);
   first.commit();
+}
+
+TEST(PipeThreads, AForkedChildTakesOverAnEndInItsOwnCopy) {
+  const Pipe<unsigned> pipe{4};
+  std::thread{[&] { pipe.write(0); }}.join();
+  const pid_t child = fork();
+  if (child == 0) _exit(pipe.write(1) && pipe.read() == 0U && pipe.read() == 1U && !pipe.read(1ms) ? 0 : 1);
+  int status = -1;
+  ASSERT_EQ(waitpid(child, &status, 0), child);
+  EXPECT_EQ(status, 0);
+  EXPECT_EQ(drained(pipe, pipe.stream()), Numbers{0});
 }
 
 TEST(PipeThreads, NoWakeUpIsLostAroundTheMomentOfFallingAsleep) {
