@@ -93,7 +93,7 @@ Result measure(const Trace& trace, const Device& device) {
   const auto round_of = [&](auto allocator) -> Round {
     return [&, allocator] {
       const double nanoseconds = nanoseconds_of([&] {
-        play(script.calls, slots.data(), allocator);
+        play(script, slots.data(), allocator);
         stream.synchronize();
       });
       return nanoseconds / static_cast<double>(script.allocations());

@@ -76,7 +76,7 @@ Figure metadata_on_traces(const Bench& bench) {
     const Script script = make_script(trace);
     const Rig rig{bench.setting(StreamKind::default_first), script.streams};
     std::vector<void*> slots(script.slots);
-    play(calls_up_to_peak(script, trace.peak_live_bytes), slots.data(), rig.allocator());
+    play_with_uses(calls_up_to_peak(script, trace.peak_live_bytes), slots.data(), rig.allocator());
     return metadata_over_budget(rig.pool());
   });
   // The budget is a bound, so the worst trace counts, not the mean.

@@ -47,7 +47,7 @@ class Playback {
 
   [[nodiscard]] std::size_t operations() const { return script_.allocations(); }
   void prepare() {}
-  void run() { play(script_.calls, slots_.data(), allocator_); }
+  void run() { play(script_, slots_.data(), allocator_); }
 
  private:
   Allocator allocator_;

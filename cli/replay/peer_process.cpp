@@ -84,7 +84,7 @@ std::size_t peak_held_bytes(const Peer& peer, std::span<const Call> calls, void*
       peak = std::max(peak, peer.held_bytes());
       unseen = 0;
     }
-    play({&call, 1}, slots, peer.allocator);
+    play_with_uses({&call, 1}, slots, peer.allocator);
   }
   return peak;
 }
@@ -163,7 +163,7 @@ void serve_peer(const std::string& name, const std::string& folder) {
     const Peer peer = load_peer(name, folder, order.alignment);
     answer(Reply::Outcome::done, static_cast<double>(peak_held_bytes(peer, script.calls, slots.data())));
     for (char go = 0; receive_items(STDIN_FILENO, &go);) {
-      const double time = nanoseconds_of([&] { play(script.calls, slots.data(), peer.allocator); });
+      const double time = nanoseconds_of([&] { play(script, slots.data(), peer.allocator); });
       answer(Reply::Outcome::done, time / static_cast<double>(script.allocations()));
     }
   } catch (const PeerMissing& error) {

@@ -28,7 +28,7 @@ Rig::Rig(const Setting& setting, std::size_t streams) : pool_{setting.device, se
 
 double Rig::run(const Script& script) const {
   std::vector<void*> slots(script.slots);
-  return nanoseconds_of([&] { play(script.calls, slots.data(), allocator()); }) /
+  return nanoseconds_of([&] { play(script, slots.data(), allocator()); }) /
          static_cast<double>(script.allocations());
 }
 

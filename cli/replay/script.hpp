@@ -36,9 +36,22 @@ enum class FailedRequests : std::uint8_t {
 /// Blocks that were live before the recording are allocated first.
 [[nodiscard]] Script make_script(const Trace& trace, FailedRequests failed = FailedRequests::skip);
 
-/// The loop that every contender is timed in.
+/// The loop that every contender is timed in. Its own time counts on both sides of a ratio, so it has no
+/// branch for uses, and `calls` must have none.
 template <class Allocator>
 [[gnu::noinline]] void play(std::span<const Call> calls, void** slots, const Allocator allocator) {
+  for (const Call& call : calls) {
+    if (call.frees) {
+      allocator.free(slots[call.slot], call.stream);
+    } else {
+      allocator.allocate(call.bytes, call.stream, slots[call.slot]);
+    }
+  }
+}
+
+/// For any calls. An allocator that has no streams passes over the uses.
+template <class Allocator>
+[[gnu::noinline]] void play_with_uses(std::span<const Call> calls, void** slots, const Allocator allocator) {
   for (const Call& call : calls) {
     if (call.frees) {
       allocator.free(slots[call.slot], call.stream);
@@ -48,6 +61,11 @@ template <class Allocator>
       allocator.use(slots[call.slot], call.stream);
     }
   }
+}
+
+template <class Allocator>
+void play(const Script& script, void** slots, const Allocator& allocator) {
+  script.uses == 0 ? play(script.calls, slots, allocator) : play_with_uses(script.calls, slots, allocator);
 }
 
 }  // namespace forebay::cli

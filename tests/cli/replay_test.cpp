@@ -43,6 +43,25 @@ TEST(Script, HasHeldBlocksAndUsesAndRetriesFailuresOnRequest) {
   EXPECT_EQ(make_script(trace, FailedRequests::retry).allocations(), 4);
 }
 
+struct SpellingAllocator {
+  std::string* text;
+
+  void allocate(std::size_t /*bytes*/, std::size_t /*stream*/, void*& /*block*/) const { *text += '+'; }
+  void free(void* /*block*/, std::size_t /*stream*/) const { *text += '-'; }
+  void use(void* /*block*/, std::size_t /*stream*/) const { *text += '~'; }
+};
+
+TEST(Script, IsPlayedWithOrWithoutUses) {
+  const auto played = [](const Script& script) {
+    std::string text;
+    void* slot = nullptr;
+    play(script, &slot, SpellingAllocator{&text});
+    return text;
+  };
+  EXPECT_EQ(played({{{.bytes = 8}, {.frees = true}}, 1, 1, 0}), "+-");
+  EXPECT_EQ(played({{{.bytes = 8}, {.uses = true}, {.frees = true}}, 1, 1, 1}), "+~-");
+}
+
 TEST(Timing, ContendersTakeTurns) {
   Progress progress{1};
   double turn = 0;
