@@ -10,6 +10,7 @@
 
 #include "failure.hpp"
 #include "output/format.hpp"
+#include "output/replace_file.hpp"
 #include "trace/writer.hpp"
 
 namespace forebay::cli {
@@ -32,23 +33,30 @@ std::string cannot_write(const std::string& output) {
                  std::generic_category().message(errno));
 }
 
-}  // namespace
-
-void convert(const ConvertRequest& request) {
-  refuse_to_overwrite_input(request);
-  const Trace trace = read_trace(request.file, request.reading);
-  print_remarks(trace);
-
-  const std::string& output = request.output;
+/// `name` is the output's, or its draft's.
+void store(const Trace& trace, const std::string& name, const std::string& output) {
   const char* const mode = output.ends_with(".gz") ? "wb" : "wbT";  // T: zlib leaves the bytes as they are.
   std::unique_ptr<gzFile_s, int (*)(gzFile)> file{
-      output == "-" ? gzdopen(dup(STDOUT_FILENO), mode) : gzopen(output.c_str(), mode), gzclose};
+      output == "-" ? gzdopen(dup(STDOUT_FILENO), mode) : gzopen(name.c_str(), mode), gzclose};
   if (!file) throw BadInput{cannot_write(output)};
   write_trace(trace, [&](std::string_view text) {
     if (gzfwrite(text.data(), 1, text.size(), file.get()) != text.size())
       throw WorkFailed{cannot_write(output)};
   });
   if (gzclose(file.release()) != Z_OK) throw WorkFailed{cannot_write(output)};
+}
+
+}  // namespace
+
+void convert(const ConvertRequest& request) {
+  const std::string& output = request.output;
+  if (output.empty()) throw BadInput{"-o needs a file's name, such as trace.csv"};
+  refuse_to_overwrite_input(request);
+  const Trace trace = read_trace(request.file, request.reading);
+  print_remarks(trace);
+  if (output == "-") return store(trace, output, output);
+  if (!replace_file(output, [&](const std::string& name) { store(trace, name, output); }))
+    throw WorkFailed{cannot_write(output)};
 }
 
 }  // namespace forebay::cli

@@ -9,6 +9,7 @@
 
 #include "failure.hpp"
 #include "output/format.hpp"
+#include "output/replace_file.hpp"
 #include "report/words.hpp"
 
 namespace forebay::cli {
@@ -70,21 +71,10 @@ void check_page_path(const std::string& path, const std::vector<std::string>& tr
 }
 
 void write_page_file(const std::string& path, const std::string& html) {
-  // A link, a pipe or a device must stay what it is, and a folder may allow no new file.
-  struct stat old{};
-  const bool exists = lstat(path.c_str(), &old) == 0;
-  if (exists && (!S_ISREG(old.st_mode) || access(folder_of(path).c_str(), W_OK) != 0)) {
-    if (!store(path, html)) throw WorkFailed{cannot_write(path, errno)};
-    return;
-  }
-  const std::string draft = text_of("{}.{}", path, getpid());
-  if (store(draft, html) && (!exists || chmod(draft.c_str(), old.st_mode) == 0) &&
-      std::rename(draft.c_str(), path.c_str()) == 0) {
-    return;
-  }
-  const int error = errno;
-  unlink(draft.c_str());
-  throw WorkFailed{cannot_write(path, error)};
+  const auto write = [&](const std::string& name) {
+    if (!store(name, html)) throw WorkFailed{cannot_write(path, errno)};
+  };
+  if (!replace_file(path, write)) throw WorkFailed{cannot_write(path, errno)};
 }
 
 }  // namespace forebay::cli

@@ -164,6 +164,19 @@ TEST_F(Reader, ConvertWritesAFileAndNeverItsOwnInput) {
   EXPECT_EQ(run("forebay convert in.csv -o /dev/full").status, 1);
 }
 
+TEST_F(Reader, ConvertReplacesAFileOnlyWithAWholeOne) {
+  const std::string convert = "forebay convert '" + recorded("resnet50_train_fixed") + "' -o ";
+  write("old.csv", "precious");
+  ASSERT_EQ(run("chmod 600 old.csv && ln -s old.csv link").status, 0);
+  for (const char* output : {"old.csv", "link", "new.csv"}) {
+    EXPECT_EQ(run("trap '' XFSZ; ulimit -f 8; " + convert + output).status, 1) << output;
+    EXPECT_EQ(read("old.csv"), "precious");
+  }
+  EXPECT_EQ(made_by("ls -A"), "err\nlink\nold.csv\nout\n");
+  EXPECT_EQ(made_by(convert + "link && test -L link && stat -c %a old.csv"), "600\n");
+  EXPECT_TRUE(read("old.csv") == made_by(convert + "/dev/stdout"));
+}
+
 TEST_F(Reader, ReplaySaysWhatItChoseAndTakesAnother) {
   const std::string line = "forebay replay -d sim:0 --json '" + sample("profile_gpus.json") + "'";
   EXPECT_THAT(run(line).err, AllOf(HasSubstr("cuda:1"), HasSubstr("--source")));
