@@ -86,17 +86,14 @@ void TraceBuilder::free(const Place& place, BlockId id, std::optional<std::uint6
     input_.refuse(
         text_of("id {} is freed with size {} but was allocated with size {}", id.text(), *bytes, allocated));
   }
+  if (record_ == Record::whole) freed_.add(place.source, id);
   live_bytes_ -= allocated;
   add_event(place, Kind::free, *index);
 }
 
 void TraceBuilder::free_unknown(const Place& place, BlockId id, std::optional<std::uint64_t> bytes) {
-  if (record_ == Record::whole) {
-    input_.refuse(
-        text_of("id {} is freed before it is allocated, or freed twice; a block that was live before "
-                "the recording needs a 'held' row",
-                id.text()));
-  }
+  if (record_ == Record::whole && !freed_.add_stray(place.source, id, input_.line()))
+    refuse_double_free(id.text(), input_.line());
   if (!bytes) {
     ++sizeless_frees_;
     return;
@@ -104,6 +101,10 @@ void TraceBuilder::free_unknown(const Place& place, BlockId id, std::optional<st
   add_event(place, Kind::free,
             held_.add({*bytes, id.address, 0, place.source}, HeldBlocks::Evidence::inferred,
                       {.stream = place.stream, .thread = place.thread}, trace_));
+}
+
+void TraceBuilder::refuse_double_free(std::string_view id, std::size_t line) const {
+  input_.refuse_line(line, text_of("id {} is freed twice, with no allocation between", id));
 }
 
 void TraceBuilder::use(const Place& place, BlockId id) {
@@ -176,6 +177,10 @@ void TraceBuilder::remark_on_gaps() {
     warn(text_of("The file has {} with no allocation and no size. The peak leaves that memory out.",
                  count_of(sizeless_frees_, "free")));
   }
+  if (freed_.strays() > sizeless_frees_) {
+    notice(text_of("The file has {} with no allocation. Such a block counts as live from the start.",
+                   count_of(freed_.strays() - sizeless_frees_, "free")));
+  }
   if (resizes_ > 0) {
     notice(text_of(
         "The file has {} with no allocation event. Such a block counts at its largest size throughout.",
@@ -184,6 +189,7 @@ void TraceBuilder::remark_on_gaps() {
 }
 
 Trace TraceBuilder::finish() && {
+  if (const auto* second = freed_.first_double_free()) refuse_double_free(second->id, second->line);
   remark_on_gaps();
   if (!first_time_) trace_.clock = Trace::Clock::order;
   if (const std::size_t dropped = held_.put_first(trace_); dropped > 0) {

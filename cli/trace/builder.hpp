@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "trace/freed_ids.hpp"
 #include "trace/held_blocks.hpp"
 #include "trace/input.hpp"
 #include "trace/live_blocks.hpp"
@@ -26,7 +27,8 @@ struct Place {
 class TraceBuilder {
  public:
   enum class Record : std::uint8_t {
-    /// The file tells all that happened, so an event that contradicts the earlier ones is refused.
+    /// The file tells all that happened since it began, so an event that contradicts the earlier ones is
+    /// refused.
     whole,
     /// Another tool's, which may start late or lose events. What can be rebuilt is, and the rest is warned
     /// of.
@@ -74,6 +76,7 @@ class TraceBuilder {
   void add_live(const Place& place, const LiveBlocks::Key& key, std::uint32_t index);
   void free_unknown(const Place& place, BlockId id, std::optional<std::uint64_t> bytes);
   Trace::Allocation& block(std::uint32_t index);
+  [[noreturn]] void refuse_double_free(std::string_view id, std::size_t line) const;
   void remark_on_gaps();
 
   const Input& input_;
@@ -81,6 +84,7 @@ class TraceBuilder {
   Trace trace_;
   LiveBlocks live_;
   HeldBlocks held_;
+  FreedIds freed_;  ///< Of a whole record alone.
   Names labels_;
   Names streams_;
   Names threads_;

@@ -109,12 +109,18 @@ CsvTable::CsvTable(Input& input, const std::vector<Layout>& layouts) : input_{in
 
 bool CsvTable::try_header(std::string_view line, const std::vector<Layout>& layouts) {
   for (const char separator : {',', ';', '\t', '|', ' '}) {
+    if (separator == ' ' && line.starts_with('#')) continue;
     if (line.find(separator) == std::string_view::npos || !row_.emplace(separator).add_line(line)) continue;
     header_.clear();
     for (std::size_t i = 0; i < row_->size(); ++i) header_.push_back(lower_case((*row_)[i]));
     for (layout_ = 0; layout_ < layouts.size(); ++layout_) {
       const auto present = [&](auto name) { return std::count(header_.begin(), header_.end(), name) > 0; };
-      if (std::all_of(layouts[layout_].begin(), layouts[layout_].end(), present)) return true;
+      if (!std::all_of(layouts[layout_].begin(), layouts[layout_].end(), present)) continue;
+      if (separator == ' ' && line.find("  ") < line.find_last_not_of(" \r\n")) {
+        input_.refuse(
+            "the columns are lined up with spaces, which hides empty cells; put commas between them");
+      }
+      return true;
     }
   }
   return false;
@@ -152,7 +158,11 @@ bool CsvTable::is_empty_from(std::size_t first) const {
 
 /// An empty row, a comment, or the header again, as where files were joined.
 bool CsvTable::is_decoration() const {
-  if (((*row_)[0].empty() || (*row_)[0].starts_with('#')) && is_empty_from(1)) return true;
+  const std::string_view first = (*row_)[0];
+  if ((first.empty() || first.starts_with('#')) && is_empty_from(1)) return true;
+  // A comment may have separators in it, but an id or a label may start with # too.
+  const bool cannot_be_data = header_[0] == "op" || header_[0] == "thread" || row_->size() != header_.size();
+  if ((first == "#" || first.starts_with("# ")) && cannot_be_data) return true;
   std::size_t same = 0;
   while (same < header_.size() && is_word((*row_)[same], header_[same])) ++same;
   return same == header_.size();

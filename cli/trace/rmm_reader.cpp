@@ -65,7 +65,7 @@ class RmmReader {
     const auto handle = parse_pointer(name);
     if (handle == 0 || handle == legacy_stream) return 0;
     if (handle == per_thread_stream) return builder_.stream(text_of("thread {}", table_.field(thread_)));
-    return builder_.stream(name);
+    return builder_.stream(handle ? text_of("{:#x}", *handle) : std::string{name});
   }
 
   /// The log has no dates, so a long step back is midnight.

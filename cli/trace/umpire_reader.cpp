@@ -1,5 +1,6 @@
 #include <array>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "output/format.hpp"
@@ -11,6 +12,18 @@
 namespace forebay::cli {
 namespace {
 
+/// A program with one GPU, as an MPI rank is, is read for that GPU. One that spreads over several is taken
+/// whole, so then none counts as an accelerator.
+void mark_sole_gpu(Trace& trace) {
+  std::set<std::string_view> gpus;
+  for (const Trace::Allocation& block : trace.allocations) {
+    const std::string& resource = trace.sources[block.source].device;
+    if (resource == "DEVICE" || resource.starts_with("DEVICE::")) gpus.insert(resource);
+  }
+  if (gpus.size() != 1) return;
+  for (Trace::Source& source : trace.sources) source.accelerator = gpus.contains(source.device);
+}
+
 class UmpireReader {
  public:
   explicit UmpireReader(Input& input) : input_{input} {}
@@ -18,7 +31,9 @@ class UmpireReader {
   Trace read() && {
     const auto take = [this](const JsonRecord& event) { read_event(event); };
     if (!read_json_records(input_, JsonShape::lines, fields, take)) builder_.warn_cut_short();
-    return std::move(builder_).finish();
+    Trace trace = std::move(builder_).finish();
+    mark_sole_gpu(trace);
+    return trace;
   }
 
  private:
@@ -81,8 +96,7 @@ class UmpireReader {
     }
   }
 
-  /// A source's device is the resource at the bottom of its stack of allocators. None counts as an
-  /// accelerator: DEVICE is whichever is current, and UM is on several.
+  /// A source's device is the resource at the bottom of its stack of allocators.
   void declare(const JsonRecord& event) {
     const std::string allocator{event[allocator_name].empty() ? event[allocator_ref] : event[allocator_name]};
     const auto below = resources_.find(event[parent]);

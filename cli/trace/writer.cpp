@@ -1,6 +1,7 @@
 #include "trace/writer.hpp"
 
 #include <array>
+#include <vector>
 
 #include "../../src/trace/format.hpp"
 
@@ -12,9 +13,8 @@ using detail::trace_format::Row;
 constexpr std::array<std::string_view, 9> op_of_kind{"held", "alloc",    "free",    "use",    "step",
                                                      "fail", "reserved", "segment", "release"};
 
-std::uint64_t pool_number(std::size_t source) {
-  return source + 1;
-}
+/// By source. The chosen ones are numbered from 1, without gaps.
+using PoolNumbers = std::vector<std::uint64_t>;
 
 /// `name` is room for the id of a block that has no address.
 void describe_block(Row& row, std::string& name, const Trace& trace, const Trace::Event& event) {
@@ -25,21 +25,22 @@ void describe_block(Row& row, std::string& name, const Trace& trace, const Trace
     row.name = name = std::to_string(event.index + 1);
   }
   row.stream = event.stream;
-  row.pool = pool_number(block.source);
   if (event.kind != Trace::Event::Kind::use) row.size = block.bytes;
   if (event.kind <= Trace::Event::Kind::allocate) row.label = trace.labels[block.label];
 }
 
-void append_event(std::string& text, const Trace& trace, const Trace::Event& event) {
+void append_event(std::string& text, const Trace& trace, const PoolNumbers& pools,
+                  const Trace::Event& event) {
   Row row{.op = op_of_kind[static_cast<std::size_t>(event.kind)], .thread = event.thread};
   if (trace.clock == Trace::Clock::nanoseconds) row.time = event.time;
   std::string name;
   const auto describe = [&](const auto& item) {
     row.size = item.bytes;
-    row.pool = pool_number(item.source);
+    row.pool = pools[item.source];
   };
   if (event.names_block()) {
     describe_block(row, name, trace, event);
+    row.pool = pools[trace.allocations[event.index].source];
   } else if (event.kind == Trace::Event::Kind::step) {
     row.label = trace.labels[event.index];
   } else if (event.kind == Trace::Event::Kind::fail) {
@@ -60,17 +61,20 @@ void append_event(std::string& text, const Trace& trace, const Trace::Event& eve
 void write_trace(const Trace& trace, const std::function<void(std::string_view)>& write) {
   constexpr std::size_t piece_bytes = 64 * 1024;
   std::string text{detail::trace_format::preamble};
+  PoolNumbers pools(trace.sources.size());
+  std::uint64_t declared = 0;
   for (std::size_t i = 0; i < trace.sources.size(); ++i) {
     const Trace::Source& source = trace.sources[i];
     if (!source.chosen) continue;
+    pools[i] = ++declared;
     append_row(text, Row{.op = "pool",
                          .name = source.device,
                          .size = source.limit_bytes,
-                         .pool = pool_number(i),
+                         .pool = pools[i],
                          .label = source.allocator});
   }
   for (const Trace::Event& event : trace.events) {
-    append_event(text, trace, event);
+    append_event(text, trace, pools, event);
     if (text.size() < piece_bytes) continue;
     write(text);
     text.clear();

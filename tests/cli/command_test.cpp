@@ -80,7 +80,7 @@ TEST_F(Command, HelpHasExamplesAndVersionIsTheLibrarys) {
 }
 
 TEST_F(Command, BadInputExitsWithTwo) {
-  write("bad.csv", "op,id,size\nfree,1,8\n");
+  write("bad.csv", "op,id,size\nfree,1,8\nfree,1,8\n");
   expect_failure("forebay", 2, "name a subcommand");
   expect_failure("forebay reply", 2, "reply");
   expect_failure("forebay replay", 2, "forebay replay --help");
@@ -89,7 +89,7 @@ TEST_F(Command, BadInputExitsWithTwo) {
   expect_failure("forebay replay gap.csv --streams -1", 2, "--streams");
   expect_failure("forebay replay gap.csv --device tpu:0", 2, "tpu");
   expect_failure("forebay replay gap.csv --options colour=red", 2, "limit");
-  expect_failure("forebay replay gap.csv bad.csv --json", 2, "bad.csv:2: id '1' is freed before");
+  expect_failure("forebay replay gap.csv bad.csv --json", 2, "bad.csv:3: id '1' is freed twice");
   expect_failure("forebay bench --rows nothing", 2, "--list");
   expect_failure("forebay bench --seconds nan", 2, "--seconds");
   expect_failure("forebay bench --alone --options limit=1", 2, "2 MiB");

@@ -99,11 +99,27 @@ TEST_F(Reader, ALifetimeEndsBeforeItsUpperBound) {
   EXPECT_THAT(refusal(header + "a,5,2,10\n"), HasSubstr("t.csv:2: upper '2' is less than lower, 5"));
 }
 
-TEST_F(Reader, UmpiresAllocatorsAreTakenTogetherOrByResource) {
+TEST_F(Reader, AnRmmStreamIsOneHoweverItsHandleIsSpelt) {
+  EXPECT_EQ(spell(parse("Action,Pointer,Size,Stream\nallocate,0x10,5,0x55a\nfree,0x10,5,0X055A\n")),
+            "+5@1 -5@1 ");
+}
+
+TEST_F(Reader, UmpiresOnlyGpuIsTakenButSeveralAreTakenWhole) {
   const Trace trace = load(sample("umpire.stats"));
+  EXPECT_EQ(spell(trace), "+4096@0 +64@0 +32@0 -64@0 -4096@0 ");
+  EXPECT_THAT(trace.notices, testing::Contains(HasSubstr("The file also has HOST")));
+  const auto edited = [&](const std::string& edit) {
+    return parse(made_by("sed '" + edit + "' '" + sample("umpire.stats") + "'"));
+  };
+  EXPECT_EQ(edited("s/HOST/DEVICE::1/").recorded_allocations(), 4);
+  EXPECT_EQ(edited("s/DEVICE/UM/").recorded_allocations(), 4);
+}
+
+TEST_F(Reader, UmpiresAllocatorsAreTakenTogetherOrByResource) {
+  const Trace trace = load(sample("umpire.stats"), "all");
   EXPECT_EQ(spell(trace), "+256@0 +4096@0 +64@0 +32@0 -64@0 -256@0 -4096@0 ");
   EXPECT_EQ(spell_labels(trace), "HOST|mesh|DEVICE|DEVICE|");
-  EXPECT_THAT(trace.notices, ElementsAre(HasSubstr("all 3 sources"), HasSubstr("1 reallocation")));
+  EXPECT_THAT(trace.notices, ElementsAre(HasSubstr("1 reallocation")));
   EXPECT_THAT(trace.warnings, IsEmpty());
   EXPECT_EQ(load(sample("umpire.stats"), "DEVICE").peak_live_bytes, 4192);
   EXPECT_EQ(load(sample("umpire.stats"), "pool").peak_live_bytes, 4096);

@@ -50,6 +50,35 @@ TEST_F(Reader, AnIdMayBeUsedAgainOnceFreed) {
   EXPECT_EQ(trace.peak_live_bytes, 5);
 }
 
+TEST_F(Reader, AFreeWithNoAllocationWasLiveBeforeTheRecording) {
+  const Trace trace = parse(header + "alloc,7,10,0\nfree,2,100,0\nalloc,2,5,0\nfree,2,5,0\nfree,0xa0,30,0\n");
+  EXPECT_EQ(spell(trace), "=100 =30 +10@0 -100@0 +5@0 -5@0 -30@0 ");
+  EXPECT_EQ(trace.peak_live_bytes, 140);
+  EXPECT_THAT(trace.notices, testing::Contains(HasSubstr("2 frees with no allocation")));
+  EXPECT_THAT(trace.warnings, testing::IsEmpty());
+  EXPECT_THAT(parse(header + "alloc,7,10,0\nfree,2,,0\n").warnings,
+              testing::ElementsAre(HasSubstr("1 free with no allocation and no size")));
+  EXPECT_EQ(parse("op,id,size,pool\nalloc,a,1,1\nfree,a,1,1\nfree,a,8,2\n").peak_live_bytes, 9);
+}
+
+TEST_F(Reader, ASecondFreeIsRefusedWithItsLine) {
+  for (const char* rows : {
+           "alloc,1,8\nfree,1,8\nfree,1,8\nalloc,1,8\n",
+           "alloc,a,8\nfree,a,8\nfree,a,\n",
+           "held,0xa0,8\nfree,0xa0,8\nfree,0xa0,8\n",
+           "alloc,1,8\nfree,2,8\nfree,2,8\n",
+       }) {
+    EXPECT_THAT(refusal(std::string{"op,id,size\n"} + rows),
+                testing::ContainsRegex("t.csv:4: id .* is freed twice"));
+  }
+}
+
+TEST_F(Reader, ACommentMayHaveSeparatorsAndNameTheColumns) {
+  EXPECT_EQ(spell(parse("# has op id size\nop,id,size\n# one, two, three\nalloc,1,5\n")), "+5@0 ");
+  EXPECT_EQ(spell(parse("op id size\n# a longer comment than a row\nalloc 1 5\n")), "+5@0 ");
+  EXPECT_EQ(spell(parse("id,op,size\n# one, two\n# 1,alloc,5\n")), "+5@0 ");
+}
+
 TEST_F(Reader, SpreadingFreesEachBlockOnItsOwnStream) {
   const Trace trace =
       spread_over_streams(parse("op,id,size\nalloc,a,1\nalloc,b,2\nalloc,c,3\nfree,b,2\n"), 2);
@@ -59,8 +88,7 @@ TEST_F(Reader, SpreadingFreesEachBlockOnItsOwnStream) {
 
 TEST_F(Reader, ABadRowIsRefusedWithItsLineAndCause) {
   for (const auto& [row, cause] : {
-           std::pair{"free,2,8,0", "id '2' is freed before it is allocated"},
-           {"alloc,1,8,0", "id '1' is allocated again"},
+           std::pair{"alloc,1,8,0", "id '1' is allocated again"},
            {"free,1,9,0", "id '1' is freed with size 9 but was allocated with size 8"},
            {"realloc,1,8,0", "op 'realloc' is not alloc, free, use"},
            {"\x1b[2J,1,8,0", "op '?[2J'"},
@@ -84,6 +112,8 @@ TEST_F(Reader, AFileThatIsNoTraceIsRefused) {
   EXPECT_THAT(refusal(header), HasSubstr("t.csv:1: the trace ends without a single allocation"));
   EXPECT_THAT(refusal("\nalloc,1,8,0\n"),
               HasSubstr("t.csv:2: expected a header with the columns op,id,size"));
+  EXPECT_THAT(refusal("op    id size\nalloc 1  5\n"),
+              HasSubstr("t.csv:1: the columns are lined up with spaces"));
   EXPECT_THAT(refusal("op,id,size,size\n"), HasSubstr("t.csv:1: two columns are named 'size'"));
   EXPECT_THAT(refusal({"o\0p\0", 4}), HasSubstr("t.csv: the file is binary, or UTF-16"));
   EXPECT_THAT(refusal(header + std::string(limits::line_bytes + 1, 'x')),
