@@ -21,7 +21,9 @@ __attribute__((overloadable)) int take(pipe Number in) {
   read_pipe((in), &packet);
   return packet;
 }
-__attribute__((overloadable)) int take(pipe float in) { return -1; }
+__attribute__((overloadable)) int take(pipe float in) {
+  return -1;
+}
 
 void forward(Input in, write_only pipe Number out) {
   SEND(out, &(int[]){0, take(in) + BONUS}[1]);
@@ -33,7 +35,9 @@ kernel void inner(OUTPUT(out), int packet) {
   work_group_commit_write_pipe(out, id);
 }
 
-kernel void outer(OUTPUT(out)) { inner(out, 1 + get_global_id(0)); }
+kernel void outer(OUTPUT(out)) {
+  inner(out, 1 + get_global_id(0));
+}
 
 kernel void JOIN(relay_, __OPENCL_C_VERSION__)(Input in, LAST_PARAMETER, global int* facts) {
 #pragma unroll TWICE

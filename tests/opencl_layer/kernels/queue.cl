@@ -32,7 +32,9 @@ void put_as_group(write_only pipe int out, int packet) {
   }
 }
 
-kernel void put_group(write_only pipe int out, int first) { put_as_group(out, first + get_global_id(0)); }
+kernel void put_group(write_only pipe int out, int first) {
+  put_as_group(out, first + get_global_id(0));
+}
 
 kernel void get_group(read_only pipe int in, global int* got) {
   got[get_global_id(0)] = -1;
@@ -44,8 +46,12 @@ kernel void get_group(read_only pipe int in, global int* got) {
 }
 
 // These two move the counters and touch no packet.
-kernel void skip_write(write_only pipe int out, int count) { commit_write_pipe(out, reserve_write_pipe(out, count)); }
-kernel void skip_read(read_only pipe int in, int count) { commit_read_pipe(in, reserve_read_pipe(in, count)); }
+kernel void skip_write(write_only pipe int out, int count) {
+  commit_write_pipe(out, reserve_write_pipe(out, count));
+}
+kernel void skip_read(read_only pipe int in, int count) {
+  commit_read_pipe(in, reserve_read_pipe(in, count));
+}
 
 // Writes 1 to 6 through three reservations, which it fills backwards and commits last first.
 kernel void put_out_of_order(write_only pipe int out, global int* seen) {
@@ -54,7 +60,8 @@ kernel void put_out_of_order(write_only pipe int out, global int* seen) {
   int packet = 6;
   seen[0] = write_pipe(out, ids[2], 3, &packet);
   seen[1] = write_pipe(out, CLK_NULL_RESERVE_ID, 0, &packet);
-  seen[2] = is_valid_reserve_id(reserve_write_pipe(out, 0)) || is_valid_reserve_id(reserve_write_pipe(out, ~0U));
+  seen[2] =
+      is_valid_reserve_id(reserve_write_pipe(out, 0)) || is_valid_reserve_id(reserve_write_pipe(out, ~0U));
   for (int i = 2; i >= 0; --i) {
     for (int index = i; index >= 0; --index, --packet) write_pipe(out, ids[i], index, &packet);
     commit_write_pipe(out, ids[i]);
@@ -95,7 +102,10 @@ kernel void get_waiting(read_only pipe int in, global int* got, int runs) {
   }
 }
 
-typedef struct { char tag; long16 rows[7]; } Large;
+typedef struct {
+  char tag;
+  long16 rows[7];
+} Large;
 
 // Through every address space, in the largest packet and the smallest.
 kernel void put_types(write_only pipe Large large, write_only pipe char small) {
