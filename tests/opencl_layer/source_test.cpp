@@ -85,6 +85,12 @@ TEST(Source, MisuseIsRefusedAtItsLine) {
            {"void f(pipe int p) { read_pipe(p, a, b); }", "2 or 4"},
            {"void f(pipe int p) { n = p[0]; }", "can only be passed"},
            {"void f(pipe int p) { n = *p; }", "can only be passed"},
+           {"void f(pipe int p) { n = (*p); }", "can only be passed"},
+           {"void f(pipe int p) { n = *(p); }", "can only be passed"},
+           {"void f(pipe int p) { n = ((p))[0]; }", "can only be passed"},
+           {"void f(pipe int p) { n = 2 * *p; }", "can only be passed"},
+           {"void f(pipe int p) { q = (global int*)p; }", "can only be passed"},
+           {"void f(pipe int p) { if (p) return; }", "can only be passed"},
            {"void f(pipe int p) { sub_group_reserve_read_pipe(p, 1); }", "needs sub-groups"},
            {"void f(pipe int p) { enqueue_kernel(q, 0, r, ^{}); }", "enqueue_kernel is not supported"},
            {"void f(read_write pipe int p) {}", "cannot be read_write"},
@@ -95,6 +101,9 @@ TEST(Source, MisuseIsRefusedAtItsLine) {
            {"struct S { pipe int p; };", "can only be a parameter"},
            {"typedef pipe int P; P f();", "can only be a parameter"},
            {"kernel void f(reserve_id_t id) {}", "cannot be a reserve_id_t"},
+           {"typedef reserve_id_t A; typedef A B; kernel void f(B id) {}", "cannot be a reserve_id_t"},
+           {"constant reserve_id_t id = 2 * 3;", "program scope"},
+           {"typedef reserve_id_t A; global A id;", "program scope"},
            {"void f() { (] }", "no matching"},
            {"#error stop", "stop"},
            {"#include \"missing.h\"", "not found"}}) {
@@ -109,6 +118,19 @@ TEST(Source, ANameThatHidesAPipeIsNoMisuse) {
   const Translation translation = translated(R"(typedef pipe int P; int twice(int P) { return P * 2; }
     void f(P a, P b, P c) { void g(P); g(a); (void)b; s.a = 1; { int a = 1, c[2]; float* b; b[0] = twice(a) + c[1]; } })");
   EXPECT_EQ(translation.outcome, Outcome::rewritten) << translation.log;
+}
+
+TEST(Source, WhatOnlyLooksLikeMisuseIsTaken) {
+  for (const char* source :
+       {"void f(pipe int p, pipe int q) { (void)p, (void)(q); n = sizeof(p) + sizeof p; f((p), ((q))); }",
+        "void f(pipe int p) { { int (*p)[2], **q; (*p)[0] = 1; } }",
+        "void f(pipe int p) { { int n, *(p); *p = 1; } }",
+        "typedef reserve_id_t A; A f(A id); kernel void g(global A* ids, int A) {}",
+        "struct S { reserve_id_t id; }; constant int n = sizeof(reserve_id_t);",
+        "bool f() { return is_valid_reserve_id(CLK_NULL_RESERVE_ID); }"}) {
+    const Translation translation = translated(source);
+    EXPECT_EQ(translation.outcome, Outcome::rewritten) << source << translation.log;
+  }
 }
 
 TEST(Source, OnlyAKernelThatCannotWaitMayBeExclusive) {

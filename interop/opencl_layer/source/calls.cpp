@@ -14,6 +14,11 @@ std::string access_of(bool writes) {
   return writes ? "write_only" : "read_only";
 }
 
+/// Of a type, a function or a variable, as against a keyword that an expression follows.
+bool is_name(std::string_view word) {
+  return is_identifier(word) && !is_one_of(word, {"return", "else", "do", "if", "while", "switch"});
+}
+
 class CallRewriter {
  public:
   CallRewriter(Tokens& tokens, const Function& function, const CallGraph& graph, bool has_sub_groups)
@@ -51,21 +56,33 @@ class CallRewriter {
     return found != pipes_.end() ? found->second : nullptr;
   }
 
+  /// Takes in the parentheses around `span`, but for those of a call.
+  [[nodiscard]] Span with_parentheses(Span span) const {
+    while (tokens_[span.begin - 1] == "(" && tokens_[span.end] == ")" && !is_name(tokens_[span.begin - 2])) {
+      span = {span.begin - 1, span.end + 1};
+    }
+    return span;
+  }
+
+  /// Whether what comes before `at` could be a type and the start of a declarator.
+  [[nodiscard]] bool may_be_declared(std::size_t at) const {
+    while (is_one_of(tokens_[at - 1], {"*", "("})) --at;
+    const std::string_view before = tokens_[at - 1];
+    return is_one_of(before, {",", "}"}) || is_name(before);
+  }
+
   /// A pipe is a pointer after the rewrite, so the device's compiler would let operators through. Telling a
   /// declaration that hides the name from an expression takes types; where in doubt, nothing is refused.
   void check_use(std::size_t at) {
-    const std::string_view before = tokens_[at - 1];
-    const std::string_view next = tokens_[at + 1];
+    const Span use = with_parentheses({at, at + 1});
+    const std::string_view before = tokens_[use.begin - 1];
+    const std::string_view next = tokens_[use.end];
     const bool is_argument = is_one_of(before, {"(", ","}) && is_one_of(next, {")", ","});
-    const bool is_discarded = before == ")" && next == ";";
+    const bool is_discarded =
+        before == ")" && tokens_[use.begin - 2] == "void" && is_one_of(next, {";", ",", ")"});
     if (is_argument || is_discarded || is_one_of(before, {"sizeof", "goto"}) || next == ":") return;
 
-    const auto may_end_type = [&](std::string_view word) {
-      return is_one_of(word, {",", "*", "}"}) ||
-             (is_identifier(word) && !is_one_of(word, {"return", "else", "do"}));
-    };
-    const bool follows_star = before == "*" && (tokens_[at - 2] == "(" || may_end_type(tokens_[at - 2]));
-    if (follows_star || (before != "*" && may_end_type(before))) hidden_.insert(tokens_[at]);
+    if (may_be_declared(use.begin)) hidden_.insert(tokens_[at]);
     if (!hidden_.contains(tokens_[at])) {
       tokens_.fail(at, "the pipe '" + std::string{tokens_[at]} + "' can only be passed to a function");
     }

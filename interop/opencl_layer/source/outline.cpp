@@ -1,5 +1,7 @@
 #include "source/outline.hpp"
 
+#include <set>
+
 namespace forebay::pipes {
 namespace {
 
@@ -22,7 +24,9 @@ class Outliner {
 
   std::vector<Function> run() {
     for (std::size_t at = 0; at < tokens_.size();) {
+      const std::size_t count = functions_.size();
       const std::size_t end = declaration(at, tokens_.size());
+      if (functions_.size() == count) read_program_scope({at, end});
       refuse_other_pipes({at, end});
       at = end;
     }
@@ -91,13 +95,33 @@ class Outliner {
     functions_.push_back(std::move(function));
   }
 
-  void refuse_reserve_id(Span parameter) const {
+  /// Where `span` names the type reserve_id_t, unless it declares a pointer or an array.
+  [[nodiscard]] std::optional<std::size_t> find_reserve_id(Span span) const {
     std::optional<std::size_t> found;
-    for (std::size_t at = parameter.begin; at < parameter.end; at = tokens_.after(at)) {
-      if (is_one_of(tokens_[at], {"*", "["})) return;
-      if (tokens_[at] == "reserve_id_t") found = at;
+    for (std::size_t at = span.begin; at < span.end && tokens_[at] != "="; at = tokens_.after(at)) {
+      if (is_one_of(tokens_[at], {"*", "["})) return std::nullopt;
+      // A typedef's name can also be given to a parameter, and then no other follows it.
+      const bool is_alias = reserve_id_aliases_.contains(tokens_[at]) && is_identifier(tokens_[at + 1]) &&
+                            !is_attribute(tokens_[at + 1]) && !is_tag(tokens_[at - 1]);
+      if (is_alias || tokens_[at] == "reserve_id_t") found = at;
     }
-    if (found) tokens_.fail(*found, "a kernel's parameter cannot be a reserve_id_t");
+    return found;
+  }
+
+  void refuse_reserve_id(Span parameter) const {
+    if (const auto found = find_reserve_id(parameter)) {
+      tokens_.fail(*found, "a kernel's parameter cannot be a reserve_id_t");
+    }
+  }
+
+  /// A declaration outside any function, of variables or of types. The device's compiler sees a ulong.
+  void read_program_scope(Span span) {
+    const auto found = find_reserve_id(span);
+    if (!found) return;
+    std::size_t at = span.begin;
+    while (at < span.end && tokens_[at] != "typedef") at = tokens_.after(at);
+    if (at >= span.end) tokens_.fail(*found, "a variable at program scope cannot be a reserve_id_t");
+    reserve_id_aliases_.insert(tokens_[span.end - 2]);
   }
 
   PipeDeclaration pipe_parameter(Span span, unsigned index) {
@@ -206,6 +230,7 @@ class Outliner {
   Tokens& tokens_;
   std::vector<bool> understood_;
   std::map<std::string, PipeType, std::less<>> typedefs_;
+  std::set<std::string_view> reserve_id_aliases_;
   std::vector<Function> functions_;
 };
 

@@ -25,7 +25,8 @@ bool contains_any(std::string_view text, std::initializer_list<std::string_view>
 
 /// False for most programs, which are then not even preprocessed.
 bool could_spell_pipes(std::string_view text) {
-  return contains_any(text, {"pipe", "reserve_id", "include", "#import", "##", "%:%:", "\\\n", "\\\r", "??"});
+  return contains_any(
+      text, {"pipe", "reserve_id", "RESERVE_ID", "include", "#import", "##", "%:%:", "\\\n", "\\\r", "??"});
 }
 
 /// For source of which the preprocessor could tell nothing.
@@ -116,7 +117,7 @@ class Translator {
     // Before OpenCL 2.0 these are ordinary names.
     return !options_.standard.empty() &&
            std::any_of(reply.tokens.begin(), reply.tokens.end(),
-                       [](const Token& token) { return token.text == "reserve_id_t"; });
+                       [](const Token& token) { return is_reservation_word(token.text); });
   }
 
   const std::string& preprocessor_;
