@@ -61,6 +61,15 @@ std::shared_ptr<ProgramRecord> translated(const BuildCall& call, const std::vect
   return record;
 }
 
+/// Of a program that was built without pipes, each kernel holds a reference that the layer never sees
+/// released.
+bool may_have_unseen_kernels(cl_program program) {
+  std::size_t kernels = 0;
+  return query<cl_uint>(next.clGetProgramInfo, program, CL_PROGRAM_REFERENCE_COUNT) > 1 &&
+         next.clGetProgramInfo(program, CL_PROGRAM_NUM_KERNELS, sizeof kernels, &kernels, nullptr) ==
+             CL_SUCCESS;
+}
+
 /// `run(program, options, notify, user_data)` is the driver's call, and `failure` its status for bad source.
 cl_int build(const BuildCall& call, const std::vector<Header>& headers, cl_int failure, auto run) {
   const auto before = program_table().find(call.program);
@@ -77,6 +86,10 @@ cl_int build(const BuildCall& call, const std::vector<Header>& headers, cl_int f
     return run(call.program, call.options, call.notify, call.user_data);
   }
 
+  // Only the driver knows, and it tells by refusing a build. Any other result is of no interest.
+  if (!before && may_have_unseen_kernels(call.program)) {
+    require(run(call.program, call.options, nullptr, nullptr) != CL_INVALID_OPERATION, CL_INVALID_OPERATION);
+  }
   record->options = call.options_text();
   const std::string options = compiler_options(next, call.devices(), BuildOptions{record->options});
   program_table().put(call.program, record,

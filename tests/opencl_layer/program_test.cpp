@@ -124,9 +124,14 @@ TEST_F(Programs, UnitsCompileApartAndLink) {
 TEST_F(Programs, ARebuildCanAddPipesOrDropThem) {
   const Program built = machine.program("kernel void put(END) { int n = 5; PUT; }");
   const char* const plain = "-DEND=\"global int* out\" -DPUT=*out=n";
+  const char* const piped = "-DEND=\"write_only pipe int out\" -DPUT=write_pipe(out,&n)";
   check(clBuildProgram(built, 0, nullptr, plain, nullptr, nullptr));
-  check(clBuildProgram(built, 0, nullptr, "-DEND=\"write_only pipe int out\" -DPUT=write_pipe(out,&n)",
-                       nullptr, nullptr));
+  Kernel attached = kernel_of(built, "put");
+  EXPECT_EQ(clBuildProgram(built, 0, nullptr, piped, nullptr, nullptr), CL_INVALID_OPERATION);
+  attached = {};
+  check(clRetainProgram(built));
+  const Program second_reference{built, clReleaseProgram};
+  check(clBuildProgram(built, 0, nullptr, piped, nullptr, nullptr));
   expect_put_writes(built, 5);
   check(clBuildProgram(built, 0, nullptr, plain, nullptr, nullptr));
   EXPECT_EQ(set_argument(kernel_of(built, "put"), 0, machine.buffer(1)), CL_SUCCESS);
