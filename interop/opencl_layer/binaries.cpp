@@ -116,7 +116,10 @@ cl_program create_with_il_extension(cl_context context, const void* il, std::siz
 void* find_extension_function(cl_platform_id platform, const char* name) {
   void* const function = next.clGetExtensionFunctionAddressForPlatform(platform, name);
   if (function == nullptr || name == nullptr) return function;
-  if (std::string_view{name}.starts_with("clCommandNDRangeKernel")) Sharing::forbid_exclusive();
+  // A command buffer launches unseen, and a semaphore can make a launch wait for a later one.
+  for (const char* family : {"clCommandNDRangeKernel", "clEnqueueWaitSemaphores"}) {
+    if (std::string_view{name}.starts_with(family)) Sharing::forbid_exclusive();
+  }
   if (std::strcmp(name, il_extension_function) != 0) return function;
   return reinterpret_cast<void*>(entry<create_with_il_extension>);
 }

@@ -36,8 +36,9 @@ std::unique_lock<std::recursive_mutex> Sharing::lock() {
 
 bool Sharing::prepare(cl_mem pipe, cl_command_queue queue, bool may_be_exclusive,
                       std::vector<cl_event>& events) {
-  if (!shared_ && may_be_exclusive && !exclusive_is_forbidden) {
-    if (!queue_ && is_in_order(queue)) {
+  // The order is asked each time, since clSetCommandQueueProperty can change it.
+  if (!shared_ && may_be_exclusive && !exclusive_is_forbidden && is_in_order(queue)) {
+    if (!queue_) {
       last_.reset(set_exclusive(queue, pipe, 1));
       check(next.clRetainCommandQueue(queue));
       queue_.reset(queue);
