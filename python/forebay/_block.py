@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -40,17 +41,50 @@ def block_of(fields: _core._Block) -> Block:
     return Block(address, nbytes, text, device_of(device), MEMORY_KINDS[memory], locked, managed)
 
 
+class _Label:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.scope = _core.LabelScope(text)
+        self.ended = False
+
+
+class _Labels(threading.local):
+    """The library's scopes must end in order, on their own thread. Those of generators need not."""
+
+    def __init__(self) -> None:
+        self.open: list[_Label] = []
+
+    def close_ended(self) -> None:
+        inner = []
+        while any(each.ended for each in self.open):
+            inner.append(self.open.pop())
+            inner[-1].scope.close()
+        for each in reversed(inner):
+            if not each.ended:
+                each.scope = _core.LabelScope(each.text)
+                self.open.append(each)
+
+
+_labels = _Labels()
+
+
 @contextlib.contextmanager
 def label(text: str) -> Iterator[None]:
     """Labels what this thread allocates inside the `with` block, or the function that it decorates.
 
-    Labels nest. Each distinct one is kept for the life of the process.
+    Labels nest: the latest that is still open counts, even if a suspended generator or task opened it. Each
+    distinct one is kept for the life of the process.
     """
-    scope = _core.LabelScope(require(text, str, "a label"))
+    opened = _Label(require(text, str, "a label"))
+    _labels.open.append(opened)
     try:
         yield
     finally:
-        scope.close()
+        opened.ended = True
+        if opened in _labels.open:
+            _labels.close_ended()
+        else:  # Its end would change this thread's label. Its own thread closes it with its next.
+            _core.keep_for_ever(opened.scope)
 
 
 def find(address: int) -> Block | None:

@@ -108,6 +108,30 @@ def test_labels_nest_decorate_and_belong_to_a_thread():
     assert forebay.LabelTotal("decorated", 2, 2) in pool.labels()
 
 
+def labelled(text):
+    with forebay.label(text):
+        yield
+
+
+def test_labels_may_end_out_of_order_as_those_of_generators_and_tasks_do():
+    pool, first, second = forebay.Pool("host"), labelled("first"), labelled("second")
+    next(first), next(second)
+    first.close()
+    assert pool.buffer(1).label == "second"
+    second.close()
+    assert pool.buffer(1).label == ""
+
+
+def test_a_label_that_ends_on_another_thread_leaves_that_threads_own():
+    pool, theirs = forebay.Pool("host"), labelled("theirs")
+    thread = threading.Thread(target=next, args=[theirs])
+    with forebay.label("mine"):
+        thread.start()
+        thread.join()
+        theirs.close()
+        assert pool.buffer(1).label == "mine"
+
+
 def test_a_buffer_is_found_from_inside_and_freed_with_its_last_reference(device):
     pool = forebay.Pool(device)
     with pool.buffer("4KiB", "halo") as halo:
