@@ -7,17 +7,19 @@ import contextlib
 import functools
 import operator
 import sys
+import time
 from typing import TYPE_CHECKING
 
 from ._device import Device
-from ._errors import ArgumentError
-from ._stream import Stream, known_stream
+from ._errors import ArgumentError, Error
+from ._stream import Stream, known_stream, known_streams
 
 if TYPE_CHECKING:
     import ctypes
 
 NO_STREAM = -1
 LEGACY_STREAM = 1
+_CAPTURE_POLL_SECONDS = 0.01
 
 # What could not be shown to be idle, and so is never freed.
 _kept: list[object] = []
@@ -53,14 +55,37 @@ def keep_until_idle(device: Device, memory: object) -> None:
         return
     # Not threading.Thread, which takes locks that the thread that runs a finaliser may be holding.
     try:
-        _thread.start_new_thread(_hold, (number_of(device), memory))
+        _thread.start_new_thread(_hold, (device, memory))
     except RuntimeError:
         _kept.append(memory)
 
 
-def _hold(number: int, memory: object) -> None:
-    with contextlib.suppress(OSError):
-        if _synchronize(number):
+def capture_under_way(device: Device) -> bool:
+    """Whether a graph is being captured on a live `Stream`. CUDA cannot be asked about the others."""
+    if not (streams := known_streams(device)):
+        return False
+    import ctypes
+
+    driver, context = _primary_context(number_of(device))
+    status = ctypes.c_int()
+    if driver.cuCtxPushCurrent_v2(context):
+        return False
+    try:
+        for stream in streams:
+            driver.cuStreamIsCapturing(ctypes.c_void_p(stream.native_handle), ctypes.byref(status))
+            if status.value:
+                return True
+        return False
+    finally:
+        driver.cuCtxPopCurrent_v2(ctypes.byref(ctypes.c_void_p()))
+
+
+def _hold(device: Device, memory: object) -> None:
+    with contextlib.suppress(OSError, Error):
+        # A wait for the whole GPU would spoil a capture.
+        while capture_under_way(device):
+            time.sleep(_CAPTURE_POLL_SECONDS)
+        if _synchronize(number_of(device)):
             return
     _kept.append(memory)
 

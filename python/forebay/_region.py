@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import weakref
 from collections.abc import Callable
 from typing import Literal
@@ -206,13 +207,18 @@ class CudaExport:
         self._consumer = consumer
         # The module's globals may be gone when this is.
         self._keep_until_idle = _cuda.keep_until_idle
+        self._is_finalizing = sys.is_finalizing
 
     def __del__(self) -> None:
-        if self._consumer is not None:
-            try:
-                self._region.protect(self._consumer, self._address)
-            except Error:  # As in a callback or a capture.
-                pass
-            else:
-                return
-        self._keep_until_idle(self._region.device, self._region)
+        if self._is_finalizing() or not self._order_after_consumer():
+            self._keep_until_idle(self._region.device, self._region)
+
+    def _order_after_consumer(self) -> bool:
+        try:
+            # A callback must not call the driver, and a wait for a captured stream would join its graph.
+            if not self._consumer or _callbacks.on_a_stream() or _cuda.capture_under_way(self._region.device):
+                return False
+            self._region.protect(self._consumer, self._address)
+        except (Error, OSError):
+            return False
+        return True

@@ -157,6 +157,12 @@ def known_stream(device: Device, handle: int) -> Stream | None:
     return _known.get((device, handle))
 
 
+def known_streams(device: Device) -> list[Stream]:
+    # Unlike iteration, this is safe while other threads add to it.
+    streams = (reference() for reference in _known.valuerefs())
+    return [stream for stream in streams if stream and stream.device is device]
+
+
 def _handle_of(stream: object) -> int:
     if protocol := getattr(stream, "__cuda_stream__", None):
         stream = (protocol() if callable(protocol) else protocol)[1]

@@ -102,6 +102,23 @@ def test_memory_is_held_for_an_unknown_consumer_whose_stream_is_then_destroyed(d
     assert eventually(lambda: pool.stats().in_use_blocks == 0)
 
 
+@pytest.mark.parametrize("consumer", ["captured", "unknown"])
+def test_an_export_that_is_dropped_during_a_capture_leaves_the_graph_whole(driver, foreign, consumer):
+    pool, captured = forebay.Pool("cuda"), forebay.Stream("cuda")
+    handle = ctypes.c_void_p(captured.native_handle)
+    scratch = forebay.Workspace(forebay.Stream("cuda"), device_bytes="4KiB", device_pool=pool)
+    with scratch.open():
+        capsule = scratch.allocate(8).__dlpack__(stream=handle.value if consumer == "captured" else foreign)
+    del scratch
+    graph = ctypes.c_void_p()
+    assert driver.cuStreamBeginCapture_v2(handle, 0) == 0
+    del capsule
+    time.sleep(0.05)
+    assert driver.cuStreamEndCapture(handle, ctypes.byref(graph)) == 0
+    assert driver.cuGraphDestroy(graph) == 0
+    assert eventually(lambda: pool.stats().in_use_blocks == 0)
+
+
 def test_the_array_interface_describes_finished_data_that_outlives_its_scope():
     pool, stream = forebay.Pool("cuda"), forebay.Stream("cuda")
     scratch = forebay.Workspace(stream, device_bytes="4KiB", device_pool=pool)

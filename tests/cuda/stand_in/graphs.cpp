@@ -72,6 +72,12 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
   return enter("cuThreadExchangeStreamCaptureMode", Needs::init, [&] { std::swap(*mode, thread_mode); });
 }
 
+CUresult cuStreamIsCapturing(CUstream handle, CUstreamCaptureStatus* status) {
+  cuuint64_t id{};
+  CUgraph graph{};
+  return get_capture_info(handle, status, &id, &graph, nullptr, nullptr);
+}
+
 CUresult cuStreamBeginCapture(CUstream handle, CUstreamCaptureMode mode) {
   return enter("cuStreamBeginCapture", Needs::context, [&] {
     static cuuint64_t last_id = 0;
