@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from dataclasses import dataclass
 
 from . import _core
@@ -9,9 +10,12 @@ from ._arguments import MEMORY_KINDS, MemoryKind, Size, choice, format_size, par
 from ._device import Device, device_of
 from ._dtype import BYTE, Order, Shape, dtype_of
 from ._errors import StateError
-from ._region import Region
+from ._region import Region, Users
 from ._stream import Stream
 from ._view import Exportable, Side, View
+
+# By handle, so that each reference to a buffer waits for the work that was queued through the others.
+_users: weakref.WeakValueDictionary[int, Users] = weakref.WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -178,6 +182,7 @@ class Buffer(Exportable):
             native = self._live()
             space: Side = "host" if self.memory == "pinned" else "device"
             region = Region(device_of(native.device()), space, self._stream, native)
+            region.users = _users.setdefault(self._hash, region.users)
             self._bytes = whole = View(region, native.address(), (native.size(),), BYTE)
         return whole
 

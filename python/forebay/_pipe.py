@@ -6,7 +6,7 @@ import math
 import operator
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, SupportsIndex
 
 from . import _core
 from ._arguments import require, unsigned
@@ -36,7 +36,7 @@ class _Packets:
 
     def __init__(self, packet: object) -> None:
         self.dtype: DType | None = None
-        if isinstance(packet, int):
+        if isinstance(packet, SupportsIndex) and not isinstance(packet, type):
             self.nbytes = unsigned(packet, "a packet's size")
         else:
             self.dtype = dtype_of(packet)
@@ -64,6 +64,8 @@ class _Packets:
         try:
             data = memoryview(packets)
         except TypeError:
+            return memoryview(self.pack(packets))
+        if self.dtype and data.ndim == 0:  # NumPy's numbers are buffers too.
             return memoryview(self.pack(packets))
         self.count_in(data)
         return data if data.c_contiguous else memoryview(data.tobytes())

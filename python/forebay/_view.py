@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 from . import _core, _cuda
 from ._arguments import Size, choice, format_size, parse_size
@@ -42,6 +42,13 @@ class Exportable(_core.Exporter):
             raise BufferError(f"Python's buffers have no {dtype.name}; use DLPack, or a view of uint16")
         keeper = view._export_to_host()
         return keeper, view.address, dtype.itemsize, dtype.format, view.shape, view.strides, view.readonly
+
+    def __reduce__(self) -> NoReturn:
+        # copy.copy would otherwise give a second object for the same memory.
+        raise TypeError(
+            f"a forebay.{type(self).__name__} cannot be pickled, or copied by the module copy; "
+            "use forebay.copy, or take its values with numpy.array"
+        )
 
     def __array__(self, dtype: object = None, copy: bool | None = None) -> Any:
         # NumPy comes here after the buffer protocol failed. It hides why, and would make an array of objects.

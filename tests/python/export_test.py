@@ -1,7 +1,9 @@
+import copy
 import ctypes
 import gc
 import hashlib
 import importlib.util
+import pickle
 
 import numpy as np
 import pytest
@@ -153,3 +155,20 @@ def test_pytorch_shares_a_buffer_by_dlpack(run_python):
         """
     )
     assert result.returncode == 0, result.stderr
+
+
+def test_an_export_waits_for_work_that_was_queued_through_another_reference():
+    buffer, other = forebay.Pool("sim").buffer(8), forebay.Stream("sim")
+    forebay.fill(buffer, 1)
+    other.wait(buffer.stream)
+    forebay.sim.delay(other, 0.05)
+    forebay.fill(buffer, 2, stream=other)
+    assert set(bytes(forebay.Buffer.find(buffer.address))) == {2}
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, pickle.dumps])
+def test_pythons_own_copies_are_refused_rather_than_share_the_memory(duplicate):
+    buffer = forebay.Pool("host").buffer(8)
+    for memory in (buffer, buffer.view(), forebay.Array(2), forebay.Managed(8, "sim")):
+        with pytest.raises(TypeError, match=r"use forebay\.copy"):
+            duplicate(memory)

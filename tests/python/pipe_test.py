@@ -95,3 +95,10 @@ def test_a_signal_ends_a_wait():
         signal.setitimer(signal.ITIMER_REAL, 0.05)
         forebay.Pipe(1, 1).read()
     signal.signal(signal.SIGALRM, previous)
+
+
+def test_numpys_numbers_serve_as_pythons_do():
+    pipe = forebay.Pipe(4, np.int32)
+    assert pipe.write(np.int64(3)) + pipe.write(np.uint8(4)) == 2
+    assert pipe.read(2) == [3, 4]
+    assert forebay.Pipe(4, np.int64(24)).packet_bytes == 24
