@@ -42,6 +42,11 @@ endif()
 
 include(cmake/Python.cmake)
 
+include(cmake/Notices.cmake)
+if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
+  include(cmake/Deb.cmake)
+endif()
+
 if(FOREBAY_BUILD_TESTS)
   enable_testing()
   include(cmake/Testing.cmake)

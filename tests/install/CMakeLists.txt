@@ -5,13 +5,14 @@ endif()
 
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
-# Runs one class of a unittest module in this folder.
+# Runs one class of a unittest module in this folder. Further arguments are for add_test.
 function(add_python_test module class)
-  add_test(NAME install.${class} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+  add_test(NAME install.${class} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR} ${ARGN}
            COMMAND Python3::Interpreter -B -m unittest --verbose ${module}.${class})
   set_property(TEST install.${class} PROPERTY ENVIRONMENT
     BUILD=${PROJECT_BINARY_DIR} CMAKE=${CMAKE_COMMAND} CC=${CMAKE_C_COMPILER} CXX=${CMAKE_CXX_COMPILER}
-    LIBDIR=${CMAKE_INSTALL_LIBDIR} VERSION=${PROJECT_VERSION} HAS_COMMAND=$<BOOL:${FOREBAY_BUILD_CLI}>)
+    LIBDIR=${CMAKE_INSTALL_LIBDIR} VERSION=${PROJECT_VERSION} HAS_COMMAND=$<BOOL:${FOREBAY_BUILD_CLI}>
+    HAS_PYTHON=$<BOOL:${FOREBAY_PYTHON}>)
 endfunction()
 
 add_python_test(layers_test Layers)
@@ -20,6 +21,18 @@ foreach(class Library Headers Consumers)
   # Each install rewrites the manifest in the build folder.
   set_property(TEST install.${class} PROPERTY RESOURCE_LOCK install)
 endforeach()
+
+add_python_test(setup_test SetupWithoutRoot)
+add_python_test(released_test ReleasedNames)
+if(FOREBAY_BUILD_CLI)
+  add_python_test(released_test ReleasedTraces)
+  add_python_test(deb_test Deb)
+  set_property(TEST install.Deb PROPERTY RESOURCE_LOCK install)
+endif()
+
+# It builds the library once more, so it runs only with: ctest --build-config Slow
+add_python_test(source_test FromSource CONFIGURATIONS Slow)
+set_property(TEST install.FromSource PROPERTY TIMEOUT 1200)
 
 if(FOREBAY_HIP AND FOREBAY_BUILD_CLI)
   add_python_test(hip_test Hip)

@@ -31,12 +31,18 @@ def dynamic_entries(binary: Path, tag: str) -> list[str]:
     return re.findall(rf"\({tag}\).*\[(.*)\]", run("readelf", "--dynamic", binary, LC_ALL="C"))
 
 
-class MovedInstall(unittest.TestCase):
+class InScratchFolder(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
         folder = tempfile.TemporaryDirectory(prefix="forebay-install-")
         cls.addClassCleanup(folder.cleanup)
         cls.scratch = Path(folder.name).resolve()
+
+
+class MovedInstall(InScratchFolder):
+    @classmethod
+    def setUpClass(cls):
+        super().setUpClass()
         run(CMAKE, "--install", BUILD, "--prefix", cls.scratch / "first")
         cls.prefix = (cls.scratch / "first").rename(cls.scratch / "moved here")
         cls.include = cls.prefix / "include"
@@ -97,6 +103,15 @@ class Headers(MovedInstall):
                 run(*COMPILERS["CXX"], *flags, "-xc++", source)
                 if header.suffix == ".h":
                     run(*COMPILERS["C"], *flags, source)
+
+    def test_the_c_headers_are_strict_c99_together_and_twice(self):
+        headers = sorted(self.include.rglob("*.h"))
+        self.assertIn(self.include / "forebay/opencl.h", headers)
+        source = self.scratch / "together.c"
+        source.write_text("".join(f"#include <{each.relative_to(self.include)}>\n" for each in headers) * 2)
+        strict = "all extra error strict-prototypes old-style-definition undef conversion redundant-decls"
+        flags = ["-fsyntax-only", "-pedantic-errors", *(f"-W{name}" for name in strict.split())]
+        run(*COMPILERS["C"], *flags, f"-I{self.include}", source)
 
     def test_forebay_hpp_includes_all_but_the_opt_in_ones(self):
         everything = self.include / "forebay/forebay.hpp"
