@@ -3,13 +3,19 @@
 #include <forebay/opencl.h>
 
 #include <forebay/device.hpp>
+#include <forebay/error.hpp>
 #include <forebay/event.hpp>
 #include <forebay/managed.hpp>
 #include <forebay/stream.hpp>
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <string_view>
+#include <type_traits>
+
+struct _cl_sampler;  // NOLINT(readability-identifier-naming): OpenCL's name
 
 namespace forebay {
 class AnyArray;
@@ -70,7 +76,10 @@ inline void set_argument(_cl_kernel* kernel, std::uint32_t index, const managed:
 /// `AnyArray::data` does; a kernel that does not take such arguments leaves the array as it was.
 FOREBAY_API std::uint32_t set_array(_cl_kernel* kernel, std::uint32_t index, const AnyArray& array,
                                     Access access);
-/// The same for its shape record.
+/// The same for any byte of a block, or of an acquired managed range: it need not be aligned. The buffer is
+/// the whole block, so no other queue may write any of that meanwhile. Null passes a null pointer.
+FOREBAY_API std::uint32_t set_array(_cl_kernel* kernel, std::uint32_t index, const void* pointer);
+/// The same for an array's shape record.
 FOREBAY_API std::uint32_t set_shape(_cl_kernel* kernel, std::uint32_t index, const AnyArray& array);
 /// OpenCL C to put before a program's own. `FOREBAY_ARRAY(type, x)` and `FOREBAY_SHAPE(x)` declare those
 /// pairs of parameters, `FOREBAY_DATA(type, x)` and `FOREBAY_RECORD(x)` make pointers of them, and the
@@ -92,5 +101,93 @@ FOREBAY_API std::uint32_t set_texture(_cl_kernel* kernel, std::uint32_t index, c
                                                      std::string_view options = {});
 /// Passes a pipe in the device's memory as a `pipe` parameter of such a program's kernel.
 FOREBAY_API void set_pipe(_cl_kernel* kernel, std::uint32_t index, const AnyPipe& pipe);
+
+}  // namespace forebay::opencl
+
+// `Kernel` is always `_cl_kernel`. As a parameter, it puts off the search for OpenCL's functions until the
+// program has included a header that declares them.
+namespace forebay::detail {
+
+template <class T>
+concept ClTexture = requires(const T& value) {
+  { value.c_view() } -> std::convertible_to<const forebay_texture&>;
+};
+
+template <class T>
+concept ClAddress = std::convertible_to<const T&, const void*> && !std::same_as<T, _cl_mem*> &&
+                    !std::same_as<T, _cl_sampler*>;
+
+template <class T>
+concept ClView = !ClTexture<T> && requires(const T& value) { value.data(); };
+
+template <class T>
+constexpr std::uint32_t cl_argument_count() noexcept {
+  if (ClTexture<T>) return 3;
+  return ClView<T> || ClAddress<T> ? 2 : 1;
+}
+
+template <class Kernel>
+void require_cl_parameters(Kernel* kernel, std::uint32_t given) {
+  constexpr std::uint32_t kernel_num_args = 0x1191;
+  std::uint32_t declared = 0;
+  if (kernel == nullptr ||
+      clGetKernelInfo(kernel, kernel_num_args, sizeof declared, &declared, nullptr) != 0) {
+    throw Error{ErrorCode::invalid_argument,
+                "cannot set a kernel's arguments: the cl_kernel is null or invalid"};
+  }
+  if (declared != given) {
+    throw Error{
+        ErrorCode::invalid_argument,
+        "cannot set " + std::to_string(given) + " arguments of a kernel that takes " +
+            std::to_string(declared) +
+            "; memory counts as two and is declared with FOREBAY_ARRAY, and a texture counts as three"};
+  }
+}
+
+template <class Kernel, class T>
+void set_cl_argument(Kernel* kernel, std::uint32_t index, const Device& device, const T& value) {
+  if constexpr (ClTexture<T>) {
+    forebay::opencl::set_texture(kernel, index, device, value.c_view());
+  } else if constexpr (ClView<T>) {
+    forebay::opencl::set_array(kernel, index, value.data());
+  } else if constexpr (ClAddress<T>) {
+    forebay::opencl::set_array(kernel, index, value);
+  } else if constexpr (std::convertible_to<const T*, const AnyPipe*>) {
+    forebay::opencl::set_pipe(kernel, index, value);
+  } else {
+    static_assert(std::is_trivially_copyable_v<T>,
+                  "a kernel cannot take this; for an Array, pass read_device(), write_device() or "
+                  "overwrite_device()");
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): it may be a handle
+    if (const int status = clSetKernelArg(kernel, index, sizeof(T), &value); status != 0) {
+      throw Error{ErrorCode::invalid_argument,
+                  "cannot pass a value as argument " + std::to_string(index) +
+                      " of this kernel: clSetKernelArg failed with " + std::to_string(status) +
+                      "; give it the parameter's own type, such as cl_int for an int"};
+    }
+  }
+}
+
+}  // namespace forebay::detail
+
+namespace forebay::opencl {
+
+/// Sets every argument of a kernel of `device`, one value for each declaration:
+///
+///   FOREBAY_ARRAY    a pointer, or what has `data()`: a `Buffer`, a `managed::Access`, `array.read_device()`
+///   FOREBAY_SHAPE    `array.device_shape()`
+///   FOREBAY_TEXTURE  a `Texture`
+///   pipe             a `Pipe`
+///   anything else    a value of that type; for a plain `global` pointer, a `cl_mem` such as `sub_buffer`'s
+///
+/// The program includes an OpenCL header and links the loader. Too few or too many values are
+/// `invalid_argument`, and set nothing; after any other error the earlier ones are set.
+template <std::same_as<_cl_kernel> Kernel, class... Values>
+void set_arguments(Kernel* kernel, [[maybe_unused]] const Device& device, const Values&... values) {
+  detail::require_cl_parameters(kernel, (0U + ... + detail::cl_argument_count<Values>()));
+  [[maybe_unused]] std::uint32_t index = 0;
+  ((detail::set_cl_argument(kernel, index, device, values), index += detail::cl_argument_count<Values>()),
+   ...);
+}
 
 }  // namespace forebay::opencl

@@ -81,12 +81,14 @@ _cl_mem* part_of(const DeviceBlock& block, const void* pointer, std::size_t byte
   return block.backend.sub_buffer(block.range, {pointer, bytes != 0 ? bytes : rest});
 }
 
-/// Checks the kernel before `locate` runs, since that may mark an array's other side stale.
-template <class Locate>
-std::uint32_t set_buffer_and_offset(_cl_kernel* kernel, std::uint32_t index, const AnyArray& array,
-                                    const Locate& locate) {
+void require_array_kernel(_cl_kernel* kernel, const AnyArray& array) {
   require_handle(kernel, "cl_kernel", "pass an array to a kernel");
   backend_on(array.stream().device().state(), "pass an array to an OpenCL kernel").check_kernel(kernel);
+}
+
+/// Checks the parameters before `locate` runs, since that may mark an array's other side stale.
+template <class Locate>
+std::uint32_t set_buffer_and_offset(_cl_kernel* kernel, std::uint32_t index, const Locate& locate) {
   try {
     detail::opencl::set_buffer_argument(kernel, index, nullptr);
     detail::opencl::set_offset_argument(kernel, index + 1, 0);
@@ -165,11 +167,20 @@ void set_argument(_cl_kernel* kernel, std::uint32_t index, const void* pointer, 
 }
 
 std::uint32_t set_array(_cl_kernel* kernel, std::uint32_t index, const AnyArray& array, Access access) {
-  return set_buffer_and_offset(kernel, index, array, [&] { return array.data(Side::device, access); });
+  require_array_kernel(kernel, array);
+  return set_buffer_and_offset(kernel, index, [&] { return array.data(Side::device, access); });
+}
+
+std::uint32_t set_array(_cl_kernel* kernel, std::uint32_t index, const void* pointer) {
+  require_handle(kernel, "cl_kernel", "pass an array to a kernel");
+  // So that a missing driver or a forked child is not reported as a wrong parameter.
+  Device{"opencl"}.state().require_driver("pass an array to a kernel");
+  return set_buffer_and_offset(kernel, index, [&] { return pointer; });
 }
 
 std::uint32_t set_shape(_cl_kernel* kernel, std::uint32_t index, const AnyArray& array) {
-  return set_buffer_and_offset(kernel, index, array, [&] { return array.device_shape(); });
+  require_array_kernel(kernel, array);
+  return set_buffer_and_offset(kernel, index, [&] { return array.device_shape(); });
 }
 
 #define FOREBAY_QUOTE(...) #__VA_ARGS__

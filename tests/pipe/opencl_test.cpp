@@ -109,6 +109,16 @@ TEST_F(OpenClPipes, TheHostFillsAndDrainsBetweenKernelsAcrossTheWrap) {
   }
 }
 
+TEST_F(OpenClPipes, SetArgumentsTakesTypedAndUntypedPipes) {
+  const Pipe<unsigned> in{pool, items, stream};
+  const Pipe<unsigned> out{pool, items, stream};
+  EXPECT_EQ(in.fill(numbers(0, 10), stream), 10U);
+  const OwnedKernel kernel = kernel_named("relay");
+  opencl::set_arguments(kernel.get(), device, in, AnyPipe{out});
+  enqueue(kernel, stream);
+  EXPECT_EQ(in_order(drained(out, stream)), numbers(0, 10));
+}
+
 TEST_F(OpenClPipes, AFullPipeRefusesExactlyTheRest) {
   const Pipe<unsigned> pipe{pool, 100, stream};
   const Buffer written = pool.buffer(items * sizeof(unsigned), "written", stream);
