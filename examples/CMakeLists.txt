@@ -43,6 +43,7 @@ if(FOREBAY_OPENCL AND TARGET forebay_pipes)
   forebay_add_example(pipes_opencl pipes_opencl.cpp
                       LIBRARIES forebay_opencl_program ENVIRONMENT ${FOREBAY_POCL_ENVIRONMENT})
   add_dependencies(example_pipes_opencl forebay_pipes)
+  add_subdirectory(star_finder)
 endif()
 
 if(TARGET forebay_pipes)
