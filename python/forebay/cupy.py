@@ -23,6 +23,16 @@ _native = _plugins.native
 _hide_from_collector = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyObject_GC_UnTrack", ctypes.pythonapi))
 
 
+class _ThisThread(threading.local):
+    """Tells threads apart. Their numbers cannot, since one that has ended leaves its number to the next."""
+
+    def __init__(self) -> None:
+        self.token = object()
+
+
+_this_thread = _ThisThread()
+
+
 def install(*pools: Pool) -> None:
     """Makes CuPy allocate from Forebay, on its current stream, in every thread.
 
@@ -87,7 +97,7 @@ class _Block:
 
     def __init__(self, cuda: ModuleType, address: int, device: int, stream: Any) -> None:
         self._cuda, self._address, self._device, self._stream = cuda, address, device, stream
-        self._thread = threading.get_ident()
+        self._thread = _this_thread.token
         # In a dead cycle, the collector could run this one's finaliser after the stream's, or before that
         # of an object which still uses the array.
         _hide_from_collector(self)
@@ -97,7 +107,7 @@ class _Block:
             return
         handle = self._stream.ptr
         try:
-            if handle == _PER_THREAD_STREAM and self._thread != threading.get_ident():
+            if handle == _PER_THREAD_STREAM and self._thread is not _this_thread.token:
                 # That handle names another stream here.
                 self._cuda.Device(self._device).synchronize()
             current = self._cuda.get_current_stream(self._device).ptr

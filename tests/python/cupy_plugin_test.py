@@ -139,6 +139,25 @@ def test_a_free_for_another_threads_own_stream_waits_for_the_device(check):
     """)
 
 
+def test_a_thread_is_not_taken_for_an_ended_one_that_had_its_number(check):
+    check("""
+        from unittest import mock
+        forebay.cupy.install()
+        blocks = []
+        def allocate():
+            with cupy.Stream(2):
+                blocks.append(cupy.cuda.alloc(100))
+        def with_the_same_number(action):
+            with mock.patch("threading.get_ident", lambda: 7):
+                action()
+        for action in (allocate, blocks.clear):
+            thread = threading.Thread(target=with_the_same_number, args=[action])
+            thread.start()
+            thread.join()
+        assert "synchronize" in cupy.log
+    """)
+
+
 def test_the_limit_collects_garbage_and_then_raises_cupys_error(check):
     check("""
         forebay.cupy.install(forebay.Pool("cuda:0", limit="8MiB"))
