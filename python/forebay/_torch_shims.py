@@ -9,6 +9,7 @@ import hashlib
 import os
 import shlex
 import shutil
+import stat
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -22,6 +23,7 @@ from ._errors import UnavailableError, UnsupportedError
 _SOURCES = PREFIX / "_shims"
 _OLDEST_VERSION = (2, 3)
 _COMPILE_SECONDS = 600
+_OWNER_WRITES = 0o755
 
 
 def require_supported(torch: ModuleType) -> None:
@@ -55,18 +57,19 @@ def load(
 
 def _load_cached(file_name: str, build: Callable[[Path], None]) -> ctypes.CDLL:
     with contextlib.suppress(OSError):
-        return ctypes.CDLL(str(_cache_folder() / file_name))
+        return _load_trusted(_cache_folder() / file_name)
     with _work_folder() as folder, _locked(folder / f"{file_name}.lock"):
         path = folder / file_name
         # Another rank may have built it while this one waited.
         with contextlib.suppress(OSError):
-            return ctypes.CDLL(str(path))
+            return _load_trusted(path)
         # It gets its name only once it is whole, so where locks do not work, ranks merely repeat the work.
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             draft = Path(scratch, file_name)
             build(draft)
             with draft.open("rb") as written:
                 os.fsync(written.fileno())
+            draft.chmod(_OWNER_WRITES)
             draft.replace(path)
         try:
             return ctypes.CDLL(str(path))
@@ -77,20 +80,35 @@ def _load_cached(file_name: str, build: Callable[[Path], None]) -> ctypes.CDLL:
             ) from None
 
 
+def _load_trusted(path: Path) -> ctypes.CDLL:
+    _require_trusted(path)
+    return ctypes.CDLL(str(path))
+
+
+def _require_trusted(path: Path) -> None:
+    """XDG_CACHE_HOME may be a folder that all users share, and whoever can write a shim runs code here."""
+    status = path.stat()
+    if status.st_uid not in (0, os.geteuid()) or status.st_mode & stat.S_IWOTH:
+        raise PermissionError(f"another user can change {path}")
+
+
 def _cache_folder() -> Path:
+    """Makes it if need be. Raises `OSError` if there is none that can be trusted."""
     base = os.environ.get("XDG_CACHE_HOME", "")
     folder = Path(base if os.path.isabs(base) else os.path.expanduser("~/.cache"), "forebay", "torch")
     if not folder.is_absolute():
         raise FileNotFoundError("this user has no home")
+    for each in (folder.parent, folder):
+        each.mkdir(_OWNER_WRITES, parents=True, exist_ok=True)
+        _require_trusted(each)
     return folder
 
 
 @contextlib.contextmanager
 def _work_folder() -> Iterator[Path]:
-    """The cache, or if that cannot be written, a folder for this process alone."""
+    """The cache, or if that cannot be written or trusted, a folder for this process alone."""
     try:
         folder = _cache_folder()
-        folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError:
         pass
