@@ -65,4 +65,6 @@ def trim_at_abrupt_exits() -> None:
             flush_trace()
         exit_now(status)
 
+    # Where pickle looks for it, when a program hands it to a worker.
+    trim_and_exit.__module__ = "os"
     os._exit = trim_and_exit

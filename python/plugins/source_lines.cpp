@@ -9,6 +9,7 @@
 #include <sstream>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "plugins.h"
@@ -24,20 +25,20 @@ struct Rule {
   Author author;
 };
 
-/// A place in the program. A code object's address is soon another's, so this keeps all that its label rests
-/// on.
+// An object's address is soon another's, so each of these two keeps all that its answer rests on.
+struct KnownFile {
+  std::string name{};
+  Author author{Author::user};
+};
+
 struct KnownSite {
   std::string file{};
-  Author author{Author::user};
-  // The rest is empty for a hidden file.
   std::string function{};
   std::string line_table{};
   int first_line{};
   int offset{};
   std::string label{};
 };
-
-constexpr unsigned known_site_bits = 10;
 
 const std::vector<Rule>* file_rules;
 std::atomic<int> frame_readers;
@@ -78,38 +79,57 @@ std::string_view line_table_of(const PyCodeObject& code) noexcept {
           static_cast<std::size_t>(PyBytes_GET_SIZE(code.co_linetable))};
 }
 
-KnownSite describe_site(const forebay_frame& frame) {
+[[gnu::noinline]] KnownSite describe_site(const forebay_frame& frame) {
   const PyCodeObject& code = *frame.code;
   const std::string file = utf8_of(code.co_filename);
-  KnownSite known{std::string{bytes_of_text(code.co_filename)}, author_of(file)};
-  if (known.author == Author::hidden) return known;
-  known.function = bytes_of_text(code.co_name);
-  known.line_table = line_table_of(code);
-  known.first_line = code.co_firstlineno;
-  known.offset = frame.offset;
-  known.label =
-      file.substr(file.rfind('/') + 1) + ':' + std::to_string(PyCode_Addr2Line(frame.code, frame.offset));
+  KnownSite known{
+      std::string{bytes_of_text(code.co_filename)},
+      std::string{bytes_of_text(code.co_name)},
+      std::string{line_table_of(code)},
+      code.co_firstlineno,
+      frame.offset,
+      file.substr(file.rfind('/') + 1) + ':' + std::to_string(PyCode_Addr2Line(frame.code, frame.offset))};
   if (known.function != "<module>") known.label += " in " + utf8_of(code.co_name);
   return known;
 }
 
 bool describes(const KnownSite& known, const forebay_frame& frame) noexcept {
   const PyCodeObject& code = *frame.code;
-  if (known.file != bytes_of_text(code.co_filename)) return false;
-  return known.author == Author::hidden ||
-         (known.offset == frame.offset && known.first_line == code.co_firstlineno &&
-          known.function == bytes_of_text(code.co_name) && known.line_table == line_table_of(code));
+  return known.offset == frame.offset && known.first_line == code.co_firstlineno &&
+         known.file == bytes_of_text(code.co_filename) && known.function == bytes_of_text(code.co_name) &&
+         known.line_table == line_table_of(code);
 }
 
-/// Valid until the thread's next call.
-const KnownSite& known_site(const forebay_frame& frame) {
-  thread_local std::vector<KnownSite> known(std::size_t{1} << known_site_bits);
-  const std::uint64_t hash =
-      (reinterpret_cast<std::uintptr_t>(frame.code) + frame.offset) * 0x9e3779b97f4a7c15;
-  KnownSite& entry = known[hash >> (64 - known_site_bits)];
-  if (!describes(entry, frame)) entry = describe_site(frame);
-  return entry;
-}
+/// One thread's recent answers. Most frames are only passed over, and their few files stay in the processor's
+/// cache where their many sites would not.
+class KnownPlaces {
+ public:
+  Author author_of_file(PyObject* name) {
+    KnownFile& known = files_[slot_of(name, 0, file_bits)];
+    if (known.name != bytes_of_text(name)) [[unlikely]]
+      known = {std::string{bytes_of_text(name)}, author_of(utf8_of(name))};
+    return known.author;
+  }
+
+  /// Valid until the next call.
+  std::string_view label_of(const forebay_frame& frame) {
+    KnownSite& known = sites_[slot_of(frame.code, frame.offset, site_bits)];
+    if (!describes(known, frame)) known = describe_site(frame);
+    return known.label;
+  }
+
+ private:
+  static constexpr unsigned file_bits = 9;
+  static constexpr unsigned site_bits = 10;
+
+  static std::size_t slot_of(const void* object, int offset, unsigned bits) noexcept {
+    const std::uint64_t key = reinterpret_cast<std::uintptr_t>(object) + offset;
+    return key * 0x9e3779b97f4a7c15 >> (64 - bits);
+  }
+
+  std::vector<KnownFile> files_{std::size_t{1} << file_bits};
+  std::vector<KnownSite> sites_{std::size_t{1} << site_bits};
+};
 
 /// For threads that run no Python, such as those of PyTorch's backward pass on a GPU.
 std::string_view thread_label() noexcept {
@@ -120,14 +140,20 @@ std::string_view thread_label() noexcept {
 }
 
 std::string_view innermost_line() {
+  void* cursor = forebay_frames_begin();
+  if (cursor == nullptr) return thread_label();
+  thread_local KnownPlaces known;
   forebay_frame in_library{};
-  forebay_frame frame{};
-  for (void* cursor = forebay_frames_begin(); forebay_frames_next(&cursor, &frame) != 0;) {
-    const KnownSite& known = known_site(frame);
-    if (known.author == Author::user) return known.label;
-    if (known.author == Author::library && in_library.code == nullptr) in_library = frame;
+  // The frames keep their files' names alive, so within one walk an address is enough.
+  const PyObject* passed_file = nullptr;
+  for (forebay_frame frame{}; forebay_frames_next(&cursor, &frame) != 0;) {
+    PyObject* const file = frame.code->co_filename;
+    if (std::exchange(passed_file, file) == file) continue;
+    const Author author = known.author_of_file(file);
+    if (author == Author::user) return known.label_of(frame);
+    if (author == Author::library && in_library.code == nullptr) in_library = frame;
   }
-  return in_library.code != nullptr ? known_site(in_library).label : thread_label();
+  return in_library.code != nullptr ? known.label_of(in_library) : thread_label();
 }
 
 std::string_view locate_in_python() {

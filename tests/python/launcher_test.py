@@ -181,6 +181,19 @@ def test_labels_are_right_while_code_comes_and_goes(tmp_path):
     assert set(labels_by_size(tmp_path / "run.csv").values()) == {""}
 
 
+def test_labels_are_right_while_hidden_and_shown_files_take_turns(tmp_path):
+    program = """
+        import numpy
+        for turn in range(200):
+            name = ("<frozen " if turn % 2 else "<thawed ") + f"{turn:03}>"
+            exec(compile(f"(lambda: numpy.empty({5000 + turn}, 'u1'))()", name, "exec"))
+    """
+    launch(tmp_path, program, "--trace", "run.csv")
+    labels = labels_by_size(tmp_path / "run.csv")
+    expected = ["program.py:4" if turn % 2 else f"<thawed {turn:03}>:1 in <lambda>" for turn in range(200)]
+    assert [labels[5000 + turn] for turn in range(200)] == expected
+
+
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 def test_each_child_has_the_plug_ins_and_a_file_of_its_own(tmp_path, method):
     program = f"""
@@ -202,6 +215,18 @@ def test_each_child_has_the_plug_ins_and_a_file_of_its_own(tmp_path, method):
     assert [sizes(file) & {7000, 7001, 7002} for file in files] == [{7000}, {7001}, {7002}]
     assert sorted(tmp_path.glob("*.csv")) == sorted(files)
     assert result.stderr.count("NumPy on host") == 1
+
+
+def test_a_spawned_worker_can_be_given_os_exit_while_recording(tmp_path):
+    program = """
+        import multiprocessing, os
+        if __name__ == "__main__":
+            child = multiprocessing.get_context("spawn").Process(target=os._exit, args=[5])
+            child.start()
+            child.join()
+            print(child.exitcode)
+    """
+    assert launch(tmp_path, program, "--trace", "run.csv").stdout == "5\n"
 
 
 def test_ranks_report_and_other_children_do_not(tmp_path):
