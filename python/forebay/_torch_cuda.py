@@ -27,7 +27,9 @@ _HOOKS = {
 
 _NOTICE = (
     "With another CUDA allocator than its own, PyTorch refuses memory snapshots, MemPool, sending CUDA "
-    "tensors to other processes, and torch.compile's CUDA graphs. An ExternalStream must outlive its tensors."
+    "tensors to other processes, and torch.compile's CUDA graphs. An ExternalStream must outlive its "
+    "tensors. Freed memory can go to any stream, so a tensor that another stream still uses needs "
+    "record_stream before it is dropped."
 )
 _NOTICE_WITHOUT_SHIM = (
     " Also, cudnn.benchmark stays off, the profiler shows no CUDA memory, and running out of it is a plain "

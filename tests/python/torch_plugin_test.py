@@ -183,7 +183,7 @@ def test_pytorchs_cuda_statistics_come_from_the_pool(tmp_path, build_folder):
         with mock.patch("torch.cuda._initialized", True):
             with pytest.raises(forebay.StateError, match="before the first"):
                 forebay.torch.install()
-        with pytest.warns(RuntimeWarning, match="snapshots.*cudnn.benchmark stays off"):
+        with pytest.warns(RuntimeWarning, match="snapshots.*record_stream.*benchmark stays off"):
             forebay.torch.install(cpu=False)
         with pytest.warns(RuntimeWarning, match="cudnn.benchmark"):
             torch.backends.cudnn.benchmark = True
