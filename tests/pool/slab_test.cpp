@@ -44,7 +44,9 @@ TEST(SizeClasses, EveryOffsetOfASlabLeadsToItsOwnSlot) {
 TEST(Validator, NamesMemoryThatIsLostOrMiscounted) {
   Storage storage{Device{"host"}.state(), MemoryKind::device, {.alignment = 64}};
   const Backlog backlog{storage};
-  const auto validate = [&](const LiveTotals& counted) { validate_pool(storage, backlog, {}, counted, gib); };
+  const auto validate = [&](const LiveTotals& counted) {
+    validate_pool(storage, backlog, {}, {}, counted, gib);
+  };
   const auto memory = std::make_unique<char[]>(page_bytes);
   const Region& region = storage.regions.add(RegionKind::blocks, address_of(memory.get()), page_bytes, false);
   Block* const whole = storage.blocks.add_region(region.base(), page_bytes);
