@@ -28,16 +28,16 @@ constexpr Packet single_packets = 1 << 18;
 
 struct Trying {
   explicit Trying(std::size_t capacity) : pipe{capacity} {}
-  std::size_t put(std::span<const Packet> packets) const { return pipe.try_write(packets); }
-  std::size_t take(std::span<Packet> packets) const { return pipe.try_read(packets); }
+  [[nodiscard]] std::size_t put(std::span<const Packet> packets) const { return pipe.try_write(packets); }
+  [[nodiscard]] std::size_t take(std::span<Packet> packets) const { return pipe.try_read(packets); }
 
   forebay::Pipe<Packet> pipe;
 };
 
 struct Blocking : Trying {
   using Trying::Trying;
-  std::size_t put(std::span<const Packet> packets) const { return pipe.write(packets); }
-  std::size_t take(std::span<Packet> packets) const { return pipe.read(packets); }
+  [[nodiscard]] std::size_t put(std::span<const Packet> packets) const { return pipe.write(packets); }
+  [[nodiscard]] std::size_t take(std::span<Packet> packets) const { return pipe.read(packets); }
 };
 
 struct BoostSpsc {
@@ -95,6 +95,7 @@ double rate(std::size_t capacity, unsigned writers) {
   Queue queue{capacity};
   std::latch ready{writers + 1};
   std::vector<std::jthread> threads;
+  threads.reserve(writers);
   for (unsigned writer = 0; writer < writers; ++writer) {
     threads.emplace_back([&, writer] {
       ready.arrive_and_wait();

@@ -249,7 +249,7 @@ std::string rate_of(const Growth& growth) {
 std::string sizes_of(const Holder& holder) {
   if (holder.sizes.empty()) return "blocks that the file does not list";
   const SizeTotal& most = holder.sizes.front();
-  const std::string blocks = count_of(holder.blocks, "block");
+  std::string blocks = count_of(holder.blocks, "block");
   if (holder.blocks == 1) return blocks;
   if (most.blocks == holder.blocks) return text_of("{} of {}", blocks, format_size(most.each_bytes));
   if (most.blocks == 1) return text_of("{}, the largest of {}", blocks, format_size(most.each_bytes));

@@ -37,7 +37,8 @@ class Lifetimes {
 
  private:
   [[nodiscard]] std::uint64_t bound_of(std::size_t decade) const {
-    return decade == 0 ? (timed_ ? 10'000 : 10) : 10 * bound_of(decade - 1);
+    if (decade != 0) return 10 * bound_of(decade - 1);
+    return timed_ ? 10'000 : 10;
   }
 
   const History& history_;

@@ -84,13 +84,12 @@ class SnapshotReader {
   /// Only the last item before a cut may lack a number.
   [[nodiscard]] bool has_numbers(Value value, std::string_view what,
                                  std::initializer_list<std::string_view> keys) const {
-    for (const std::string_view key : keys) {
-      if (number(value, key)) continue;
-      if (pickle_.cut_short()) return false;
-      input_.refuse(text_of("{} has no '{}' that is a whole number, so this is not a PyTorch memory snapshot",
-                            what, key));
-    }
-    return true;
+    const auto* const missing =
+        std::find_if(keys.begin(), keys.end(), [&](std::string_view key) { return !number(value, key); });
+    if (missing == keys.end()) return true;
+    if (pickle_.cut_short()) return false;
+    input_.refuse(text_of("{} has no '{}' that is a whole number, so this is not a PyTorch memory snapshot",
+                          what, *missing));
   }
 
   [[nodiscard]] std::int64_t time_of(Value value) const {

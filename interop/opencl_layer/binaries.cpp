@@ -140,6 +140,7 @@ cl_int get_binaries(cl_program built, const std::vector<PipeKernel>& kernels, cl
     // Each binary gets an aligned place of its own, whether or not the application wants it.
     std::vector<std::string> binaries(sizes.size());
     std::vector<char*> places;
+    places.reserve(sizes.size());
     for (std::size_t i = 0; i < sizes.size(); ++i)
       places.push_back(binaries[i].assign(sizes[i], '\0').data());
     check(next.clGetProgramInfo(built, name, list_bytes, places.data(), nullptr));

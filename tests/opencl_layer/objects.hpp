@@ -35,7 +35,7 @@ using Queue = Object<cl_command_queue>;
 
 /// Calls a function that makes something, without its last parameter.
 template <class Handle>
-Object<Handle> make(cl_int (*release)(Handle), auto function, auto... arguments) {
+Object<Handle> make(cl_int (*release)(Handle), auto function, const auto&... arguments) {
   cl_int status = CL_SUCCESS;
   Handle made = function(arguments..., &status);
   check(status);

@@ -12,7 +12,7 @@ namespace forebay::detail {
 namespace {
 
 constexpr Address origin = gib;
-constexpr std::size_t alignment = 256;
+constexpr std::size_t usual_alignment = 256;
 constexpr LaneId first = 1;
 constexpr LaneId second = 2;
 
@@ -25,7 +25,9 @@ class ArenaTest : public testing::Test {
     arena.release(arena.cut(whole, {origin, origin + mapped}), {});
   }
 
-  Block* take(std::size_t bytes, LaneId lane = ready_lane) { return arena.take({bytes, alignment, lane}); }
+  Block* take(std::size_t bytes, LaneId lane = ready_lane) {
+    return arena.take({bytes, usual_alignment, lane});
+  }
 
   std::vector<Block*> fill_with(std::initializer_list<std::size_t> sizes) {
     std::size_t total = 0;
@@ -50,14 +52,14 @@ TEST_F(ArenaTest, TakesTheSmallestGapThatFits) {
 TEST_F(ArenaTest, APendingBlockServesItsOwnLaneAloneUntilItIsDrained) {
   const auto blocks = fill_with({mib, mib});
   arena.release(blocks[0], {first, 5});
-  EXPECT_FALSE(arena.can_take({mib, alignment, second}));
-  EXPECT_TRUE(arena.can_take({mib, alignment, first}));
+  EXPECT_FALSE(arena.can_take({mib, usual_alignment, second}));
+  EXPECT_TRUE(arena.can_take({mib, usual_alignment, first}));
 
   const auto ready = [&](Block* block) { arena.release(block, {}); };
   arena.drain(first, 4, ready);
-  EXPECT_FALSE(arena.can_take({mib, alignment, second}));
+  EXPECT_FALSE(arena.can_take({mib, usual_alignment, second}));
   arena.drain(first, 5, ready);
-  EXPECT_TRUE(arena.can_take({mib, alignment, second}));
+  EXPECT_TRUE(arena.can_take({mib, usual_alignment, second}));
 }
 
 TEST_F(ArenaTest, ASmallPendingFreeLeavesALargeReadyNeighbourReady) {
@@ -65,17 +67,17 @@ TEST_F(ArenaTest, ASmallPendingFreeLeavesALargeReadyNeighbourReady) {
   arena.release(blocks[1], {});
   arena.release(blocks[0], {.lane = first, .sequence = 1, .absorbs_ready = true});
   EXPECT_EQ(arena.free_bytes(first), 64 * kib);
-  EXPECT_FALSE(arena.can_take({gib, alignment, second}));
+  EXPECT_FALSE(arena.can_take({gib, usual_alignment, second}));
   EXPECT_EQ(take(gib, first)->address, origin) << "its own lane can use both together";
 }
 
 TEST_F(ArenaTest, GrowthExtendsTheFreeEndAndAddsOnlyWhatIsMissing) {
   const auto blocks = fill_with({mib, 3 * mib});
   arena.release(blocks[1], {});
-  const Span fresh = arena.plan_growth({8 * mib, alignment, ready_lane}).value().fresh;
+  const Span fresh = arena.plan_growth({8 * mib, usual_alignment, ready_lane}).value().fresh;
   EXPECT_EQ(fresh.begin, origin + 4 * mib);
   EXPECT_EQ(fresh.bytes(), 6 * mib);
-  EXPECT_FALSE(arena.plan_growth({4 * gib, alignment, ready_lane}));
+  EXPECT_FALSE(arena.plan_growth({4 * gib, usual_alignment, ready_lane}));
 }
 
 TEST_F(ArenaTest, OnlyWholeReadyPagesOutsideTheSparedSpanAreIdle) {
@@ -103,7 +105,8 @@ TEST_F(ArenaTest, ARequestFailsOnlyWhenNoGapCanHoldIt) {
       live.erase(address);
       continue;
     }
-    const Need need{align_up(random.size(23, 15), alignment), alignment << random.below(3) * 6, first};
+    const Need need{align_up(random.size(23, 15), usual_alignment), usual_alignment << random.below(3) * 6,
+                    first};
     Block* const block = arena.take(need);
     Address gap = origin;
     bool fits = false;

@@ -20,7 +20,8 @@ constexpr std::size_t most_rounds = max_include_depth;
 }
 
 bool contains_any(std::string_view text, std::initializer_list<std::string_view> parts) {
-  return std::any_of(parts.begin(), parts.end(), [&](auto part) { return text.find(part) != text.npos; });
+  return std::any_of(parts.begin(), parts.end(),
+                     [&](auto part) { return text.find(part) != std::string_view::npos; });
 }
 
 /// False for most programs, which are then not even preprocessed.
