@@ -1,8 +1,8 @@
 // All argument parsing is here, since CLI11 is slow to compile.
 #include "arguments.hpp"
 
-#include <forebay/forebay.h>
 #include <CLI/CLI.hpp>
+#include <forebay/version.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -50,7 +50,7 @@ Examples:
   forebay report snapshot.pickle                    the findings, as text
   forebay report trace.csv -o report.html           and one page, which needs no network
   forebay report run*.csv -o report.html            ranks side by side
-  forebay report rmm_log.csv --memory 16GiB --json)";
+  forebay report rmm_log.csv --limit 16GiB --json)";
 
 constexpr const char* convert_footer =
     R"(It reads what replay and report do: a PyTorch memory snapshot or profiler trace, a log of RMM or
@@ -118,8 +118,7 @@ CLI::App* add_report(CLI::App& app, ReportRequest& request) {
       ->type_name("FILE");
   add_source_option(*command, request.reading);
   command
-      ->add_option("--memory", request.memory,
-                   "The memory that the program had, where the file does not tell")
+      ->add_option("--limit", request.limit, "The memory that the program had, where the file does not tell")
       ->type_name("SIZE");
   command->add_flag("--no-fit", request.skip_fit,
                     "Save the time of finding the smallest memory that Forebay needs");
@@ -178,7 +177,7 @@ CLI::App* add_run(CLI::App& app, RunRequest& request) {
 Arguments parse_arguments(int count, const char* const* words) {
   CLI::App app{"Forebay: a memory runtime for CPUs and accelerators.", "forebay"};
   app.footer(main_footer);
-  app.set_version_flag("--version", text_of("forebay {}", forebay_version()), "Print the version and exit");
+  app.set_version_flag("--version", text_of("forebay {}", version()), "Print the version and exit");
   app.require_subcommand(0, 1);
 
   ReplayRequest replay;

@@ -20,11 +20,11 @@ void show(const char* when, std::span<const float> values) {
 }
 
 void queue_doubling(std::span<float> part, const forebay::Stream& stream) {
-  const managed::Access access{part.data(), part.size_bytes(), managed::Use::write, stream};
-  const auto kernel = [on_device = std::span{access.data<float>(), part.size()}] {
+  const managed::Scope scope{part.data(), part.size_bytes(), forebay::Access::write, stream};
+  const auto kernel = [on_device = std::span{scope.data<float>(), part.size()}] {
     for (float& value : on_device) value *= 2;
   };
-  stream.launch(kernel, {}, {{access.data(), access.bytes()}});
+  stream.launch(kernel, {}, {{scope.data(), scope.bytes()}});
 }
 
 }  // namespace
@@ -47,7 +47,7 @@ int main() {
   const bool right = std::all_of(values.begin(), values.end(), [](float value) { return value == 42.0F; });
   show("read by the host", values);
 
-  const managed::Statistics counts = managed::statistics(values.data());
+  const managed::Stats counts = managed::stats(values.data());
   std::cout << forebay::format_size(counts.bytes_to_device) << " went to the device and "
             << forebay::format_size(counts.bytes_to_host) << " came back, by " << counts.evictions
             << " evicted pages and " << counts.faults << " faults\n";

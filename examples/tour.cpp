@@ -62,7 +62,7 @@ bool show_buffers(const Stream& stream) {
   const forebay::Buffer mesh = pool.buffer(3 * mib, "mesh", stream);
   const float* const inside = halo.data<float>() + 17;
   forebay::Buffer found = forebay::Buffer::find(inside);
-  say("a pointer to float 17 finds \"", found.label(), "\", of ", format_size(found.size()),
+  say("a pointer to float 17 finds \"", found.label(), "\", of ", format_size(found.bytes()),
       ", which now has ", found.use_count(), " handles");
   for (const forebay::LabelTotal& total : pool.labels())
     say("live under \"", total.label, "\": ", format_size(total.bytes));
@@ -146,8 +146,8 @@ bool show_managed(const Stream& stream) {
   managed::advise(data + 3 * mib, mib, managed::Advice::set_read_mostly);
   managed::prefetch(data, 4 * mib, stream.device(), stream);
   {
-    const managed::Access access{data, mib, managed::Use::write, stream};
-    forebay::fill(access.data(), 42, access.bytes(), stream);
+    const managed::Scope scope{data, mib, forebay::Access::write, stream};
+    forebay::fill(scope.data(), 42, scope.bytes(), stream);
   }
   stream.synchronize();
   report("prefetched, 1 MiB read-mostly:");

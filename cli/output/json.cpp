@@ -1,5 +1,5 @@
 // All JSON is written here, since the library is slow to compile.
-#include <forebay/forebay.h>
+#include <forebay/version.hpp>
 #include <nlohmann/json.hpp>
 
 #include <cstdio>
@@ -124,7 +124,7 @@ Json row_json(const BenchRow& row) {
 }  // namespace
 
 void print_json(const InfoReport& report) {
-  print({{"version", forebay_version()},
+  print({{"version", version()},
          {"default_device", report.default_device.empty() ? Json() : Json(report.default_device)},
          {"devices", array_of(report.devices, device_json)},
          {"backends", array_of(report.backends, backend_json)}});

@@ -1,5 +1,5 @@
-#include <forebay/forebay.h>
 #include <forebay/size.hpp>
+#include <forebay/version.hpp>
 
 #include <algorithm>
 #include <set>
@@ -130,7 +130,7 @@ void print_by_measure(Table table, const std::vector<BenchRow>& rows, const AddR
 }  // namespace
 
 void print_text(const InfoReport& report) {
-  say("Forebay {}\n\n", forebay_version());
+  say("Forebay {}\n\n", version());
   print_devices(report);
   Table table{"<<><", {"Back end", "State", "Devices", ""}};
   for (const BackendStatus& backend : report.backends) {

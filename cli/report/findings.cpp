@@ -49,7 +49,7 @@ std::pair<std::string, std::string> verdict_on(const FailedRequest& failure) {
         return {"real need, as far as the file tells",
                 room +
                     ": too little, however it was arranged. The file does not "
-                    "tell what the device had beyond that; --memory can."};
+                    "tell what the device had beyond that; --limit can."};
       }
       return {"real need, not fragmentation", text_of("{}: {} too little, however it was arranged.", room,
                                                       format_size(failure.bytes - failure.unused_bytes()))};
@@ -68,7 +68,7 @@ std::pair<std::string, std::string> verdict_on(const FailedRequest& failure) {
   return {
       "probably real need",
       text_of("{} was live, so it needed {}, more than was ever live before. The file does not tell how much "
-              "memory there was; give it with --memory to rule fragmentation out.",
+              "memory there was; give it with --limit to rule fragmentation out.",
               live, format_size(failure.needed_bytes()))};
 }
 

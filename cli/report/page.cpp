@@ -1,6 +1,6 @@
 #include "report/page.hpp"
 
-#include <forebay/forebay.h>
+#include <forebay/version.hpp>
 
 #include <map>
 
@@ -56,7 +56,7 @@ void Page::add(const History& history, const Summary& summary) {
 }
 
 std::string Page::html(const std::vector<Summary>& summaries) const {
-  const std::string data = text_of(R"({{"version":"{}","findings":{},"traces":[{}]}})", forebay_version(),
+  const std::string data = text_of(R"({{"version":"{}","findings":{},"traces":[{}]}})", version(),
                                    page_findings(compare_traces(summaries)), data_);
   std::string text = as_html_text(findings_text(summaries));
   if (text.size() > text_bytes) text.replace(text.rfind('\n', text_bytes), std::string::npos, "\n...");

@@ -55,8 +55,8 @@ std::vector<std::string> distinct_names(const std::vector<std::string>& files) {
 
 /// One trace is in memory at a time.
 std::vector<Summary> analyse(const ReportRequest& request, Page* page) {
-  std::optional<std::uint64_t> memory;
-  if (!request.memory.empty()) memory = parse_size(request.memory);
+  std::optional<std::uint64_t> limit;
+  if (!request.limit.empty()) limit = parse_size(request.limit);
   std::optional<Fitter> fitter;
   if (!request.skip_fit) fitter.emplace();
   const std::vector<std::string> names = distinct_names(request.files);
@@ -69,7 +69,7 @@ std::vector<Summary> analyse(const ReportRequest& request, Page* page) {
     if (fitter) progress.begin_stage("fitting " + names[i]);
     const Fit fit = fitter ? fitter->fit(trace, progress) : Fit{};
     const History history{trace};
-    Summary& summary = summaries.emplace_back(summarise(history, memory));
+    Summary& summary = summaries.emplace_back(summarise(history, limit));
     summary.name = names[i];
     summary.fit = fit;
     if (page != nullptr) page->add(history, summary);

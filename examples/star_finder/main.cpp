@@ -37,7 +37,7 @@ bool expect(bool holds, const char* claim) {
 }
 
 void show_traffic(const char* name, const Frame& frame) {
-  const auto counts = forebay::managed::statistics(frame.pixels().data());
+  const auto counts = forebay::managed::stats(frame.pixels().data());
   std::cout << name << ": " << forebay::format_size(counts.bytes_to_device) << " went to the device and "
             << forebay::format_size(counts.bytes_to_host) << " came back; " << counts.evictions
             << " pages were evicted\n";

@@ -19,7 +19,7 @@ std::span<T> rows_of(std::span<T> frame, int top, int bottom) {
 forebay::Buffer upload_curve(const forebay::Pool& pool, const forebay::Stream& stream) {
   const std::vector<std::uint32_t> values = response_curve();
   forebay::Buffer curve = pool.buffer(std::span{values}.size_bytes(), "response curve", stream);
-  forebay::copy(curve.data(), values.data(), curve.size(), stream);
+  forebay::copy(curve.data(), values.data(), curve.bytes(), stream);
   stream.synchronize();  // The copy reads `values`.
   return curve;
 }
@@ -62,7 +62,7 @@ std::vector<Star> Pipeline::find_stars(std::span<const Pixel> raw, std::span<Pix
 }
 
 Pipeline::Image Pipeline::smoothed(std::span<const Pixel> window) const {
-  const managed::Access raw{window.data(), window.size_bytes(), managed::Use::read, stream_};
+  const managed::Scope raw{window.data(), window.size_bytes(), forebay::Access::read, stream_};
   Image image{{window.size()}, scratch_};
   const Image across{image.shape(), scratch_};
   kernels_.run("linearise", image.size(), raw, forebay::Texture<cl_uint>{curve_}, image.overwrite_device());
@@ -89,7 +89,7 @@ int Pipeline::sky_level(const Image& smooth, const Band& band) const {
 
 /// Few pixels are peaks, and the pipe packs those for `cut_stamps`.
 void Pipeline::subtract_sky(const Image& smooth, const Band& band, int sky, std::span<Pixel> clean) const {
-  const managed::Access out{clean.data(), clean.size_bytes(), managed::Use::write, stream_};
+  const managed::Scope out{clean.data(), clean.size_bytes(), forebay::Access::write, stream_};
   kernels_.run("subtract_sky", band.pixels, smooth.read_device(), band.own, band.window_rows, sky, out,
                peaks_);
 }
@@ -113,7 +113,7 @@ std::vector<Star> Pipeline::download(const std::vector<forebay::Buffer>& parts) 
   std::vector<Star> found(count);
   Star* next = found.data();
   for (const forebay::Buffer& part : parts) {
-    forebay::copy(next, part.data(), part.size(), stream_);
+    forebay::copy(next, part.data(), part.bytes(), stream_);
     next += part.view<Star>().size();
   }
   stream_.synchronize();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <forebay/access.hpp>
 #include <forebay/handle.hpp>
 #include <forebay/pool.hpp>
 #include <forebay/shape.hpp>
@@ -14,12 +15,6 @@
 #include <span>
 
 namespace forebay {
-
-enum class Access : std::uint8_t {
-  read,
-  write,      ///< May read too, and leave some elements as they are. The other side becomes stale.
-  overwrite,  ///< Writes every element, so the old values are not fetched.
-};
 
 /// Where an array lives, and the stream that orders its work.
 class ArrayPlace {
@@ -120,9 +115,9 @@ class FOREBAY_API AnyArray : public detail::Handle<forebay_array> {
   AnyArray(const AnyArray& array, ElementType expected);
 
  private:
-  static detail::Counted<forebay_array> create(ElementType type, const Shape& shape,
-                                               const std::span<const std::byte>* data,
-                                               const ArrayPlace& place, const ArrayOptions& options);
+  [[gnu::visibility("hidden")]] static detail::Counted<forebay_array> create(
+      ElementType type, const Shape& shape, const std::span<const std::byte>* data, const ArrayPlace& place,
+      const ArrayOptions& options);
 };
 
 /// Storage for elements of any trivially copyable type. See `AnyArray`, whose members it has.

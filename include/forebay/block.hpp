@@ -7,7 +7,7 @@
 #include <optional>
 #include <string_view>
 
-// These take a pointer to any byte of a block of any pool, and are thread-safe. Except for `find_block`, they
+// These take a pointer to any byte of a block of any pool, and are thread-safe. Except for `find`, they
 // do nothing for null and throw `Error` for a pointer that is in no live block.
 namespace forebay {
 
@@ -23,7 +23,7 @@ struct BlockInfo {
 };
 
 /// The block whose requested bytes include `pointer`, if there is one.
-[[nodiscard]] FOREBAY_API std::optional<BlockInfo> find_block(const void* pointer);
+[[nodiscard]] FOREBAY_API std::optional<BlockInfo> find(const void* pointer);
 
 /// Declares that `stream` also uses the block. After its free, the block is not reused until that stream has
 /// finished what it had been given by then.

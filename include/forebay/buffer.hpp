@@ -112,15 +112,15 @@ class FOREBAY_API Buffer {
   [[nodiscard]] T* data() const noexcept {
     return static_cast<T*>(state_ != nullptr ? state_->data : nullptr);
   }
-  /// In bytes, as requested.
-  [[nodiscard]] std::size_t size() const noexcept { return state_ != nullptr ? state_->bytes : 0; }
+  /// As requested.
+  [[nodiscard]] std::size_t bytes() const noexcept { return state_ != nullptr ? state_->bytes : 0; }
   /// Its whole elements. The view does not keep the buffer alive.
   template <class T>
   [[nodiscard]] View<T> view() const noexcept {
-    return {data<T>(), size() / sizeof(T)};
+    return {data<T>(), bytes() / sizeof(T)};
   }
   /// All of it, for `Stream::launch`.
-  [[nodiscard]] Range range() const noexcept { return {data(), size()}; }
+  [[nodiscard]] Range range() const noexcept { return {data(), bytes()}; }
   [[nodiscard]] std::size_t use_count() const noexcept {
     return state_ != nullptr ? state_->count.load(std::memory_order_relaxed) : 0;
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <forebay/access.hpp>
 #include <forebay/allocator.hpp>
 #include <forebay/array.hpp>
 #include <forebay/block.hpp>
@@ -21,5 +22,6 @@
 #include <forebay/stream.hpp>
 #include <forebay/texture.hpp>
 #include <forebay/trace.hpp>
+#include <forebay/version.hpp>
 #include <forebay/view.hpp>
 #include <forebay/workspace.hpp>

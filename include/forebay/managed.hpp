@@ -1,5 +1,6 @@
 #pragma once
 
+#include <forebay/access.hpp>
 #include <forebay/device.hpp>
 #include <forebay/stream.hpp>
 
@@ -37,7 +38,7 @@ struct Support {
   bool available{};
   bool migrates{};           ///< Pages really move to the device's memory, and stay until needed elsewhere.
   bool concurrent_access{};  ///< The host may use some pages while the device works on others.
-  bool observable{};         ///< `residence` and `statistics` work. A driver that moves pages hides both.
+  bool observable{};         ///< `residence` and `stats` work. A driver that moves pages hides both.
   Trap trap{};               ///< What an allocation gets unless it chooses.
 };
 
@@ -133,21 +134,19 @@ struct Query {
 /// Answers one or more queries. If any is bad, nothing is written.
 FOREBAY_API void query(const void* pointer, std::size_t bytes, std::span<const Query> queries);
 
-enum class Use : std::uint8_t { read = 1, write = 2 };  ///< A writer may also read.
-
 /// Makes a range contiguous on a stream's device, for the work queued on that stream while the scope lasts.
 /// Until that work is done the range is not evicted, and the host waits if it touches it. The scope belongs
 /// to the thread that opened it; if that thread touches the range meanwhile, the process aborts.
-class FOREBAY_API Access {
+class FOREBAY_API Scope {
  public:
   /// Waits for another thread's open scope that conflicts, and for queued work that holds the room it needs.
   /// Also throws `OutOfMemory`, and `invalid_state` in a callback, in a capture, or if it would wait for
-  /// ever.
-  Access(const void* pointer, std::size_t bytes, Use use, const Stream& stream);
-  Access(const Access&) = delete;
-  Access& operator=(const Access&) = delete;
+  /// ever. `overwrite` acts as `write`, since a page also holds bytes outside the range.
+  Scope(const void* pointer, std::size_t bytes, Access access, const Stream& stream);
+  Scope(const Scope&) = delete;
+  Scope& operator=(const Scope&) = delete;
   /// Does not wait.
-  ~Access();
+  ~Scope();
 
   /// The range's address on the device, for kernels, `launch`, `copy` and `opencl::set_argument`.
   template <class T = void>
@@ -178,7 +177,7 @@ struct Residence {
 /// Where each page of a range is now. Throws `unsupported` unless `Support::observable`.
 [[nodiscard]] FOREBAY_API std::vector<Residence> residence(const void* pointer, std::size_t bytes);
 
-struct Statistics {
+struct Stats {
   std::uint64_t faults{};      ///< Host accesses that had to wait for a page, or for the right to write it.
   std::uint64_t migrations{};  ///< Runs of pages that were copied from one place to another.
   std::uint64_t bytes_to_device{};
@@ -188,6 +187,6 @@ struct Statistics {
 };
 
 /// For the allocation that holds `pointer`. Throws `unsupported` unless `Support::observable`.
-[[nodiscard]] FOREBAY_API Statistics statistics(const void* pointer);
+[[nodiscard]] FOREBAY_API Stats stats(const void* pointer);
 
 }  // namespace forebay::managed

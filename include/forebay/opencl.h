@@ -30,14 +30,14 @@ FOREBAY_API forebay_status forebay_opencl_queue(forebay_stream* stream, struct _
 FOREBAY_API forebay_status forebay_opencl_event(forebay_event* event, struct _cl_event** out);
 
 /** Makes a device of the caller's context, and gives its name. Both last as long as the process. */
-FOREBAY_API forebay_status forebay_opencl_adopt_context(struct _cl_context* context,
-                                                        struct _cl_device_id* device_id, const char** out);
-/** Wraps the caller's in-order queue, which must outlive the stream, and adopts its context. `device`, which
+FOREBAY_API forebay_status forebay_opencl_wrap_context(struct _cl_context* context,
+                                                       struct _cl_device_id* device_id, const char** out);
+/** Wraps the caller's in-order queue, which must outlive the stream, and its context. `device`, which
  * may be null, receives the device's name. */
-FOREBAY_API forebay_status forebay_opencl_adopt_queue(struct _cl_command_queue* queue, forebay_stream** out,
-                                                      const char** device);
+FOREBAY_API forebay_status forebay_opencl_wrap_queue(struct _cl_command_queue* queue, forebay_stream** out,
+                                                     const char** device);
 /** An event for streams to wait for. It keeps a reference of its own. */
-FOREBAY_API forebay_status forebay_opencl_adopt_event(struct _cl_event* event, forebay_event** out);
+FOREBAY_API forebay_status forebay_opencl_wrap_event(struct _cl_event* event, forebay_event** out);
 
 /** The buffer that holds `ptr`, with other blocks, and the offset in it. Either result may be null. */
 FOREBAY_API forebay_status forebay_opencl_locate(const void* ptr, struct _cl_mem** buffer, size_t* offset);
@@ -50,7 +50,7 @@ FOREBAY_API forebay_status forebay_opencl_set_argument(struct _cl_kernel* kernel
 /** Passes an array's device side as the arguments `index` and `index + 1`: a buffer, and a ulong offset into
  * it in bytes. Queue the kernel on the array's stream. */
 FOREBAY_API forebay_status forebay_opencl_set_array(struct _cl_kernel* kernel, uint32_t index,
-                                                    forebay_array* array, forebay_array_access access);
+                                                    forebay_array* array, forebay_access access);
 /** The same for its shape record. */
 FOREBAY_API forebay_status forebay_opencl_set_shape(struct _cl_kernel* kernel, uint32_t index,
                                                     forebay_array* array);

@@ -1,7 +1,8 @@
 #pragma once
 
-#include <forebay/opencl.h>
+#include <forebay/c/texture.h>
 
+#include <forebay/access.hpp>
 #include <forebay/device.hpp>
 #include <forebay/error.hpp>
 #include <forebay/event.hpp>
@@ -15,12 +16,20 @@
 #include <string_view>
 #include <type_traits>
 
-struct _cl_sampler;  // NOLINT(readability-identifier-naming): OpenCL's name
+// NOLINTBEGIN(readability-identifier-naming): OpenCL's names
+struct _cl_command_queue;
+struct _cl_context;
+struct _cl_device_id;
+struct _cl_event;
+struct _cl_kernel;
+struct _cl_mem;
+struct _cl_program;
+struct _cl_sampler;
+// NOLINTEND(readability-identifier-naming)
 
 namespace forebay {
 class AnyArray;
 class AnyPipe;
-enum class Access : std::uint8_t;
 }  // namespace forebay
 
 // Forebay and a program's own OpenCL code. `_cl_mem*` is `cl_mem`, and so on: this header includes none of
@@ -41,13 +50,13 @@ namespace forebay::opencl {
 
 /// A device whose memory and streams are in the caller's context. It is named with the next free number, the
 /// same pair always gives the same device, and the context is kept for the life of the process.
-[[nodiscard]] FOREBAY_API Device adopt(_cl_context* context, _cl_device_id* device_id);
-/// `Stream::wrap` on the device that the queue's context adopts to. The queue must outlive the stream's last
-/// handle. An out-of-order queue is `unsupported`.
-[[nodiscard]] FOREBAY_API Stream adopt(_cl_command_queue* queue);
+[[nodiscard]] FOREBAY_API Device wrap(_cl_context* context, _cl_device_id* device_id);
+/// `Stream::wrap` on the device of the queue's context. The queue must outlive the stream's last handle.
+/// An out-of-order queue is `unsupported`.
+[[nodiscard]] FOREBAY_API Stream wrap(_cl_command_queue* queue);
 /// An event that any stream can wait for: a command's, of any queue, or a user event. It keeps a reference of
 /// its own, and flushes the command's queue.
-[[nodiscard]] FOREBAY_API Event adopt(_cl_event* event);
+[[nodiscard]] FOREBAY_API Event wrap(_cl_event* event);
 
 struct Location {
   _cl_mem* buffer{};
@@ -67,8 +76,8 @@ struct Location {
 FOREBAY_API void set_argument(_cl_kernel* kernel, std::uint32_t index, const void* pointer,
                               std::size_t bytes = 0);
 /// Passes an acquired range of managed memory, which must start at a multiple of the device's alignment.
-inline void set_argument(_cl_kernel* kernel, std::uint32_t index, const managed::Access& access) {
-  set_argument(kernel, index, access.data(), access.bytes());
+inline void set_argument(_cl_kernel* kernel, std::uint32_t index, const managed::Scope& scope) {
+  set_argument(kernel, index, scope.data(), scope.bytes());
 }
 
 /// Passes an array's device side, brought up to date, as two arguments: a buffer, and a `ulong` offset into
@@ -174,7 +183,7 @@ namespace forebay::opencl {
 
 /// Sets every argument of a kernel of `device`, one value for each declaration:
 ///
-///   FOREBAY_ARRAY    a pointer, or what has `data()`: a `Buffer`, a `managed::Access`, `array.read_device()`
+///   FOREBAY_ARRAY    a pointer, or what has `data()`: a `Buffer`, a `managed::Scope`, `array.read_device()`
 ///   FOREBAY_SHAPE    `array.device_shape()`
 ///   FOREBAY_TEXTURE  a `Texture`
 ///   pipe             a `Pipe`

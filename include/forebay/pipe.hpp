@@ -1,6 +1,6 @@
 #pragma once
 
-#include <forebay/forebay.h>
+#include <forebay/c/pipe.h>
 
 #include <forebay/device.hpp>
 #include <forebay/handle.hpp>

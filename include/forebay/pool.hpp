@@ -95,6 +95,8 @@ class FOREBAY_API Pool : public detail::Handle<forebay_pool> {
   /// `allocate`. An empty function removes it.
   void set_out_of_memory_handler(std::function<bool(std::size_t bytes)> handler) const;
 
+  /// The most bytes that it holds from the driver; empty if only the device bounds it.
+  [[nodiscard]] std::optional<std::size_t> limit() const noexcept;
   [[nodiscard]] std::size_t step() const noexcept;
   /// Applies to later allocations. Throws `Error` for 0 or more than 1 GiB.
   void set_step(std::size_t bytes) const;

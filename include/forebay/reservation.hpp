@@ -1,6 +1,6 @@
 #pragma once
 
-#include <forebay/forebay.h>
+#include <forebay/c/pipe.h>
 
 #include <array>
 #include <cstddef>

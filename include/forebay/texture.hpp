@@ -1,6 +1,6 @@
 #pragma once
 
-#include <forebay/forebay.h>
+#include <forebay/c/texture.h>
 
 #include <forebay/buffer.hpp>
 #include <forebay/error.hpp>
@@ -62,7 +62,7 @@ class Texture {
   Texture(const T* pointer, const Buffer& buffer) : view_{detail::make_texture(pointer, sizeof(T), buffer)} {}
   /// All of a buffer's whole elements, which may be none.
   explicit Texture(const Buffer& buffer)
-      : Texture{buffer.size() >= sizeof(T) ? buffer.data<const T>() : nullptr, buffer} {}
+      : Texture{buffer.bytes() >= sizeof(T) ? buffer.data<const T>() : nullptr, buffer} {}
   /// Plain loads of any memory, unchecked.
   FOREBAY_HOST_DEVICE constexpr explicit Texture(View<const T> elements) noexcept
       : view_{elements.data(), elements.size(), 0, 0} {}

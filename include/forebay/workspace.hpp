@@ -143,7 +143,7 @@ class FOREBAY_API Workspace::Scope {
 
  private:
   friend Workspace;
-  explicit Scope(const Workspace& workspace);
+  [[gnu::visibility("hidden")]] explicit Scope(const Workspace& workspace);
 
   Workspace workspace_;
   std::size_t depth_{};

@@ -6,7 +6,7 @@ Importing it reads no option and opens no driver; the first device that is named
 from . import _core, sim
 from ._arguments import format_size, parse_size
 from ._array import Array, ArrayStats
-from ._block import Block, LabelTotal, find, label, live_blocks, lock, record_use, unlock
+from ._block import BlockInfo, LabelTotal, find, label, live_blocks, lock, record_use, unlock
 from ._buffer import Buffer, Texture
 from ._check import Finding, checking, take_findings
 from ._device import Abilities, BackendStatus, Device, MemoryInfo, backends
@@ -23,7 +23,7 @@ from ._managed import Managed, ManagedAttributes, ManagedStats, ManagedSupport, 
 from ._pipe import Pipe, Reservation
 from ._pool import Pool, PoolStats
 from ._stream import Event, Stream
-from ._trace import Report, flush_trace, report, step, trace_path
+from ._trace import Report, flush_trace, mark_step, report, trace_path
 from ._view import View
 from ._work import copy, fill
 from ._workspace import ArenaStats, Workspace, WorkspaceStats
@@ -37,7 +37,7 @@ __all__ = [
     "Array",
     "ArrayStats",
     "BackendStatus",
-    "Block",
+    "BlockInfo",
     "Buffer",
     "CallbackError",
     "Device",
@@ -75,11 +75,11 @@ __all__ = [
     "label",
     "live_blocks",
     "lock",
+    "mark_step",
     "parse_size",
     "record_use",
     "report",
     "sim",
-    "step",
     "take_findings",
     "trace_path",
     "unlock",

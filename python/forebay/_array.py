@@ -16,10 +16,9 @@ from ._errors import ArgumentError
 from ._pool import Pool, native_pool
 from ._region import Region, Users
 from ._stream import Stream, stream_or_default
-from ._view import CPU, CUDA, Access, Exportable, Side, View, dlpack_device_of
+from ._view import ACCESSES, CPU, CUDA, Access, Exportable, Side, View, dlpack_device_of
 from ._workspace import SIDES, Turns, Workspace, region_of
 
-ACCESSES: tuple[Access, ...] = ("read", "write", "overwrite")
 Index = SupportsIndex | tuple[SupportsIndex, ...]
 
 

@@ -14,7 +14,7 @@ from ._stream import Stream
 
 
 @dataclass(frozen=True)
-class Block:
+class BlockInfo:
     """A live block, as it was when asked."""
 
     address: int
@@ -36,9 +36,9 @@ class LabelTotal:
     blocks: int
 
 
-def block_of(fields: _core._Block) -> Block:
+def block_of(fields: _core._Block) -> BlockInfo:
     address, nbytes, text, device, memory, locked, managed = fields
-    return Block(address, nbytes, text, device_of(device), MEMORY_KINDS[memory], locked, managed)
+    return BlockInfo(address, nbytes, text, device_of(device), MEMORY_KINDS[memory], locked, managed)
 
 
 class _Label:
@@ -87,9 +87,9 @@ def label(text: str) -> Iterator[None]:
             _core.keep_for_ever(opened.scope)
 
 
-def find(address: int) -> Block | None:
+def find(address: int) -> BlockInfo | None:
     """The block whose requested bytes include `address`, if there is one."""
-    fields = _core.find_block(unsigned(address, "an address"))
+    fields = _core.find(unsigned(address, "an address"))
     return block_of(fields) if fields else None
 
 
@@ -108,7 +108,7 @@ def unlock(address: int) -> None:
     _core.unlock(unsigned(address, "an address"))
 
 
-def live_blocks(device: Device | str | None = None, memory: MemoryKind | None = None) -> list[Block]:
+def live_blocks(device: Device | str | None = None, memory: MemoryKind | None = None) -> list[BlockInfo]:
     """The live and the locked blocks of every pool, and adopted memory, by address. None matches any."""
     wanted = None if device is None else Device(device)
     if memory is not None:

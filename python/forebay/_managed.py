@@ -14,7 +14,7 @@ from ._dtype import BYTE, Order, Shape
 from ._errors import ArgumentError
 from ._region import LentRegion, ManagedRegion
 from ._stream import Stream, stream_or_default
-from ._view import Exportable, Side, View
+from ._view import ACCESSES, Access, Exportable, Side, View
 
 Trap = Literal["userfaultfd", "protection", "none", "driver"]
 Coherency = Literal["fine", "coarse", "mixed"]
@@ -168,10 +168,10 @@ class Managed(Exportable):
         self._region.after_work(stream, self.address)
 
     @contextlib.contextmanager
-    def access(
+    def open(
         self,
         stream: Stream | None = None,
-        use: Literal["read", "write"] = "write",
+        access: Access = "write",
         *,
         offset: Size = 0,
         size: Size | None = None,
@@ -179,14 +179,14 @@ class Managed(Exportable):
         """A scope for `with`: a range's bytes on a stream's device, for the work queued inside it.
 
         No Python code may touch the range through an earlier export meanwhile: on this thread that aborts
-        the process, and on another it never returns.
+        the process, and on another it never returns. "overwrite" acts as "write".
         """
         stream = stream_or_default(stream, self.device)
         start, nbytes = self._range(offset, size)
-        scope = _core.Access(start, nbytes, 1 + choice(use, ("read", "write"), "use"), stream._native)
+        scope = _core.ManagedScope(start, nbytes, choice(access, ACCESSES, "access"), stream._native)
         lent = LentRegion(self._region, stream, in_place=scope.address() == start)
         try:
-            yield View(lent, scope.address(), (nbytes,), BYTE, readonly=use == "read")
+            yield View(lent, scope.address(), (nbytes,), BYTE, readonly=access == "read")
         finally:
             scope.close()
             lent.give_back(start)
@@ -211,7 +211,7 @@ class Managed(Exportable):
 
     def stats(self) -> ManagedStats:
         """How its pages have moved. Raises `UnsupportedError` where the driver hides that."""
-        return ManagedStats(*_core.Managed.statistics(self.address))
+        return ManagedStats(*_core.Managed.stats(self.address))
 
     def __len__(self) -> int:
         return self.nbytes

@@ -10,7 +10,7 @@ from typing import Literal
 
 from . import _callbacks, _core
 from ._arguments import MEMORY_KINDS, MemoryKind, Size, choice, format_size, parse_size, require, unsigned
-from ._block import Block, LabelTotal, block_of
+from ._block import BlockInfo, LabelTotal, block_of
 from ._buffer import Buffer
 from ._device import Device
 from ._stream import Stream, stream_or_default
@@ -110,6 +110,11 @@ class Pool:
         return self._native.c_handle()
 
     @property
+    def limit(self) -> int | None:
+        """The most bytes that it holds from the driver; None if only the device bounds it."""
+        return self._native.limit()
+
+    @property
     def step(self) -> int:
         """Requests are rounded up to a multiple of this. A new value applies to later ones."""
         return self._native.step()
@@ -163,7 +168,7 @@ class Pool:
         """Starts both peaks again from the present figures."""
         self._native.reset_peaks()
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[BlockInfo]:
         """The live and the locked blocks, by address."""
         return [block_of(block) for block in self._native.blocks()]
 

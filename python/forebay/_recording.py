@@ -13,7 +13,7 @@ import weakref
 from types import ModuleType
 from typing import Any, NoReturn
 
-from . import Error, _plugins, flush_trace, step
+from . import Error, _plugins, flush_trace, mark_step
 from ._command import PREFIX
 
 # A line of these says little about what a block is for.
@@ -50,7 +50,7 @@ def mark_optimizer_steps(torch: ModuleType) -> None:
         if followed is None or followed() is None:
             followed = weakref.ref(optimizer)
         if followed() is optimizer:
-            step()
+            mark_step()
 
     sys.modules["torch.optim.optimizer"].register_optimizer_step_post_hook(after_step)
 

@@ -159,7 +159,7 @@ class ManagedRegion(Region):
 
     def export_to_host(self) -> object:
         if self.open_scopes:
-            raise BufferError("the CPU cannot use managed memory that a device has; close its access() first")
+            raise BufferError("the CPU cannot use managed memory that a device has; close its scope first")
         self.wait_on_host()
         export = _HostExport(self)
         self._exports.add(export)
@@ -167,7 +167,7 @@ class ManagedRegion(Region):
 
 
 class LentRegion(Region):
-    """A range of managed memory on a device, for the length of an `access` scope."""
+    """A range of managed memory on a device, for the length of a scope."""
 
     stream: Stream
 
@@ -181,7 +181,7 @@ class LentRegion(Region):
     def give_back(self, address: int) -> None:
         if not self._in_place:
             self._lender.open_scopes -= 1
-            self.ended = "its access() has closed"
+            self.ended = "its scope has closed"
         self._lender.after_work(self.stream, address)
 
     def host_can_access(self) -> bool:
@@ -189,7 +189,7 @@ class LentRegion(Region):
 
     def before_work(self, stream: Stream) -> None:
         if stream != self.stream:
-            raise ArgumentError("a view from access() is for work on that scope's stream alone")
+            raise ArgumentError("a view from Managed.open is for work on that scope's stream alone")
 
 
 class _HostExport:

@@ -13,7 +13,7 @@ from ._errors import ArgumentError, Error, StateError
 FilePath = str | os.PathLike[str]
 
 
-def step(label: str = "") -> None:
+def mark_step(label: str = "") -> None:
     """Ends an iteration of the program in the recording. Does nothing if there is none."""
     _core.mark_step(require(label, str, "a label"))
 
@@ -66,18 +66,18 @@ class Report:
 
 
 def report(
-    *traces: FilePath, fit: bool = True, source: str | None = None, memory: Size | None = None
+    *traces: FilePath, fit: bool = True, source: str | None = None, limit: Size | None = None
 ) -> Report:
     """A report of traces in any format that the command reads; with none, of this process's recording.
 
     fit: also search for the smallest memory in which Forebay runs the trace, which takes the most time.
     source: the device or allocator to take from a file that has several.
-    memory: what the program had, where the file does not tell.
+    limit: the memory that the program had, where the file does not tell.
     """
     import json
     import tempfile
 
-    values = {"source": source, "memory": optional_size(memory)}
+    values = {"source": source, "limit": optional_size(limit)}
     options = [f"--{name}={value}" for name, value in values.items() if value is not None]
     if not fit:
         options.append("--no-fit")

@@ -20,6 +20,7 @@ READ_ONLY, COPIED = 1, 2
 
 Side = Literal["device", "host"]
 Access = Literal["read", "write", "overwrite"]
+ACCESSES: tuple[Access, ...] = ("read", "write", "overwrite")
 
 
 class Exportable(_core.Exporter):

@@ -17,7 +17,7 @@ struct FreeManaged {
 };
 
 using HeldManaged = Held<std::unique_ptr<void, FreeManaged>>;
-using HeldAccess = Held<managed::Access>;
+using HeldManagedScope = Held<managed::Scope>;
 
 HeldManaged allocate_managed(Size bytes, const Device& device, int attach, std::optional<int> trap,
                              std::optional<Size> largest_fault) {
@@ -59,14 +59,15 @@ auto residence_of(Address start, Size bytes) {
   return runs;
 }
 
-auto statistics_of(Address start) {
-  const managed::Statistics is = managed::statistics(pointer(start));
+auto stats_of(Address start) {
+  const managed::Stats is = managed::stats(pointer(start));
   return std::tuple{is.faults,        is.migrations, is.bytes_to_device,
                     is.bytes_to_host, is.evictions,  is.thrashing};
 }
 
-void open_access(HeldAccess* self, Address start, Size bytes, int use, const HeldStream& stream) {
-  new (self) HeldAccess{std::in_place, pointer(start), bytes, static_cast<managed::Use>(use), *stream};
+void open_managed_scope(HeldManagedScope* self, Address start, Size bytes, int access,
+                        const HeldStream& stream) {
+  new (self) HeldManagedScope{std::in_place, pointer(start), bytes, static_cast<Access>(access), *stream};
 }
 
 }  // namespace
@@ -83,10 +84,9 @@ void bind_managed(nb::module_& module) {
       .def_static("prefetch", prefetch, no_gil)
       .def_static("attributes", attributes_of, no_gil)
       .def_static("residence", residence_of, no_gil)
-      .def_static("statistics", statistics_of, no_gil);
-  bind_scope<managed::Access>(module, "Access", open_access).def("address", [](const HeldAccess& access) {
-    return address(access->data());
-  });
+      .def_static("stats", stats_of, no_gil);
+  bind_scope<managed::Scope>(module, "ManagedScope", open_managed_scope)
+      .def("address", [](const HeldManagedScope& scope) { return address(scope->data()); });
 }
 
 }  // namespace forebay::python

@@ -1,4 +1,4 @@
-#include <forebay/forebay.h>
+#include <forebay/version.hpp>
 
 #include <forebay/check.hpp>
 #include <forebay/error.hpp>
@@ -70,7 +70,7 @@ void bind(nb::module_& module) {
   nb::register_exception_translator(translate, from_native.release().ptr());
   guard_exit();
 
-  module.attr("version") = forebay_version();
+  module.attr("version") = forebay::version();
   module.def("parse_size", parse_size).def("format_size", format_size);
   module.def("keep_for_ever", [](nb::handle anything) { anything.inc_ref(); });
   module.def("checking", checking, no_gil).def("take_findings", list_findings, no_gil);

@@ -81,6 +81,7 @@ void bind_pool(nb::module_& module) {
       .def(
           "collect", [](const HeldPool& pool) { pool->collect(); }, no_gil)
       .def("set_out_of_memory_handler", set_handler, nb::arg().none())
+      .def("limit", [](const HeldPool& pool) { return pool->limit(); })
       .def("step", [](const HeldPool& pool) { return pool->step(); })
       .def(
           "set_step", [](const HeldPool& pool, Size bytes) { pool->set_step(bytes); }, no_gil)
@@ -95,12 +96,12 @@ void bind_pool(nb::module_& module) {
 }
 
 std::optional<Block> block_at(Address inside) {
-  const std::optional<BlockInfo> block = find_block(pointer(inside));
+  const std::optional<BlockInfo> block = forebay::find(pointer(inside));
   return block ? std::optional{tuple_of(*block)} : std::nullopt;
 }
 
 void bind_blocks(nb::module_& module) {
-  module.def("find_block", block_at, no_gil)
+  module.def("find", block_at, no_gil)
       .def(
           "record_use", [](Address inside, const HeldStream& by) { record_use(pointer(inside), *by); },
           no_gil)
@@ -139,7 +140,7 @@ void bind_buffer(nb::module_& module) {
       .def_static("find", buffer_at, no_gil)
       .def("c_handle", [](const HeldBuffer& buffer) { return address(buffer->c_handle()); })
       .def("address", [](const HeldBuffer& buffer) { return address(buffer->data()); })
-      .def("size", [](const HeldBuffer& buffer) { return buffer->size(); })
+      .def("size", [](const HeldBuffer& buffer) { return buffer->bytes(); })
       .def("device", [](const HeldBuffer& buffer) { return buffer->device(); })
       .def("use_count", [](const HeldBuffer& buffer) { return buffer->use_count(); })
       .def(

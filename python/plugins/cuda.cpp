@@ -156,7 +156,8 @@ void forebay_plugin_cuda_free(void* block, size_t /*bytes*/, int device, void* s
 
 void forebay_plugin_cuda_record_stream(void* pointer, void* stream) {
   // A tensor may view memory that another allocator owns, which PyTorch's own allocator ignores too.
-  if (const std::optional<BlockInfo> found = find_block(pointer)) further_streams().add(found->base, stream);
+  if (const std::optional<BlockInfo> found = forebay::find(pointer))
+    further_streams().add(found->base, stream);
 }
 
 void forebay_plugin_cuda_empty_cache() {

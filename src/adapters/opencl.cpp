@@ -49,7 +49,7 @@ DeviceBlock block_holding(const void* pointer) {
     detail::fail_not_in_block(address_of(pointer), "get the cl_mem of");
   if (block.managed) {
     fail(ErrorCode::invalid_argument,
-         "cannot get the cl_mem of {}: it is managed memory; open a managed::Access on it, and pass that",
+         "cannot get the cl_mem of {}: it is managed memory; open a managed::Scope on it, and pass that",
          pointer);
   }
   InteropBackend& backend = backend_on(*device, "get the cl_mem of a block");
@@ -129,19 +129,19 @@ _cl_event* event(const Event& event) {
   return static_cast<_cl_event*>(event.native_handle());
 }
 
-Device adopt(_cl_context* context, _cl_device_id* device_id) {
-  require_handle(context, "cl_context", "adopt a context");
-  require_handle(device_id, "cl_device_id", "adopt a context");
+Device wrap(_cl_context* context, _cl_device_id* device_id) {
+  require_handle(context, "cl_context", "wrap a context");
+  require_handle(device_id, "cl_device_id", "wrap a context");
   return Device{detail::add_device(detail::opencl::backend_of(context, device_id))};
 }
 
-Stream adopt(_cl_command_queue* queue) {
-  require_handle(queue, "cl_command_queue", "adopt a queue");
+Stream wrap(_cl_command_queue* queue) {
+  require_handle(queue, "cl_command_queue", "wrap a queue");
   return Stream::wrap(Device{detail::add_device(detail::opencl::backend_of(queue))}, queue);
 }
 
-Event adopt(_cl_event* event) {
-  require_handle(event, "cl_event", "adopt an event");
+Event wrap(_cl_event* event) {
+  require_handle(event, "cl_event", "wrap an event");
   // An event's device only says which driver it needs, so its context is not kept for ever on that account.
   detail::DeviceState& device = Device{"opencl"}.state();
   return Event{detail::Counted{new forebay_event{{}, device, detail::opencl::share_event(event), {}}}};

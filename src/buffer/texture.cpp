@@ -82,7 +82,7 @@ class Textures {
 
 /// The index of the element at `pointer`.
 std::size_t index_in(const Buffer& buffer, const void* pointer, std::size_t element_bytes) {
-  const std::size_t count = buffer.size() / element_bytes;
+  const std::size_t count = buffer.bytes() / element_bytes;
   // A pointer below the buffer wraps round, and so is out of bounds too.
   const std::size_t offset = address_of(pointer) - address_of(buffer.data());
   if (offset >= count * element_bytes) {
@@ -109,9 +109,9 @@ const BackendTexture* object_for(const Buffer& buffer, std::size_t texel_bytes) 
 }
 
 forebay_texture view_of(const Buffer& buffer, const void* pointer, std::size_t element_bytes) {
-  if (buffer.size() == 0 && pointer == buffer.data()) return {};
+  if (buffer.bytes() == 0 && pointer == buffer.data()) return {};
   const std::size_t index = index_in(buffer, pointer, element_bytes);
-  forebay_texture view{pointer, buffer.size() / element_bytes - index, 0, 0};
+  forebay_texture view{pointer, buffer.bytes() / element_bytes - index, 0, 0};
   const std::size_t texel_bytes = texel_bytes_for(element_bytes);
   if (const BackendTexture* const object = object_for(buffer, texel_bytes)) {
     view.native_handle = object->handle;

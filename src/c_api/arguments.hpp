@@ -13,7 +13,7 @@
 #include "base/words.hpp"
 #include "c_api/guard.hpp"
 
-// The arguments that the calls on workspaces and arrays share.
+// The arguments that calls of several parts share.
 namespace forebay::detail {
 
 /// C lets any number stand in an enumeration, so it is read as one. Both must count from 0 up to `last`.
@@ -32,8 +32,17 @@ template <class Enum, class CEnum>
   return enum_of(side, Side::host, "forebay_side");
 }
 
-[[nodiscard]] inline Access access_of(const forebay_array_access& access) {
-  return enum_of(access, Access::overwrite, "forebay_array_access");
+[[nodiscard]] inline Access access_of(const forebay_access& access) {
+  return enum_of(access, Access::overwrite, "forebay_access");
+}
+
+/// Null is "device".
+[[nodiscard]] inline MemoryKind kind_named(const char* given) {
+  const std::string_view name = given != nullptr ? given : "device";
+  if (name != "device" && name != "pinned") {
+    fail(ErrorCode::invalid_argument, "'{}' is no kind of memory: write device or pinned", name);
+  }
+  return name == "pinned" ? MemoryKind::pinned : MemoryKind::device;
 }
 
 [[nodiscard]] inline AnyArray array_of(forebay_array* array) {

@@ -73,7 +73,7 @@ forebay_status forebay_array_layout(forebay_array* array, forebay_layout* out) {
   });
 }
 
-forebay_status forebay_array_data(forebay_array* array, forebay_side side, forebay_array_access access,
+forebay_status forebay_array_data(forebay_array* array, forebay_side side, forebay_access access,
                                   void** out) {
   return produce(out, [&] { return array_of(array).data(side_of(side), access_of(access)); });
 }
@@ -97,11 +97,12 @@ forebay_status forebay_array_element(forebay_array* array, size_t flat_index, fo
   return guarded([&] { array_of(array).read_element(flat_index, type_of(type), required(out, "out")); });
 }
 
-forebay_status forebay_array_read(forebay_array* array, size_t first, size_t count, void* out) {
+forebay_status forebay_array_read_range(forebay_array* array, size_t first, size_t count, void* out) {
   return guarded([&] { array_of(array).read_range(first, count, out); });
 }
 
-forebay_status forebay_array_write(forebay_array* array, size_t first, size_t count, const void* values) {
+forebay_status forebay_array_write_range(forebay_array* array, size_t first, size_t count,
+                                         const void* values) {
   return guarded([&] { array_of(array).write_range(first, count, values); });
 }
 

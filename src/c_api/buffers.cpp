@@ -2,7 +2,7 @@
 #include <forebay/texture.hpp>
 
 #include "base/fail.hpp"
-#include "c_api/guard.hpp"
+#include "c_api/arguments.hpp"
 
 using forebay::Buffer;
 using forebay::MemoryKind;
@@ -16,13 +16,6 @@ forebay_buffer* hand_over(const Buffer& buffer) noexcept {
 
 std::string_view label_or_none(const char* label) noexcept {
   return label != nullptr ? label : "";
-}
-
-MemoryKind kind_named(std::string_view name) {
-  if (name != "device" && name != "pinned") {
-    fail(forebay::ErrorCode::invalid_argument, "'{}' is no kind of memory: write device or pinned", name);
-  }
-  return name == "pinned" ? MemoryKind::pinned : MemoryKind::device;
 }
 
 forebay::MemoryFilter filter_of(const char* device, const char* memory) {
@@ -79,7 +72,7 @@ void* forebay_buffer_data(forebay_buffer* buffer) {
   return buffer != nullptr ? buffer->data : nullptr;
 }
 
-size_t forebay_buffer_size(forebay_buffer* buffer) {
+size_t forebay_buffer_bytes(forebay_buffer* buffer) {
   return buffer != nullptr ? buffer->bytes : 0;
 }
 

@@ -4,7 +4,7 @@
 
 using namespace forebay::detail;
 
-forebay_status forebay_device_memory(const char* device, size_t* total_bytes, size_t* free_bytes) {
+forebay_status forebay_device_memory_info(const char* device, size_t* total_bytes, size_t* free_bytes) {
   return guarded([&] {
     const forebay::MemoryInfo info = device_or_default(device).memory_info();
     if (total_bytes != nullptr) *total_bytes = info.total_bytes;

@@ -1,4 +1,3 @@
-#include <forebay/check.h>
 #include <forebay/check.hpp>
 
 #include "c_api/guard.hpp"

@@ -7,6 +7,7 @@
 
 #include "base/fail.hpp"
 #include "base/words.hpp"
+#include "c_api/arguments.hpp"
 #include "c_api/guard.hpp"
 #include "managed/attribute_map.hpp"
 
@@ -16,11 +17,11 @@ using forebay::ErrorCode;
 using forebay::Stream;
 using namespace forebay::detail;
 
-struct forebay_access {
-  forebay_access(const void* pointer, size_t bytes, managed::Use use, const Stream& stream)
-      : access{pointer, bytes, use, stream} {}
+struct forebay_managed_scope {
+  forebay_managed_scope(const void* pointer, size_t bytes, forebay::Access access, const Stream& stream)
+      : scope{pointer, bytes, access, stream} {}
 
-  managed::Access access;
+  managed::Scope scope;
 };
 
 namespace {
@@ -29,7 +30,8 @@ namespace {
 template <class Enum>
 Enum as_enum(std::int64_t number, std::string_view name) {
   if (!std::in_range<std::underlying_type_t<Enum>>(number)) {
-    fail(ErrorCode::invalid_argument, "unknown {} {}; forebay.h lists the known ones", name, number);
+    fail(ErrorCode::invalid_argument, "unknown {} {}; <forebay/c/managed.h> lists the known ones", name,
+         number);
   }
   return static_cast<Enum>(number);
 }
@@ -103,21 +105,21 @@ forebay_status forebay_managed_query_many(const void* ptr, size_t bytes, const i
   });
 }
 
-forebay_status forebay_managed_acquire(const void* ptr, size_t bytes, int use, forebay_stream* stream,
-                                       void** data, forebay_access** out) {
+forebay_status forebay_managed_open(const void* ptr, size_t bytes, forebay_access access,
+                                    forebay_stream* stream, void** data, forebay_managed_scope** out) {
   return produce(out, [&] {
     *required(data, "data") = nullptr;
     const auto found = managed::find(ptr);
     const Device home = found ? found->device : Device{"host"};
     const Stream on = stream != nullptr ? Stream{stream} : home.default_stream();
-    auto* scope = new forebay_access{ptr, bytes, as_enum<managed::Use>(use, "use"), on};
-    *data = scope->access.data();
-    return scope;
+    auto* opened = new forebay_managed_scope{ptr, bytes, access_of(access), on};
+    *data = opened->scope.data();
+    return opened;
   });
 }
 
-void forebay_managed_release(forebay_access* access) {
-  delete access;
+void forebay_managed_scope_close(forebay_managed_scope* scope) {
+  delete scope;
 }
 
 forebay_status forebay_managed_set_limit(const char* device, size_t bytes) {
@@ -138,7 +140,7 @@ forebay_status forebay_managed_residence(const void* ptr, int32_t* ids, size_t c
 
 forebay_status forebay_managed_stat(const void* ptr, const char* name, uint64_t* out) {
   return produce(out, [&] {
-    const managed::Statistics counts = managed::statistics(ptr);
+    const managed::Stats counts = managed::stats(ptr);
     return field_named<uint64_t>(name, {{"faults", counts.faults},
                                         {"migrations", counts.migrations},
                                         {"bytes_to_device", counts.bytes_to_device},

@@ -1,3 +1,4 @@
+#include <forebay/opencl.h>
 #include <forebay/opencl.hpp>
 
 #include <forebay/pipe.hpp>
@@ -31,22 +32,21 @@ forebay_status forebay_opencl_event(forebay_event* event, _cl_event** out) {
   return produce(out, [&] { return opencl::event(forebay::Event{required(event, "event")}); });
 }
 
-forebay_status forebay_opencl_adopt_context(_cl_context* context, _cl_device_id* device_id,
-                                            const char** out) {
-  return produce(out, [&] { return opencl::adopt(context, device_id).name().c_str(); });
+forebay_status forebay_opencl_wrap_context(_cl_context* context, _cl_device_id* device_id, const char** out) {
+  return produce(out, [&] { return opencl::wrap(context, device_id).name().c_str(); });
 }
 
-forebay_status forebay_opencl_adopt_queue(_cl_command_queue* queue, forebay_stream** out,
-                                          const char** device) {
+forebay_status forebay_opencl_wrap_queue(_cl_command_queue* queue, forebay_stream** out,
+                                         const char** device) {
   return produce(out, [&] {
-    const forebay::Stream stream = opencl::adopt(queue);
+    const forebay::Stream stream = opencl::wrap(queue);
     if (device != nullptr) *device = stream.device().name().c_str();
     return hand_over(stream);
   });
 }
 
-forebay_status forebay_opencl_adopt_event(_cl_event* event, forebay_event** out) {
-  return produce(out, [&] { return hand_over(opencl::adopt(event)); });
+forebay_status forebay_opencl_wrap_event(_cl_event* event, forebay_event** out) {
+  return produce(out, [&] { return hand_over(opencl::wrap(event)); });
 }
 
 forebay_status forebay_opencl_locate(const void* ptr, _cl_mem** buffer, size_t* offset) {
@@ -67,7 +67,7 @@ forebay_status forebay_opencl_set_argument(_cl_kernel* kernel, uint32_t index, c
 }
 
 forebay_status forebay_opencl_set_array(_cl_kernel* kernel, uint32_t index, forebay_array* array,
-                                        forebay_array_access access) {
+                                        forebay_access access) {
   return guarded([&] { opencl::set_array(kernel, index, array_of(array), access_of(access)); });
 }
 

@@ -6,7 +6,7 @@
 
 #include "base/fail.hpp"
 #include "base/words.hpp"
-#include "c_api/guard.hpp"
+#include "c_api/arguments.hpp"
 
 using forebay::Pool;
 using forebay::PoolStats;
@@ -32,14 +32,15 @@ Pool pool_of(forebay_pool* pool) {
 }
 
 std::uint64_t stat_named(const Pool& pool, std::string_view name) {
+  if (name == "limit") return pool.limit().value_or(SIZE_MAX);
   if (name == "step") return pool.step();
   for (const auto& [known, counter] : counters) {
     if (known == name) return pool.stats().*counter;
   }
   std::string names;
   for (const auto& each : counters) append_to_list(names, each.first);
-  fail(forebay::ErrorCode::invalid_argument, "unknown counter \"{}\"; the known ones are {}, step", name,
-       names);
+  fail(forebay::ErrorCode::invalid_argument, "unknown counter \"{}\"; the known ones are {}, limit, step",
+       name, names);
 }
 
 }  // namespace
@@ -51,8 +52,8 @@ forebay_status forebay_pool_create(const char* device, const char* options, fore
   });
 }
 
-forebay_status forebay_pool_default(const char* device, forebay_pool** out) {
-  return produce(out, [&] { return hand_over(device_or_default(device).default_pool()); });
+forebay_status forebay_pool_default(const char* device, const char* memory, forebay_pool** out) {
+  return produce(out, [&] { return hand_over(device_or_default(device).default_pool(kind_named(memory))); });
 }
 
 void forebay_pool_destroy(forebay_pool* pool) {

@@ -5,7 +5,7 @@
 using forebay::Workspace;
 using namespace forebay::detail;
 
-struct forebay_scope {
+struct forebay_workspace_scope {
   Workspace::Scope scope;
 };
 
@@ -37,11 +37,11 @@ void forebay_workspace_destroy(forebay_workspace* workspace) {
   if (workspace != nullptr) release(workspace);
 }
 
-forebay_status forebay_workspace_open(forebay_workspace* workspace, forebay_scope** out) {
-  return produce(out, [&] { return new forebay_scope{workspace_of(workspace).open()}; });
+forebay_status forebay_workspace_open(forebay_workspace* workspace, forebay_workspace_scope** out) {
+  return produce(out, [&] { return new forebay_workspace_scope{workspace_of(workspace).open()}; });
 }
 
-void forebay_scope_close(forebay_scope* scope) {
+void forebay_workspace_scope_close(forebay_workspace_scope* scope) {
   delete scope;
 }
 

@@ -34,7 +34,7 @@ std::shared_ptr<BlockKeeper> keeper_of(Address address, std::string_view action)
 
 using detail::address_of;
 
-std::optional<BlockInfo> find_block(const void* pointer) {
+std::optional<BlockInfo> find(const void* pointer) {
   const auto [block, device, memory] = detail::look_up(address_of(pointer));
   if (block.base == 0) return std::nullopt;
   return BlockInfo{detail::pointer_to(block.base),

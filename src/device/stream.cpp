@@ -26,7 +26,7 @@ Reference create_stream(detail::DeviceState& device) {
   }
 }
 
-Stream adopt_stream(const Device& device, void* native_handle, StreamState::Origin origin) {
+Stream foreign_stream(const Device& device, void* native_handle, StreamState::Origin origin) {
   detail::DeviceState& state = device.state();
   state.require_driver("use a native stream");
   detail::Backend& backend = state.backend();
@@ -48,11 +48,11 @@ Stream adopt_stream(const Device& device, void* native_handle, StreamState::Orig
 Stream::Stream(const Device& device) : Handle{create_stream(device.state())} {}
 
 Stream Stream::wrap(const Device& device, void* native_handle) {
-  return adopt_stream(device, native_handle, StreamState::Origin::wrapped);
+  return foreign_stream(device, native_handle, StreamState::Origin::wrapped);
 }
 
 Stream Stream::borrow(const Device& device, void* native_handle) {
-  return adopt_stream(device, native_handle, StreamState::Origin::borrowed);
+  return foreign_stream(device, native_handle, StreamState::Origin::borrowed);
 }
 
 Device Stream::device() const noexcept {

@@ -16,7 +16,6 @@
 namespace forebay::detail::paging {
 
 using managed::Trap;
-using managed::Use;
 
 [[nodiscard]] inline Span pages_around(Span bytes) noexcept {
   return {align_down(bytes.begin, managed::page_bytes), align_up(bytes.end, managed::page_bytes)};
@@ -63,9 +62,9 @@ class Allocation : public AddressOwner, public BlockKeeper, public std::enable_s
   /// Does what the advice asks beyond recording it.
   virtual void advise(Span span, Advice advice, DeviceState* named) = 0;
   virtual void prefetch(Span span, DeviceState& target, const Stream& stream) = 0;
-  [[nodiscard]] virtual std::unique_ptr<Loan> acquire(Span bytes, Use use, const Stream& stream) = 0;
+  [[nodiscard]] virtual std::unique_ptr<Loan> acquire(Span bytes, Access access, const Stream& stream) = 0;
   [[nodiscard]] virtual std::vector<managed::Residence> residence(Span span) = 0;
-  [[nodiscard]] virtual managed::Statistics statistics() = 0;
+  [[nodiscard]] virtual managed::Stats stats() = 0;
 
  protected:
   Allocation(DeviceState& home, const Layout& layout, managed::Attach attach);

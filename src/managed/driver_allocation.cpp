@@ -66,18 +66,18 @@ class DriverAllocation final : public Allocation {
     stream.wait(detour.record());
   }
 
-  [[nodiscard]] std::unique_ptr<Loan> acquire(Span bytes, Use /*use*/, const Stream& stream) override {
+  [[nodiscard]] std::unique_ptr<Loan> acquire(Span bytes, Access /*access*/, const Stream& stream) override {
     return std::make_unique<UseInPlace>(shared_from_this(), layout().base + bytes.begin, stream);
   }
 
   [[nodiscard]] std::unique_ptr<Loan> lend(Range range, Purpose /*purpose*/, const Stream& stream) override {
-    return acquire(bytes_of(range), Use::write, stream);
+    return acquire(bytes_of(range), Access::write, stream);
   }
 
   [[nodiscard]] std::vector<managed::Residence> residence(Span /*span*/) override {
     refuse("where pages are");
   }
-  [[nodiscard]] managed::Statistics statistics() override { refuse("how pages have moved"); }
+  [[nodiscard]] managed::Stats stats() override { refuse("how pages have moved"); }
 
  private:
   [[nodiscard]] Range range_of(Span span) const noexcept {

@@ -132,7 +132,7 @@ PagedAllocation::Turn PagedAllocation::turn_of(const Fault& fault) {
 bool PagedAllocation::serve(Fault fault) {
   if (fault.address - layout().base >= pages_.view().bytes()) return false;
   const auto held = Pager::lock();
-  ++pages_.statistics.faults;
+  ++pages_.stats.faults;
   if (serve_or_abort(fault, turn_of(fault))) return true;
   waiting_faults_.emplace_back(*this, std::move(fault));
   look_for_deadlock();
@@ -223,16 +223,17 @@ void PagedAllocation::open_for_reader(Span span) {
 void PagedAllocation::shut_host_out(Span span) {
   // Once for each run, and not for each scope: thousands may be queued on one range.
   const auto writes = [](const Claim& each) { return is_scope(each) && each.writes; };
-  for (const Span part : inside(claims_, span, writes)) shut_host_out(part, Use::write);
-  for (const Span part : inside(claims_, span, is_scope)) shut_host_out(part, Use::read);
+  for (const Span part : inside(claims_, span, writes)) shut_host_out(part, Access::write);
+  for (const Span part : inside(claims_, span, is_scope)) shut_host_out(part, Access::read);
 }
 
-void PagedAllocation::shut_host_out(Span span, Use use) {
+void PagedAllocation::shut_host_out(Span span, Access access) {
   // A launch that is running may be using the view, and its end closes it.
   const auto launching = [](const Claim& each) { return each.is_running_launch(); };
   for (const Span unused : outside(claims_, span, launching)) {
     for (const auto& [part, advice] : attributes().in(unused)) {
-      pages_.view().restrict(part, advice.read_mostly && use == Use::read ? Rights::read : Rights::none);
+      pages_.view().restrict(part,
+                             advice.read_mostly && access == Access::read ? Rights::read : Rights::none);
     }
   }
 }

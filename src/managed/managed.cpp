@@ -247,18 +247,19 @@ void query(const void* pointer, std::size_t bytes, std::span<const Query> querie
   }
 }
 
-Access::Access(const void* pointer, std::size_t bytes, Use use, const Stream& stream) : bytes_{bytes} {
+Scope::Scope(const void* pointer, std::size_t bytes, Access access, const Stream& stream) : bytes_{bytes} {
   const ManagedRange range = checked_range(pointer, bytes, "acquire");
-  if (use != Use::read && use != Use::write) {
-    fail(ErrorCode::invalid_argument, "cannot acquire {}: the use is {}, and must be 1 (read) or 2 (write)",
-         pointer, static_cast<int>(use));
+  if (access > Access::overwrite) {
+    fail(ErrorCode::invalid_argument, "cannot acquire {}: {} is no access; give read, write or overwrite",
+         pointer, static_cast<int>(access));
   }
   checked_place(*range.allocation, stream.device(), "acquire").require_driver("acquire managed memory");
-  loan_ = range.allocation->acquire(range.bytes, use, stream);
+  loan_ =
+      range.allocation->acquire(range.bytes, access == Access::read ? Access::read : Access::write, stream);
   data_ = loan_->operand().address;
 }
 
-Access::~Access() = default;
+Scope::~Scope() = default;
 
 void set_limit(const Device& device, std::optional<std::size_t> bytes) {
   DeviceState& state = device.state();
@@ -276,8 +277,8 @@ std::vector<Residence> residence(const void* pointer, std::size_t bytes) {
   return range.allocation->residence(range.pages);
 }
 
-Statistics statistics(const void* pointer) {
-  return checked_range(pointer, 1, "count the moves of").allocation->statistics();
+Stats stats(const void* pointer) {
+  return checked_range(pointer, 1, "count the moves of").allocation->stats();
 }
 
 }  // namespace forebay::managed

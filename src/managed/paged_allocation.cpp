@@ -113,9 +113,9 @@ std::vector<managed::Residence> PagedAllocation::residence(Span span) {
   return runs;
 }
 
-managed::Statistics PagedAllocation::statistics() {
+managed::Stats PagedAllocation::stats() {
   const auto held = Pager::lock();
-  return pages_.statistics;
+  return pages_.stats;
 }
 
 }  // namespace forebay::detail::paging

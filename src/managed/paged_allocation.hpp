@@ -28,9 +28,9 @@ class PagedAllocation final : public Allocation {
   void advise(Span span, Advice advice, DeviceState* named) override;
   void prefetch(Span span, DeviceState& target, const Stream& stream) override;
   [[nodiscard]] std::vector<managed::Residence> residence(Span span) override;
-  [[nodiscard]] managed::Statistics statistics() override;
+  [[nodiscard]] managed::Stats stats() override;
 
-  [[nodiscard]] std::unique_ptr<Loan> acquire(Span bytes, Use use, const Stream& stream) override;
+  [[nodiscard]] std::unique_ptr<Loan> acquire(Span bytes, Access access, const Stream& stream) override;
   [[nodiscard]] std::unique_ptr<Loan> lend(Range range, Purpose purpose, const Stream& stream) override;
 
   /// As `serve_fault`.
@@ -89,7 +89,7 @@ class PagedAllocation final : public Allocation {
   void follow_launch(const Claim& claim);
   void remove(Claims::iterator claim) noexcept;
 
-  void shut_host_out(Span span, Use use);
+  void shut_host_out(Span span, Access access);
   void fetch_unclaimed(Span span, bool keep_other_copies, Counted counted);
   /// Opens the view wherever no scope stands in the way.
   void open_unclaimed(Span span);

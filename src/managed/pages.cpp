@@ -70,7 +70,7 @@ Window* Pages::open_window(DeviceSpace& space, Span span) {
 
 void Pages::download(Window& from, Span span, Counted counted) {
   from.space.transfer({view_->alias(span.begin)}, from.operand(span.begin), span.bytes());
-  if (counted == Counted::yes) statistics.bytes_to_host += span.bytes();
+  if (counted == Counted::yes) stats.bytes_to_host += span.bytes();
 }
 
 void Pages::upload(Window& to, const Run& run, Counted counted) {
@@ -85,13 +85,13 @@ void Pages::upload(Window& to, const Run& run, Counted counted) {
   }
   if (!copies.on_host) download(*copies.windows.front(), span, Counted::no);
   to.space.transfer(to.operand(span.begin), {view_->alias(span.begin)}, span.bytes());
-  count(statistics.bytes_to_device, span, counted);
+  count(stats.bytes_to_device, span, counted);
 }
 
 void Pages::count(std::uint64_t& bytes, Span span, Counted counted) noexcept {
   if (counted == Counted::no) return;
   bytes += span.bytes();
-  ++statistics.migrations;
+  ++stats.migrations;
 }
 
 void Pages::close_and_send(Window& to, Span span, Rights most, Counted counted) {
@@ -100,7 +100,7 @@ void Pages::close_and_send(Window& to, Span span, Rights most, Counted counted) 
     if (!from_host || !view_->changes_in_pieces(part)) continue;
     view_->send(part, most, to.operand(part.begin).address);
     copies_.update(part, [&](Copies& each) { each.windows.push_back(&to); });
-    count(statistics.bytes_to_device, part, counted);
+    count(stats.bytes_to_device, part, counted);
   }
   view_->restrict(span, most);
 }
@@ -116,7 +116,7 @@ void Pages::fetch_and_open(Span span, bool keep_other_copies, Counted counted) {
       if (!keep_other_copies) each.windows.clear();
     });
     view_->receive(part, from.operand(part.begin).address, keep_other_copies ? Rights::read : Rights::write);
-    count(statistics.bytes_to_host, part, counted);
+    count(stats.bytes_to_host, part, counted);
   }
 }
 
@@ -132,7 +132,7 @@ void Pages::copy_to(Window* place, Span span, Counted counted) {
     }
     download(*run.value.windows.front(), run.span, counted);
     copies_.update(run.span, [](Copies& each) { each.on_host = true; });
-    if (counted == Counted::yes) ++statistics.migrations;
+    if (counted == Counted::yes) ++stats.migrations;
   }
 }
 
@@ -164,7 +164,7 @@ void Pages::refresh(Window& window, Span bytes) {
 
 void Pages::write_back(Window& window, Span bytes) {
   download(window, bytes, Counted::yes);
-  ++statistics.migrations;
+  ++stats.migrations;
 }
 
 void Pages::open_view(Span span, Rights most) {
@@ -176,11 +176,11 @@ void Pages::open_view(Span span, Rights most) {
 }
 
 void Pages::note_forced_return(Span span) {
-  if (statistics.thrashing) return;
+  if (stats.thrashing) return;
   forced_returns_.update(span, [&](std::uint8_t& count) {
-    if (++count == returns_that_are_thrashing) statistics.thrashing = true;
+    if (++count == returns_that_are_thrashing) stats.thrashing = true;
   });
-  if (!statistics.thrashing || !process_options().managed_warn) return;
+  if (!stats.thrashing || !process_options().managed_warn) return;
   warn(
       text("{} is thrashing: pages near offset {} have been forced back to the host {} times; advise "
            "read-mostly or a preferred location, prefetch, or work on less at once",
@@ -207,7 +207,7 @@ void Pages::vacate(Window& window) {
       note_forced_return(part);
     }
     drop(&window, part);
-    statistics.evictions += part.bytes() / managed::page_bytes;
+    stats.evictions += part.bytes() / managed::page_bytes;
   }
   std::erase(windows_, &window);
 }

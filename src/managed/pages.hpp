@@ -27,7 +27,7 @@ struct Copies {
   friend bool operator==(const Copies&, const Copies&) = default;
 };
 
-/// Whether a transfer is part of the statistics. One that only lends a page for a while is not.
+/// Whether a transfer is part of the stats. One that only lends a page for a while is not.
 enum class Counted : std::uint8_t { no, yes };
 
 /// Where one allocation's pages are, and the means to change that. It has no policy. A place is a window, or
@@ -73,7 +73,7 @@ class Pages final : public Tenant {
   /// Notes that a fault or an eviction is taking pages back, and warns once if that keeps happening.
   void note_forced_return(Span span);
 
-  managed::Statistics statistics;
+  managed::Stats stats;
 
  private:
   [[nodiscard]] Stake stake_in(const Window& window) const override;

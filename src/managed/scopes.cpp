@@ -116,7 +116,7 @@ class PagedAllocation::Scope final : public Loan {
     const auto relocked = Pager::lock();
     claim->ticket = next_ticket();
     // From now, and not from when the stream gets here, so that the host cannot overtake the work.
-    allocation_->shut_host_out(claim->span, claim->writes ? Use::write : Use::read);
+    allocation_->shut_host_out(claim->span, claim->writes ? Access::write : Access::read);
     look_for_deadlock_later();
   }
 
@@ -131,12 +131,13 @@ class PagedAllocation::Scope final : public Loan {
   std::shared_ptr<bool> closed_ = std::make_shared<bool>();
 };
 
-std::unique_ptr<Loan> PagedAllocation::acquire(Span bytes, Use use, const Stream& stream) {
+std::unique_ptr<Loan> PagedAllocation::acquire(Span bytes, Access access, const Stream& stream) {
   DeviceState& target = state_of(stream).device();
   if (&target == &host_device()) {
-    return lend({pointer_to(layout().base + bytes.begin), bytes.bytes()}, {use == Use::write, true}, stream);
+    return lend({pointer_to(layout().base + bytes.begin), bytes.bytes()}, {access == Access::write, true},
+                stream);
   }
-  Claim claim = claim_for(bytes, use == Use::write, stream);
+  Claim claim = claim_for(bytes, access == Access::write, stream);
   auto held = Pager::lock();
   claim.window = &find_window(claim, target, held);
   return open_scope(claim, stream, held);

@@ -48,6 +48,10 @@ void Pool::set_out_of_memory_handler(std::function<bool(std::size_t bytes)> hand
   state_of(*this).set_handler(std::move(handler));
 }
 
+std::optional<std::size_t> Pool::limit() const noexcept {
+  return state_of(*this).settings().limit;
+}
+
 std::size_t Pool::step() const noexcept {
   return state_of(*this).step();
 }

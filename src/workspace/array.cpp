@@ -36,7 +36,7 @@ void check_host_pointer(const void* pointer, std::size_t count) {
   if (count == 0) return;
   if (pointer == nullptr)
     fail(ErrorCode::invalid_argument, "cannot copy an array's elements to or from null");
-  const std::optional<BlockInfo> block = find_block(pointer);
+  const std::optional<BlockInfo> block = forebay::find(pointer);
   if (block && block->memory == MemoryKind::device && !block->device.abilities().host_accessible) {
     fail(ErrorCode::invalid_argument,
          "cannot copy an array's elements to or from {} on the host: it is device memory of {}; queue a copy "

@@ -237,7 +237,7 @@ void ArrayState::unlock() {
 bool ArrayState::locked() const {
   const void* const memory = home_.workspace() ? nullptr : home_.peek(Side::device, Part::data);
   if (memory == nullptr) return false;
-  const std::optional<BlockInfo> block = find_block(memory);
+  const std::optional<BlockInfo> block = forebay::find(memory);
   return block && block->locked;
 }
 

@@ -50,7 +50,7 @@ void* Workspace::allocate_slowly(forebay_workspace* workspace, Side side, std::s
 }
 
 std::shared_ptr<void> Workspace::keep(const void* memory) const {
-  if (const std::optional<BlockInfo> block = find_block(memory)) {
+  if (const std::optional<BlockInfo> block = forebay::find(memory)) {
     for (const Side side : {Side::device, Side::host}) {
       if (auto token = state_of(*this).arena(side).keep(block->base, memory)) return token;
     }

@@ -1,4 +1,4 @@
-#include <forebay/check.h>
+#include <forebay/forebay.h>
 #include <string.h>
 
 static void count_overruns(const forebay_finding* finding, void* overruns) {
@@ -16,7 +16,7 @@ int find_an_overrun_from_c(void) {
   size_t count = 0;
   if (forebay_checking(&on) != FOREBAY_OK || !on) return __LINE__;
   if (forebay_checking(NULL) != FOREBAY_ERROR_INVALID_ARGUMENT) return __LINE__;
-  if (forebay_pool_default("host", &pool) != FOREBAY_OK) return __LINE__;
+  if (forebay_pool_default("host", NULL, &pool) != FOREBAY_OK) return __LINE__;
   if (forebay_allocate(pool, 10, NULL, &block) != FOREBAY_OK) return __LINE__;
   memset(block, 0, 11);
   if (forebay_free(pool, block, NULL) != FOREBAY_OK) return __LINE__;

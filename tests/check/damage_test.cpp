@@ -52,7 +52,7 @@ TEST_P(Damage, BytesBeforeTheStartAreAnUnderrunWhateverTheAlignment) {
         stream.synchronize();
         EXPECT_TRUE(found(Kind::underrun, {"4 bytes were", "offsets -4 to -1", "not freed yet"}));
       }
-      EXPECT_FALSE(find_block(offset(block, SIZE_MAX)));
+      EXPECT_FALSE(forebay::find(offset(block, SIZE_MAX)));
       pool.free(block, stream);
     }
   }

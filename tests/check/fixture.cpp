@@ -53,7 +53,7 @@ testing::AssertionResult found_nothing() {
 }
 
 StrayKernel::StrayKernel(void* block, Range declared)
-    : block_{block}, declared_{declared}, info_{find_block(block).value()} {
+    : block_{block}, declared_{declared}, info_{forebay::find(block).value()} {
   if (is_opencl_buffer(info_)) location_ = opencl::locate(block);
 }
 
@@ -114,7 +114,7 @@ void* Checked::labelled(std::string_view label, std::size_t bytes) const {
 
 StrayKernel Checked::outliving(void* block) {
   constexpr std::size_t system_page = 4 * kib;
-  const std::size_t bytes = find_block(block).value().bytes;
+  const std::size_t bytes = forebay::find(block).value().bytes;
   const bool needs_window = GetParam().device == "sim_strict" && !cpu_written();
   while (needs_window && neighbours_.size() < 200) {
     void* const neighbour = neighbours_.emplace_back(pool.allocate(bytes, stream));

@@ -107,15 +107,15 @@ TEST_F(Report, AFailureIsNotJudgedUntilTheMemoryIsKnown) {
   trace.allocate(8 * mib);
   trace.fail(8 * mib);
   EXPECT_EQ(figures(trace)["failure"]["cause"], "unknown");
-  EXPECT_EQ(figures(trace, "--no-fit --memory 12MiB")["failure"]["cause"], "need");
-  EXPECT_EQ(figures(trace, "--no-fit --memory 16MiB")["failure"]["cause"], "fragmentation");
+  EXPECT_EQ(figures(trace, "--no-fit --limit 12MiB")["failure"]["cause"], "need");
+  EXPECT_EQ(figures(trace, "--no-fit --limit 16MiB")["failure"]["cause"], "fragmentation");
 }
 
 TEST_F(Report, ALimitAloneDoesNotProveFragmentation) {
   TraceText trace;
   trace.allocate(8 * mib);
   trace.fail(8 * mib);
-  const Json found = figures(trace, "--no-fit --memory 16GiB");
+  const Json found = figures(trace, "--no-fit --limit 16GiB");
   EXPECT_THAT(words(found, "failure"), HasSubstr("fragmentation, or something else held the memory"));
   EXPECT_THAT(words(found, "advice"), HasSubstr("another process"));
 }
@@ -123,10 +123,10 @@ TEST_F(Report, ALimitAloneDoesNotProveFragmentation) {
 TEST_F(Report, RefusesAMemoryThatTheTraceDisproves) {
   TraceText trace = chequered("");
   trace.fail(8 * mib);
-  EXPECT_EQ(figures(trace, "--no-fit --memory 64MiB")["failure"]["cause"], "fragmentation");
-  const Outcome outcome = run("forebay report t.csv --no-fit --memory 64");
+  EXPECT_EQ(figures(trace, "--no-fit --limit 64MiB")["failure"]["cause"], "fragmentation");
+  const Outcome outcome = run("forebay report t.csv --no-fit --limit 64");
   EXPECT_EQ(outcome.status, 2);
-  EXPECT_THAT(outcome.err, HasSubstr("--memory 64 B is less than the 64 MiB that was live"));
+  EXPECT_THAT(outcome.err, HasSubstr("--limit 64 B is less than the 64 MiB that was live"));
 }
 
 TEST_F(Report, AFailureInTheFirstForwardPassIsNotPutDownToALeak) {

@@ -156,7 +156,7 @@ TEST_F(Report, RefusesWhatItCannotDoAndLosesNoFile) {
            {"t.csv -o .", "Is a directory"},
            {"t.csv -o ''", "needs a file's name"},
            {"t.csv -o - --json", "cannot share"},
-           {"t.csv --memory lots", "not a size"},
+           {"t.csv --limit lots", "not a size"},
            {"- -", "only once"},
            {"$(yes t.csv | head -n 257) -o page.html", "up to 256"},
            {"t.csv bad.csv -o page.html", "bad.csv"}}) {

@@ -48,7 +48,7 @@ TEST_P(Adapters, StandardContainersRebindTheAllocatorAndKeepThePoolAlive) {
   EXPECT_EQ(address(aligned.data()) % 4096, 0U);
   use_pool({});
   numbers.push_back(4);
-  EXPECT_TRUE(find_block(&numbers.back()));
+  EXPECT_TRUE(forebay::find(&numbers.back()));
   EXPECT_EQ(numbers.front(), 1);
 }
 

@@ -1,3 +1,4 @@
+#include <forebay/forebay.h>
 #include <atomic>
 #include <future>
 #include <vector>
@@ -31,7 +32,7 @@ TEST_P(AdoptedMemory, ForeignMemoryIsFoundCheckedAndListedUntilItsLastHandle) {
       EXPECT_EQ(Buffer::find(&memory[8 + at]), buffer);
     }
     EXPECT_FALSE(Buffer::find(&memory[7]) || Buffer::find(&memory[8 + bytes]));
-    EXPECT_EQ(find_block(&memory[9])->label, "foreign");
+    EXPECT_EQ(forebay::find(&memory[9])->label, "foreign");
     std::vector<BlockInfo> listed = live_blocks({.device = host.device()});
     std::erase_if(listed, [](const BlockInfo& each) { return each.label != "foreign"; });
     EXPECT_TRUE(listed.size() == 1 && listed[0].bytes == bytes);
@@ -39,7 +40,7 @@ TEST_P(AdoptedMemory, ForeignMemoryIsFoundCheckedAndListedUntilItsLastHandle) {
     EXPECT_ERROR(invalid_argument, pool.free(buffer.data(), stream), "buffer \"foreign\"");
     buffer.reset();
     EXPECT_EQ(deletions.exchange(0), 1);
-    EXPECT_FALSE(find_block(&memory[9]) || find_block(&memory[bytes / 2]));
+    EXPECT_FALSE(forebay::find(&memory[9]) || forebay::find(&memory[bytes / 2]));
   }
 }
 
@@ -74,7 +75,7 @@ TEST_P(AdoptedMemory, TheDeleterRunsUnaskedAndOutsideTheCallbackThatDroppedTheLa
 TEST_P(AdoptedMemory, ALockDelaysTheDeleterUntilTheUnlock) {
   adopt(0, 64, host).lock();
   EXPECT_EQ(deletions, 0);
-  EXPECT_TRUE(find_block(memory.data())->locked);
+  EXPECT_TRUE(forebay::find(memory.data())->locked);
   EXPECT_FALSE(Buffer::find(memory.data()));
   unlock(memory.data());
   EXPECT_EQ(deletions, 1);

@@ -44,7 +44,7 @@ TEST_P(Allocation, ZeroBytesGiveNullAndNullIsIgnored) {
   lock(nullptr);
   unlock(nullptr);
   record_use(nullptr, stream);
-  EXPECT_FALSE(find_block(nullptr));
+  EXPECT_FALSE(forebay::find(nullptr));
   EXPECT_EQ(pool.stats().peak_reserved_bytes, 0U);
 }
 
@@ -56,7 +56,7 @@ TEST_P(Allocation, AnyPowerOfTwoUpToAGibibyteIsAnAlignment) {
       void* neighbour = pool.allocate(bytes, stream);
       void* block = pool.allocate_aligned(bytes, alignment, stream);
       EXPECT_EQ(address(block) % std::max(alignment, least), 0U) << alignment;
-      EXPECT_EQ(find_block(block).value().bytes, bytes);
+      EXPECT_EQ(forebay::find(block).value().bytes, bytes);
       fill(block, 3, bytes, stream);
       EXPECT_TRUE(holds(block, bytes, 3, stream));
       free_all({block, neighbour}, stream);
@@ -128,7 +128,7 @@ TEST_P(Allocation, AForeignPointerIsRefusedByEveryCall) {
     EXPECT_ERROR(invalid_argument, lock(foreign));
     EXPECT_ERROR(invalid_argument, unlock(foreign));
     EXPECT_ERROR(invalid_argument, record_use(foreign, stream));
-    EXPECT_FALSE(find_block(foreign));
+    EXPECT_FALSE(forebay::find(foreign));
   }
   pool.free(own, stream);
   EXPECT_TRUE(lost_nothing(pool));
@@ -160,7 +160,7 @@ TEST_P(Allocation, APoolLivesUntilItsLastHandleGoesAndTakesItsBlocksWithIt) {
   EXPECT_EQ(second->memory(), GetParam().memory);
   EXPECT_TRUE(holds(block, 1000, 4, stream));
   second.reset();
-  EXPECT_FALSE(find_block(block));
+  EXPECT_FALSE(forebay::find(block));
 }
 
 TEST_P(Allocation, ANewPoolInheritsNothingFromTheThreadCacheOfADroppedOne) {
@@ -181,14 +181,14 @@ TEST_P(Lookup, EveryRequestedByteFindsItsBlockAndNoOtherDoes) {
     const std::vector<void*> blocks{pool.allocate(bytes, stream), pool.allocate(bytes, stream)};
     for (void* block : blocks) {
       for (const std::size_t inside : {std::size_t{0}, bytes / 2, bytes - 1}) {
-        const BlockInfo found = find_block(offset(block, inside)).value();
+        const BlockInfo found = forebay::find(offset(block, inside)).value();
         EXPECT_EQ(found.base, block);
         EXPECT_EQ(found.bytes, bytes);
         EXPECT_EQ(found.device, device);
         EXPECT_EQ(found.memory, GetParam().memory);
         EXPECT_FALSE(found.locked);
       }
-      EXPECT_FALSE(find_block(offset(block, bytes))) << "padding is not part of a block";
+      EXPECT_FALSE(forebay::find(offset(block, bytes))) << "padding is not part of a block";
     }
     free_all(blocks, stream);
   }
@@ -199,7 +199,7 @@ TEST_P(Lookup, AFreedBlockIsGoneAlthoughItsStreamIsBusy) {
     void* block = pool.allocate(bytes, stream);
     const Stall stall{stream};
     pool.free(block, stream);
-    EXPECT_FALSE(find_block(block));
+    EXPECT_FALSE(forebay::find(block));
     EXPECT_TRUE(pool.blocks().empty());
     EXPECT_ERROR(invalid_argument, lock(block));
     EXPECT_ERROR(invalid_argument, record_use(block, other));
@@ -207,7 +207,7 @@ TEST_P(Lookup, AFreedBlockIsGoneAlthoughItsStreamIsBusy) {
 }
 
 TEST_P(Lookup, BlocksTakeTheInnermostLabelOfTheirThread) {
-  const auto label_of_new_block = [&] { return find_block(pool.allocate(100, stream)).value().label; };
+  const auto label_of_new_block = [&] { return forebay::find(pool.allocate(100, stream)).value().label; };
   EXPECT_EQ(label_of_new_block(), "");
   {
     const LabelScope outer{std::string{"a label whose text was a temporary"}};

@@ -58,7 +58,7 @@ TEST_P(ArraysInC, AScopeHoldsArraysUntilItCloses) {
     EXPECT_EQ(forebay_workspace_stat(handle, name, &value), FOREBAY_OK);
     return value;
   };
-  forebay_scope* scope = nullptr;
+  forebay_workspace_scope* scope = nullptr;
   ASSERT_EQ(forebay_workspace_open(handle, &scope), FOREBAY_OK);
   forebay_array* lost = nullptr;
   forebay_array* kept = nullptr;
@@ -69,16 +69,16 @@ TEST_P(ArraysInC, AScopeHoldsArraysUntilItCloses) {
   void* data = nullptr;
   EXPECT_EQ(forebay_workspace_allocate(handle, FOREBAY_HOST, 1 << 20, 0, &data), FOREBAY_ERROR_OUT_OF_MEMORY);
   EXPECT_EQ(forebay_workspace_allocate(handle, FOREBAY_DEVICE, 8, 0, &data), FOREBAY_OK);
-  EXPECT_EQ(find_block(data)->label, "c");
+  EXPECT_EQ(forebay::find(data)->label, "c");
 
   const std::int64_t indices[]{1, 2};
   const float value = 2.5F;
   std::size_t flat = 0;
   EXPECT_EQ(forebay_array_flat_index(kept, indices, 2, &flat), FOREBAY_OK);
-  EXPECT_EQ(forebay_array_write(kept, flat, 1, &value), FOREBAY_OK);
+  EXPECT_EQ(forebay_array_write_range(kept, flat, 1, &value), FOREBAY_OK);
   EXPECT_EQ(forebay_array_data(kept, FOREBAY_DEVICE, FOREBAY_WRITE, &data), FOREBAY_OK);
   EXPECT_EQ(forebay_array_move_to(kept, pool.c_handle()), FOREBAY_OK);
-  forebay_scope_close(scope);
+  forebay_workspace_scope_close(scope);
 
   EXPECT_EQ(forebay_array_data(lost, FOREBAY_HOST, FOREBAY_READ, &data), FOREBAY_ERROR_INVALID_STATE);
   double converted = 0;
@@ -114,13 +114,13 @@ TEST_P(ArraysInC, BadArgumentsAreExplained) {
   ASSERT_EQ(create(five_by_five), FOREBAY_OK);
   void* data = nullptr;
   std::uint64_t value = 0;
-  EXPECT_TRUE(refused(forebay_array_data(array, FOREBAY_HOST, static_cast<forebay_array_access>(3), &data),
-                      {"forebay_array_access"}));
-  EXPECT_TRUE(refused(forebay_array_read(array, 0, 1, nullptr), {"null"}));
+  EXPECT_TRUE(refused(forebay_array_data(array, FOREBAY_HOST, static_cast<forebay_access>(3), &data),
+                      {"forebay_access"}));
+  EXPECT_TRUE(refused(forebay_array_read_range(array, 0, 1, nullptr), {"null"}));
   EXPECT_TRUE(refused(forebay_array_stat(array, "copies", &value), {"uploads"}));
   forebay_array_destroy(array);
   forebay_array_destroy(nullptr);
-  forebay_scope_close(nullptr);
+  forebay_workspace_scope_close(nullptr);
   forebay_workspace_destroy(nullptr);
 }
 

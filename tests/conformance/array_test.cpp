@@ -96,7 +96,7 @@ TEST_P(Arrays, InAPoolTheDeviceSideWaitsForTheFirstDeviceRead) {
     EXPECT_EQ(pool.stats().in_use_blocks, 1U);
     EXPECT_EQ(array.stats().uploads, mirrored);
   }
-  EXPECT_EQ(find_block(array.read_device().data())->label, "weights");
+  EXPECT_EQ(forebay::find(array.read_device().data())->label, "weights");
   EXPECT_NE(array.device_shape(), nullptr);
   EXPECT_EQ(pool.stats().in_use_blocks, 2U);
 }

@@ -1,3 +1,4 @@
+#include <forebay/forebay.h>
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -18,7 +19,7 @@ TEST_P(Buffers, ADefaultOrMovedFromHandleIsInvalid) {
   EXPECT_EQ(target.use_count(), 1U);
   for (const Buffer& each : {Buffer{}, source}) {  // NOLINT(bugprone-use-after-move)
     EXPECT_FALSE(each || each.locked() || each.data() != nullptr || each.attribute<int>() != nullptr);
-    EXPECT_EQ(each.size() + each.use_count() + each.label().size(), 0U);
+    EXPECT_EQ(each.bytes() + each.use_count() + each.label().size(), 0U);
     EXPECT_ERROR(invalid_argument, each.device(), "invalid buffer");
     EXPECT_ERROR(invalid_argument, each.lock(), "invalid buffer");
     EXPECT_ERROR(invalid_argument, each.emplace_attribute<int>(), "invalid buffer");
@@ -31,7 +32,7 @@ TEST_P(Buffers, AHundredCopiesWithOneSelfAssignmentCountAHundred) {
   for (Buffer& each : copies) each = copies[0];
   EXPECT_EQ(copies[0].use_count(), 100U);
   EXPECT_EQ(copies[0].label(), "Test");
-  EXPECT_EQ(copies[0].size(), 128U);
+  EXPECT_EQ(copies[0].bytes(), 128U);
   EXPECT_EQ(copies[0].device(), device);
   EXPECT_EQ(copies[0].memory(), pool.memory());
   EXPECT_EQ(copies[0].stream(), stream);
@@ -55,11 +56,11 @@ TEST_P(Buffers, ALabelIsKeptWholeAndDefaultsToTheThreads) {
     const std::string label = std::string(5000, 'x') + middle + std::string(5000, 'y');
     const Buffer buffer = pool.buffer(1, label, stream);
     EXPECT_EQ(buffer.label(), label);
-    EXPECT_EQ(find_block(buffer.data())->label, label);
+    EXPECT_EQ(forebay::find(buffer.data())->label, label);
   }
   const LabelScope scope{"scoped"};
   EXPECT_EQ(pool.buffer(1).label(), "scoped");
-  EXPECT_EQ(find_block(pool.buffer(mib, "own").data())->label, "own");
+  EXPECT_EQ(forebay::find(pool.buffer(mib, "own").data())->label, "own");
 }
 
 TEST_P(Buffers, NoBytesGiveAValidBufferWithNoMemory) {
@@ -119,8 +120,8 @@ TEST_P(Buffers, FindRacingWithTheLastReleaseGivesALiveBufferOrNone) {
       const Buffer found = Buffer::find(seen);
       if (!found) continue;
       ASSERT_EQ(found.label(), "raced");
-      ASSERT_LT(address(seen) - address(found.data()), found.size());
-      ASSERT_TRUE(find_block(seen));
+      ASSERT_LT(address(seen) - address(found.data()), found.bytes());
+      ASSERT_TRUE(forebay::find(seen));
     }
   });
   EXPECT_TRUE(lost_nothing(pool));
@@ -172,7 +173,7 @@ TEST_P(Buffers, ItOutlivesTheHandlesOfItsPoolAndStream) {
   fill(data, 9, mib, buffer.stream());
   EXPECT_TRUE(holds(data, mib, 9, buffer.stream()));
   buffer.reset();
-  EXPECT_FALSE(find_block(data));
+  EXPECT_FALSE(forebay::find(data));
 }
 
 TEST_P(Buffers, LockedMemoryOutlivesTheLastHandleUntilItIsUnlocked) {
@@ -194,7 +195,7 @@ TEST_P(Buffers, LockedMemoryOutlivesTheLastHandleUntilItIsUnlocked) {
 template <char name>
 struct Witness {
   Witness(const void* block, std::string& to) : data{block}, log{to} {}
-  ~Witness() { log += find_block(data) ? name : '?'; }
+  ~Witness() { log += forebay::find(data) ? name : '?'; }
 
   const void* data;
   std::string& log;
@@ -244,7 +245,7 @@ TEST_P(Buffers, CAndCppShareOneCount) {
   forebay_buffer* found = nullptr;
   ASSERT_EQ(forebay_buffer_find(offset(forebay_buffer_data(made), 99), nullptr, nullptr, &found), FOREBAY_OK);
   EXPECT_EQ(forebay_buffer_use_count(found), 4U);
-  EXPECT_EQ(forebay_buffer_size(found), 100U);
+  EXPECT_EQ(forebay_buffer_bytes(found), 100U);
   EXPECT_STREQ(forebay_buffer_label(found), "from C");
   EXPECT_EQ(forebay_buffer_device(found), device.name());
   for (forebay_buffer* each : {made, made, found, static_cast<forebay_buffer*>(nullptr)}) {

@@ -98,7 +98,7 @@ TEST_P(CApi, ANullThatHasNoMeaningIsRefused) {
   void* out = nullptr;
   const std::vector<forebay_status> statuses{
       forebay_pool_create(name, nullptr, nullptr),
-      forebay_pool_default(name, nullptr),
+      forebay_pool_default(name, nullptr, nullptr),
       forebay_pool_collect(nullptr),
       forebay_pool_stat(nullptr, "step", &value),
       forebay_pool_stat(c_pool, nullptr, &value),
@@ -147,7 +147,7 @@ TEST_P(CApi, ANullThatHasAMeaningIsAccepted) {
   EXPECT_OK(forebay_lock(nullptr));
   EXPECT_OK(forebay_unlock(nullptr));
   EXPECT_OK(forebay_record_use(nullptr, nullptr));
-  EXPECT_OK(forebay_device_memory(name, nullptr, nullptr));
+  EXPECT_OK(forebay_device_memory_info(name, nullptr, nullptr));
   EXPECT_OK(forebay_find(pool.allocate(1), nullptr, nullptr));
 }
 
@@ -167,7 +167,7 @@ TEST_P(CApi, DefaultPoolsAndStreamsAreThoseOfCxxAndSurviveBeingDestroyed) {
   for (int round = 0; round < 3; ++round) {
     forebay_pool* shared_pool = nullptr;
     forebay_stream* shared_stream = nullptr;
-    EXPECT_OK(forebay_pool_default(name, &shared_pool));
+    EXPECT_OK(forebay_pool_default(name, nullptr, &shared_pool));
     EXPECT_OK(forebay_stream_default(name, &shared_stream));
     EXPECT_EQ(Pool{shared_pool}, device.default_pool());
     EXPECT_EQ(Stream{shared_stream}, device.default_stream());
@@ -177,7 +177,7 @@ TEST_P(CApi, DefaultPoolsAndStreamsAreThoseOfCxxAndSurviveBeingDestroyed) {
     device.default_pool().free(block);
   }
   std::size_t total = 0;
-  EXPECT_OK(forebay_device_memory(name, &total, nullptr));
+  EXPECT_OK(forebay_device_memory_info(name, &total, nullptr));
   EXPECT_EQ(total, device.memory_info().total_bytes);
 }
 

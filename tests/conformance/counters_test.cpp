@@ -53,7 +53,7 @@ TEST_P(Locks, ALockedBlockOutlivesItsOwnerIsListedAsLockedAndGoesAtTheUnlock) {
     EXPECT_EQ(pool.stats().locked_bytes, round_up(bytes, pool.step()));
 
     unlock(block);
-    EXPECT_FALSE(find_block(block));
+    EXPECT_FALSE(forebay::find(block));
     EXPECT_ERROR(invalid_argument, unlock(block));
     EXPECT_TRUE(lost_nothing(pool));
   }
@@ -67,7 +67,7 @@ TEST_P(Locks, ALockIsAFlagAndUnlockingDoesNotFree) {
   EXPECT_EQ(pool.stats().locked_blocks, 1U);
   unlock(block);
   EXPECT_EQ(pool.stats().locked_blocks, 0U);
-  EXPECT_FALSE(find_block(block).value().locked);
+  EXPECT_FALSE(forebay::find(block).value().locked);
   pool.free(block, stream);
   EXPECT_TRUE(lost_nothing(pool));
 }

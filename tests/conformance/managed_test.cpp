@@ -43,14 +43,14 @@ TEST_P(ManagedMemory, StartsAlignedWithNoAttributesAndIsFoundUntilFreed) {
   EXPECT_EQ(ask(data, small_page + 1, Attribute::last_prefetch), Ids{no_id});
   EXPECT_EQ(ask(data, small_page + 1, Attribute::coherency), Ids{0});
 
-  const BlockInfo block = find_block(data + small_page).value();
+  const BlockInfo block = forebay::find(data + small_page).value();
   EXPECT_TRUE(block.managed && block.base == data && block.device == device && block.label == "field");
   EXPECT_EQ(managed::find(data + 7).value().bytes, small_page + 1);
   EXPECT_FALSE(managed::find(data + small_page + 1));
   EXPECT_ERROR(invalid_argument, managed::free(data + 1), "not the start");
   EXPECT_ERROR(invalid_argument, pool.free(data));
   managed::free(data);
-  EXPECT_FALSE(managed::find(data) || find_block(data));
+  EXPECT_FALSE(managed::find(data) || forebay::find(data));
   EXPECT_ERROR(invalid_argument, managed::free(data), "no live managed allocation");
   managed::free(nullptr);
 }
@@ -121,7 +121,7 @@ TEST_P(ManagedMemory, ABadRangeIsRefusedByEveryCall) {
     EXPECT_ERROR(invalid_argument, managed::advise(bad.data, bad.bytes, Advice::set_read_mostly));
     EXPECT_ERROR(invalid_argument, managed::prefetch(bad.data, bad.bytes, device, stream));
     EXPECT_ERROR(invalid_argument, managed::attributes(bad.data, bad.bytes));
-    EXPECT_ERROR(invalid_argument, managed::Access(bad.data, bad.bytes, managed::Use::read, stream));
+    EXPECT_ERROR(invalid_argument, managed::Scope(bad.data, bad.bytes, Access::read, stream));
   }
   EXPECT_ERROR(invalid_argument, fill(memory.data, 0, 101, stream), "run past");
   EXPECT_ERROR(invalid_argument, managed::advise(memory.data, 1, static_cast<Advice>(7)), "unknown advice");
@@ -172,9 +172,9 @@ TEST_P(ManagedMemory, AKibibyteAttachedToTheHostWorksOnBothSides) {
   EXPECT_EQ(managed::find(memory.data).value().attach, managed::Attach::host);
   std::memset(memory.data, 5, 1024);
   {
-    const managed::Access access{memory.data + 256, 768, managed::Use::write, stream};
-    EXPECT_TRUE(holds(access.data(), 768, 5, stream));
-    fill(access.data(), 6, 512, stream);
+    const managed::Scope scope{memory.data + 256, 768, Access::write, stream};
+    EXPECT_TRUE(holds(scope.data(), 768, 5, stream));
+    fill(scope.data(), 6, 512, stream);
   }
   stream.synchronize();
   EXPECT_TRUE(all_equal(memory.data, 256, 5) && all_equal(memory.data + 256, 512, 6) &&
@@ -191,13 +191,13 @@ TEST_P(ManagedMemory, SaysTruthfullyWhetherPagesMigrate) {
   stream.synchronize();
   if (!support.observable) {
     EXPECT_ERROR(unsupported, managed::residence(memory.data, 1), "does not say");
-    EXPECT_ERROR(unsupported, managed::statistics(memory.data), "does not say");
+    EXPECT_ERROR(unsupported, managed::stats(memory.data), "does not say");
     return;
   }
-  EXPECT_EQ(memory.statistics().bytes_to_device, support.migrates ? mib : 0);
+  EXPECT_EQ(memory.stats().bytes_to_device, support.migrates ? mib : 0);
   EXPECT_TRUE(is_on(memory.data, mib, {support.migrates ? device : Device{"host"}}));
   EXPECT_TRUE(all_equal(memory.data, mib, 1));
-  EXPECT_EQ(memory.statistics().bytes_to_host, support.migrates ? mib : 0);
+  EXPECT_EQ(memory.stats().bytes_to_host, support.migrates ? mib : 0);
 }
 
 TEST_P(ManagedMemory, WorkThatIsQueuedOutlastsTheFree) {
@@ -237,11 +237,10 @@ TEST_P(ManagedMemory, TheCApiGivesTheSameAnswers) {
   EXPECT_EQ(answers, (Ids{1, id(device)}));
 
   void* on_device = nullptr;
-  forebay_access* access = nullptr;
-  ASSERT_EQ(forebay_managed_acquire(data, 64, FOREBAY_USE_WRITE, stream.c_handle(), &on_device, &access),
-            FOREBAY_OK);
+  forebay_managed_scope* scope = nullptr;
+  ASSERT_EQ(forebay_managed_open(data, 64, FOREBAY_WRITE, stream.c_handle(), &on_device, &scope), FOREBAY_OK);
   fill(on_device, 4, 64, stream);
-  forebay_managed_release(access);
+  forebay_managed_scope_close(scope);
   stream.synchronize();
   EXPECT_TRUE(all_equal(data, 64, 4));
 

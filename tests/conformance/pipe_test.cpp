@@ -76,7 +76,7 @@ TEST_P(Pipes, FillAndDrainFollowTheStreamsEarlierWork) {
 TEST_P(Pipes, ItIsNotOverwrittenByTheLastOwnerOfItsBlock) {
   void* const block = pool.allocate(Pipe<unsigned>{pool, 64, stream}.range().bytes, stream);
   lag(stream);
-  forebay::fill(block, 0xff, find_block(block)->bytes, stream);
+  forebay::fill(block, 0xff, forebay::find(block)->bytes, stream);
   pool.free(block, stream);
   const Pipe<unsigned> pipe{pool, 64, stream};
   EXPECT_EQ(pipe.fill(numbers(0, 64), other), 64U);

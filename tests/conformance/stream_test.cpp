@@ -32,7 +32,7 @@ TEST_P(Devices, HasOneDefaultStreamAndOneDefaultPoolOfEachKind) {
   for (const MemoryKind kind : {MemoryKind::device, MemoryKind::pinned}) {
     void* block = device.default_pool(kind).allocate(100);
     EXPECT_EQ(device.default_pool(kind).device(), device);
-    EXPECT_EQ(find_block(block).value().memory, kind);
+    EXPECT_EQ(forebay::find(block).value().memory, kind);
     device.default_pool(kind).free(block);
     EXPECT_TRUE(lost_nothing(device.default_pool(kind)));
   }
@@ -184,7 +184,7 @@ TEST_P(Callbacks, CallsThatNeedTheDriverAreRefusedInside) {
     EXPECT_ERROR(invalid_state, fill(block, 0, 1, other));
     EXPECT_ERROR(invalid_state, pool.collect());
     EXPECT_ERROR(invalid_state, Stream{device});
-    EXPECT_TRUE(find_block(block));
+    EXPECT_TRUE(forebay::find(block));
   });
   stream.synchronize();
 }
@@ -203,7 +203,7 @@ TEST_P(Callbacks, OneMayDropTheLastHandlesOfAPoolAStreamAndAnEvent) {
   stall.release();
   end.synchronize();
   EXPECT_FALSE(handles);
-  while (find_block(block)) std::this_thread::sleep_for(std::chrono::milliseconds{1});
+  while (forebay::find(block)) std::this_thread::sleep_for(std::chrono::milliseconds{1});
 }
 
 CONFORMANCE_SUITE(PoolInCallback, pool_targets());

@@ -123,7 +123,7 @@ void consume(const Pool& pool, const Lane& lane, const Mailbox::Parcel& parcel, 
   const bool locked = parcel.value % 8 == 0;
   lane.queue().wait(parcel.filled);
   probes.expect(parcel.block, parcel.bytes, parcel.value, lane.queue());
-  EXPECT_EQ(find_block(offset(parcel.block, parcel.bytes - 1)).value().base, parcel.block);
+  EXPECT_EQ(forebay::find(offset(parcel.block, parcel.bytes - 1)).value().base, parcel.block);
   if (locked) lock(parcel.block);
   pool.free(parcel.block, lane.stream());
   if (locked) unlock(parcel.block);
@@ -191,7 +191,7 @@ TEST_P(Threads, LookupsAndSynchronisationsAreSafeWhileBlocksStreamsAndPoolsComeA
     for (; !finished; std::this_thread::yield()) {
       if (thread == 1) device.synchronize();
       const void* pointer = offset(latest, 999);
-      if (const auto found = find_block(pointer)) {
+      if (const auto found = forebay::find(pointer)) {
         EXPECT_LT(address(pointer) - address(found->base), found->bytes);
       }
     }

@@ -292,7 +292,7 @@ TEST_P(Workspaces, ContainersCanUseTheHostArena) {
   const auto scope = scratch.open();
   std::pmr::vector<int> values(100, 3, &resource);
   EXPECT_EQ(scratch.host_offset(), 400U);
-  EXPECT_EQ(find_block(values.data())->label, "lists");
+  EXPECT_EQ(forebay::find(values.data())->label, "lists");
   EXPECT_THROW(values.resize(2000), std::bad_alloc);
   EXPECT_EQ(std::count(values.begin(), values.end(), 3), 100);
   EXPECT_NE(resource.allocate(0), resource.allocate(0));

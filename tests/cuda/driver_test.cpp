@@ -81,7 +81,7 @@ TEST_F(Cuda, AnErrorHasTheCallsNameAndTheDriversCodeAndText) {
   EXPECT_ERROR(driver, Stream{device}, "cuda:0", "cuStreamCreate", "CUDA_ERROR_UNKNOWN (999)",
                "unknown error");
   driver::fail_call("cuMemGetInfo", CUDA_ERROR_OPERATING_SYSTEM);
-  EXPECT_EQ(forebay_device_memory("cuda:0", nullptr, nullptr), FOREBAY_ERROR_DRIVER);
+  EXPECT_EQ(forebay_device_memory_info("cuda:0", nullptr, nullptr), FOREBAY_ERROR_DRIVER);
   EXPECT_TRUE(mentions(forebay_last_error(), {"cuMemGetInfo", "(304)"}));
 }
 

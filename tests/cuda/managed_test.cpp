@@ -39,8 +39,8 @@ TEST_F(Cuda, ManagedMemoryBeyondTheDeviceGoesBackOnceItsKernelsEnd) {
   auto* const native = static_cast<CUstream>(stream.native_handle());
   driver::Kernel running{native};
   {
-    const managed::Access access{data, mib, managed::Use::write, stream};
-    EXPECT_EQ(access.data(), data);
+    const managed::Scope scope{data, mib, Access::write, stream};
+    EXPECT_EQ(scope.data(), data);
     kernel_writes(data, 1, mib, native);
   }
   managed::free(data);

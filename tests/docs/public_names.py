@@ -6,7 +6,7 @@ import re
 from manual import ROOT
 
 # The others serve the kernel headers.
-C_HEADERS = ("forebay.h", "check.h", "opencl.h", "shape.h")
+C_HEADERS = ("c/*.h", "opencl.h", "shape.h")
 HIDDEN = re.compile(r"^( *) (private|protected):.*?^\1};", re.MULTILINE | re.DOTALL)
 
 
@@ -22,7 +22,9 @@ def without_details(code: str) -> str:
 
 def c_names() -> set[str]:
     """Functions and types."""
-    code = "".join((ROOT / "include/forebay" / name).read_text() for name in C_HEADERS)
+    code = "".join(
+        header.read_text() for pattern in C_HEADERS for header in (ROOT / "include/forebay").glob(pattern)
+    )
     return set(re.findall(r"\bforebay_\w+", without_comments(code)))
 
 

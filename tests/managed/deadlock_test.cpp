@@ -17,7 +17,7 @@ class Deadlocks : public Paging {
   }
 
   static void await_faults(const Managed& memory, std::uint64_t count = 1) {
-    while (memory.statistics().faults < count) std::this_thread::yield();
+    while (memory.stats().faults < count) std::this_thread::yield();
   }
 
   static std::function<void()> toucher(const Managed& memory) {
@@ -31,7 +31,7 @@ class Deadlocks : public Paging {
 
   /// Runs `action` in a scope that the stream has reached.
   void in_scope(const Managed& memory, const std::function<void()>& action) const {
-    const managed::Access access{memory.data, 1, Use::write, stream};
+    const managed::Scope scope{memory.data, 1, Access::write, stream};
     stream.synchronize();
     action();
   }
@@ -117,7 +117,7 @@ TEST_P(Deadlocks, ThreadsThatTouchEachOthersScopesAbort) {
     const Managed memory = allocate(threads * small_page);
     std::latch opened{static_cast<std::ptrdiff_t>(threads)};
     on_threads(threads, [&](std::size_t thread) {
-      const managed::Access access{memory.page(thread), 1, Use::write, stream};
+      const managed::Scope scope{memory.page(thread), 1, Access::write, stream};
       opened.arrive_and_wait();
       memory.write((thread + 1) % threads * small_page, 1);
     });
@@ -184,7 +184,7 @@ TEST_P(Deadlocks, AChainOfThreadsThatHasAnEndGoesOn) {
   std::future<std::uint8_t> middle;
   in_scope(memory, [&] {
     middle = std::async(std::launch::async, [&] {
-      const managed::Access access{memory.page(1), 1, Use::write, on_second};
+      const managed::Scope scope{memory.page(1), 1, Access::write, on_second};
       other.call([&] { memory.write(small_page, 2); });
       return memory.read(0);
     });
@@ -199,19 +199,19 @@ TEST_P(Deadlocks, AChainOfThreadsThatHasAnEndGoesOn) {
 TEST_P(Deadlocks, ACallInTheCircleIsRefusedAndTheProgramGoesOn) {
   const Managed memory = allocate(2 * small_page);
   for (const bool fault_first : {true, false}) {
-    const std::uint64_t faults = memory.statistics().faults;
+    const std::uint64_t faults = memory.stats().faults;
     std::latch opened{1};
     std::future<void> toucher;
     in_scope(memory, [&] {
       toucher = std::async(std::launch::async, [&] {
-        const managed::Access access{memory.page(1), 1, Use::write, other};
+        const managed::Scope scope{memory.page(1), 1, Access::write, other};
         opened.count_down();
         if (!fault_first) std::this_thread::sleep_for(std::chrono::milliseconds{20});
         memory.write(0, 1);
       });
       opened.wait();
       if (fault_first) await_faults(memory, faults + 1);
-      EXPECT_ERROR(invalid_state, use(memory.page(1), 1, Use::read, on_second), "waiting for this one");
+      EXPECT_ERROR(invalid_state, use(memory.page(1), 1, Access::read, on_second), "waiting for this one");
     });
     toucher.get();
   }
@@ -223,9 +223,9 @@ TEST_P(Deadlocks, RoomThatCouldNeverComeIsOutOfMemory) {
   in_scope(memory, [&] {
     other.call(toucher(memory));
     increment(memory.page(1), 1, other);
-    EXPECT_ERROR(out_of_memory, use(memory.page(2), 1, Use::read, stream));
+    EXPECT_ERROR(out_of_memory, use(memory.page(2), 1, Access::read, stream));
   });
-  use(memory.page(2), 1, Use::read, stream);
+  use(memory.page(2), 1, Access::read, stream);
   other.synchronize();
   EXPECT_EQ(memory.read(0) + memory.read(small_page), 2);
 }
@@ -255,7 +255,7 @@ TEST_P(OpenScopes, OfTwoThreadsThatWantEachOthersOneIsRefused) {
   std::latch opened{2};
   std::atomic<int> refused = 0;
   on_threads(2, [&](std::size_t thread) {
-    const managed::Access access{memory.page(thread), 1, Use::write, stream};
+    const managed::Scope scope{memory.page(thread), 1, Access::write, stream};
     opened.arrive_and_wait();
     const auto want = [&] { increment(memory.page(1 - thread), 1, on_second); };
     if (fails_with(ErrorCode::invalid_state, want)) ++refused;

@@ -48,9 +48,9 @@ struct FunctionBeforeScope {
 };
 
 void expect_reader_waits_for(sim::Hold& hold, const Managed& memory, int value) {
-  const std::uint64_t faults = memory.statistics().faults;
+  const std::uint64_t faults = memory.stats().faults;
   auto seen = std::async(std::launch::async, [&] { return memory.read(0); });
-  while (memory.statistics().faults == faults &&
+  while (memory.stats().faults == faults &&
          seen.wait_for(std::chrono::milliseconds{1}) != std::future_status::ready) {
   }
   hold.release();
@@ -115,7 +115,7 @@ TEST_P(Exclusion, ACallbackQueuedAfterTheScopeWaitsLikeAnyThread) {
   increment(memory.data, 1, stream);
   int seen = 0;
   on_second.call([&] { seen = memory.read(0); });
-  while (memory.statistics().faults == 0) std::this_thread::yield();
+  while (memory.stats().faults == 0) std::this_thread::yield();
   hold.release();
   on_second.synchronize();
   EXPECT_EQ(seen, 2);
@@ -128,7 +128,7 @@ TEST_P(Exclusion, ReadingAReadMostlyPageDoesNotOpenItForWriting) {
   managed::set_limit(device, 0);
   managed::advise(memory.data, 1, Advice::set_read_mostly);
   const sim::Hold hold{on_second};
-  const managed::Access access{memory.data, 1, Use::read, on_second};
+  const managed::Scope scope{memory.data, 1, Access::read, on_second};
   EXPECT_EQ(memory.read(0), 1);
   EXPECT_EQ(rights_to(memory.data), "r");
 }
@@ -136,7 +136,7 @@ TEST_P(Exclusion, ReadingAReadMostlyPageDoesNotOpenItForWriting) {
 TEST_P(SharedPages, ALaunchReadsBesideAScopeThatReads) {
   const Managed memory = allocate(small_page);
   memory.write(0, 5);
-  const managed::Access access{memory.data, 1, Use::read, stream};
+  const managed::Scope scope{memory.data, 1, Access::read, stream};
   int seen = 0;
   stream.launch([&] { seen = memory.read(0); }, {{memory.data, 1}}, {});
   stream.synchronize();
@@ -144,19 +144,19 @@ TEST_P(SharedPages, ALaunchReadsBesideAScopeThatReads) {
 }
 
 TEST_P(Untrapped, AScopeSeesWhatTheHostWroteBesideAnother) {
-  for (const Use first_use : {Use::read, Use::write}) {
+  for (const Access first_use : {Access::read, Access::write}) {
     const Managed memory = allocate(2 * small_page);
     {
-      const managed::Access first{memory.data, 8, first_use, stream};
-      if (first_use == Use::write) fill(first.data(), 3, 8, stream);
+      const managed::Scope first{memory.data, 8, first_use, stream};
+      if (first_use == Access::write) fill(first.data(), 3, 8, stream);
       stream.synchronize();
       memory.write(8, 7);
-      const managed::Access beside{memory.data + 7, 2, Use::read, stream};
-      EXPECT_TRUE(holds(beside.data(), 1, first_use == Use::write ? 3 : 0, stream));
+      const managed::Scope beside{memory.data + 7, 2, Access::read, stream};
+      EXPECT_TRUE(holds(beside.data(), 1, first_use == Access::write ? 3 : 0, stream));
       EXPECT_TRUE(holds(beside.data<char>() + 1, 1, 7, stream));
-      if (first_use == Use::write) continue;
+      if (first_use == Access::write) continue;
       memory.write(9, 8);
-      const managed::Access wider{memory.data + 9, small_page, Use::read, stream};
+      const managed::Scope wider{memory.data + 9, small_page, Access::read, stream};
       EXPECT_TRUE(holds(wider.data(), 1, 8, stream));
     }
     stream.synchronize();
@@ -165,7 +165,7 @@ TEST_P(Untrapped, AScopeSeesWhatTheHostWroteBesideAnother) {
 
 TEST_P(Untrapped, ACopyBesideAScopeKeepsWhatTheHostWrote) {
   const Managed memory = allocate(small_page);
-  const managed::Access reader{memory.data, 8, Use::read, stream};
+  const managed::Scope reader{memory.data, 8, Access::read, stream};
   increment(memory.data + 8, 1, stream);
   stream.synchronize();
   memory.write(9, 7);

@@ -9,7 +9,6 @@ namespace forebay::test {
 
 using managed::Advice;
 using managed::Trap;
-using managed::Use;
 
 /// Two simulated devices of its own, of which the first is strict, and one way of noticing the host.
 class Paging : public testing::TestWithParam<Trap> {
@@ -39,15 +38,15 @@ class Paging : public testing::TestWithParam<Trap> {
 
   /// Queues a kernel that adds 1 to each byte.
   static void increment(void* data, std::size_t bytes, const Stream& on) {
-    const managed::Access access{data, bytes, Use::write, on};
-    const auto kernel = [at = access.data<std::uint8_t>(), bytes] {
+    const managed::Scope scope{data, bytes, Access::write, on};
+    const auto kernel = [at = scope.data<std::uint8_t>(), bytes] {
       for (std::size_t index = 0; index < bytes; ++index) ++at[index];
     };
-    on.launch(kernel, {}, {{access.data(), bytes}});
+    on.launch(kernel, {}, {{scope.data(), bytes}});
   }
 
-  static void use(const void* data, std::size_t bytes, Use how, const Stream& on) {
-    static_cast<void>(managed::Access{data, bytes, how, on});
+  static void use(const void* data, std::size_t bytes, Access how, const Stream& on) {
+    static_cast<void>(managed::Scope{data, bytes, how, on});
     on.synchronize();
   }
 

@@ -152,8 +152,8 @@ class Run {
 
   void acquire(bool writes) {
     const std::size_t user = random_.below(2);
-    const managed::Access access{data(), count_, writes ? Use::write : Use::read, streams_[user]};
-    run_on(streams_[user], access.data(), writes);
+    const managed::Scope scope{data(), count_, writes ? Access::write : Access::read, streams_[user]};
+    run_on(streams_[user], scope.data(), writes);
     for (Page& each : pages()) each.kernel(1U << user, writes);
   }
 

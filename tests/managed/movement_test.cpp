@@ -18,11 +18,11 @@ TEST_P(Moves, ReadMostlyPagesAreDuplicatedUntilAWrite) {
   EXPECT_TRUE(is_on(memory.data, memory.bytes, {}));
   std::memset(memory.data, 1, memory.bytes);
   managed::advise(memory.data, memory.bytes, Advice::set_read_mostly);
-  use(memory.data, memory.bytes, Use::read, stream);
+  use(memory.data, memory.bytes, Access::read, stream);
   move(memory.data, memory.bytes, second);
   EXPECT_TRUE(all_equal(memory.data, memory.bytes, 1));
   EXPECT_TRUE(is_on(memory.data, memory.bytes, {device, second, host}));
-  EXPECT_EQ(memory.statistics().faults, 0U);
+  EXPECT_EQ(memory.stats().faults, 0U);
 
   memory.write(0, 7);
   EXPECT_TRUE(is_on(memory.page(0), 1, {host}) && is_on(memory.page(1), 1, {device, second, host}));
@@ -30,7 +30,7 @@ TEST_P(Moves, ReadMostlyPagesAreDuplicatedUntilAWrite) {
   on_second.synchronize();
   EXPECT_TRUE(is_on(memory.data, memory.bytes, {second}));
   EXPECT_EQ(memory.read(0), 8);
-  const managed::Statistics counts = memory.statistics();
+  const managed::Stats counts = memory.stats();
   EXPECT_EQ(counts.faults, 2U);
   EXPECT_EQ(counts.migrations, 4U);
   EXPECT_EQ(counts.bytes_to_device, 5 * small_page);
@@ -42,10 +42,10 @@ TEST_P(Moves, ReadingInOrderTakesFewFaults) {
   std::memset(memory.data, 3, memory.bytes);
   move(memory.data, memory.bytes, device);
   EXPECT_EQ(memory.read(8 * mib), 3);
-  EXPECT_EQ(memory.statistics().bytes_to_host, 64 * kib);
+  EXPECT_EQ(memory.stats().bytes_to_host, 64 * kib);
   for (std::size_t at = 0; at < memory.bytes; at += small_page) ASSERT_EQ(memory.read(at), 3);
-  EXPECT_EQ(memory.statistics().bytes_to_host, memory.bytes);
-  EXPECT_LE(memory.statistics().faults, 16U);
+  EXPECT_EQ(memory.stats().bytes_to_host, memory.bytes);
+  EXPECT_LE(memory.stats().faults, 16U);
 }
 
 TEST_P(Moves, TheHostWaitsForWorkThatIsQueuedInAScope) {
@@ -55,7 +55,7 @@ TEST_P(Moves, TheHostWaitsForWorkThatIsQueuedInAScope) {
   increment(memory.data, small_page, stream);
   EXPECT_EQ(memory.read(small_page), 1);
   auto seen = std::async(std::launch::async, [&] { return memory.read(0); });
-  while (memory.statistics().faults == 0) std::this_thread::yield();
+  while (memory.stats().faults == 0) std::this_thread::yield();
   EXPECT_EQ(seen.wait_for(std::chrono::seconds{0}), std::future_status::timeout);
   hold.release();
   EXPECT_EQ(seen.get(), 2);
@@ -70,9 +70,9 @@ TEST_P(Moves, TheLeastRecentlyUsedAndLeastPreferredPagesGoBackFirst) {
   EXPECT_TRUE(is_on(part(0), mib, {device}) && is_on(part(1), mib, {host}) &&
               is_on(part(2), 2 * mib, {device}));
   managed::advise(part(2), mib, Advice::set_preferred_location, device);
-  use(part(4), mib, Use::read, stream);
+  use(part(4), mib, Access::read, stream);
   EXPECT_TRUE(is_on(part(0), 2 * mib, {host}) && is_on(part(2), 3 * mib, {device}));
-  EXPECT_EQ(memory.statistics().evictions, 2 * mib / small_page);
+  EXPECT_EQ(memory.stats().evictions, 2 * mib / small_page);
   managed::set_limit(device, 0);
   EXPECT_TRUE(is_on(memory.data, memory.bytes, {host}) && all_equal(memory.data, memory.bytes, 1));
 }
@@ -95,7 +95,7 @@ TEST_P(Moves, PoolsAndManagedPagesGiveWayToEachOther) {
 
   void* block = pool.allocate(device_bytes, stream);
   EXPECT_TRUE(is_on(memory.data, memory.bytes, {host}));
-  EXPECT_ERROR(out_of_memory, use(memory.data, 1, Use::read, stream));
+  EXPECT_ERROR(out_of_memory, use(memory.data, 1, Access::read, stream));
   EXPECT_EQ(memory.read(5), 6);
   pool.free(block, stream);
   EXPECT_TRUE(lost_nothing(pool));
@@ -109,8 +109,8 @@ TEST_P(Moves, ALaunchTakesThePointerItselfAndLeavesItsPagesOnTheDevice) {
   }
   stream.synchronize();
   EXPECT_TRUE(is_on(memory.data, mib, {device}));
-  EXPECT_EQ(memory.statistics().bytes_to_device, mib);
-  EXPECT_EQ(memory.statistics().faults, 0U);
+  EXPECT_EQ(memory.stats().bytes_to_device, mib);
+  EXPECT_EQ(memory.stats().faults, 0U);
   EXPECT_EQ(memory.read(mib - 1), 11);
 }
 
@@ -118,7 +118,7 @@ TEST_P(Moves, APageThatKeepsComingBackIsReportedOnce) {
   const Managed memory = allocate(mib);
   testing::internal::CaptureStderr();
   for (int round = 0; round < 40; ++round) {
-    EXPECT_EQ(memory.statistics().thrashing, round >= 32);
+    EXPECT_EQ(memory.stats().thrashing, round >= 32);
     increment(memory.data, 1, stream);
     EXPECT_EQ(memory.read(0), round + 1);
   }
@@ -188,7 +188,7 @@ TEST_P(Protection, ScatteredFaultsLeaveTheProcessItsMappings) {
   constexpr std::size_t islands = 34'000;  // Two mappings each would pass the usual vm.max_map_count.
   const Managed memory = allocate(2 * islands * small_page, small_page);
   const Stream roomy{sim::add_device({.memory = gib})};
-  use(memory.data, memory.bytes, Use::write, roomy);
+  use(memory.data, memory.bytes, Access::write, roomy);
   for (std::size_t each = 0; each < islands; ++each) memory.write(2 * each * small_page, 1);
   std::thread{[&] { EXPECT_EQ(memory.read(0) + memory.read(small_page), 1); }}.join();
 }
@@ -246,25 +246,26 @@ TEST_P(Scopes, OneThatCannotFitIsOutOfMemoryAndLosesNothing) {
   const Managed memory = allocate(2 * device_bytes);
   memory.write(0, 1);
   increment(memory.data, mib, stream);
-  EXPECT_ERROR(out_of_memory, use(memory.data, memory.bytes, Use::write, stream), "128 MiB",
+  EXPECT_ERROR(out_of_memory, use(memory.data, memory.bytes, Access::write, stream), "128 MiB",
                "a part at a time");
   managed::set_limit(device, 2 * mib);
   {
-    const managed::Access held{memory.data, mib, Use::read, stream};
-    EXPECT_ERROR(out_of_memory, use(memory.data + mib, 2 * mib, Use::read, stream), "open scopes hold 1 MiB");
+    const managed::Scope held{memory.data, mib, Access::read, stream};
+    EXPECT_ERROR(out_of_memory, use(memory.data + mib, 2 * mib, Access::read, stream),
+                 "open scopes hold 1 MiB");
     EXPECT_TRUE(holds(held.data(), 1, 2, stream));
   }
-  use(memory.data + mib, 2 * mib, Use::read, stream);
+  use(memory.data + mib, 2 * mib, Access::read, stream);
   EXPECT_EQ(memory.read(0), 2);
 }
 
 TEST_P(Scopes, ThatCouldNeverStartAreRefused) {
   const Managed memory = allocate(2 * small_page);
-  const managed::Access open{memory.data, 100, Use::write, stream};
-  EXPECT_ERROR(invalid_state, use(memory.data, 1, Use::read, on_second), "open scope of this thread");
-  EXPECT_ERROR(invalid_state, use(memory.data + 100, small_page, Use::write, stream), "covers both");
+  const managed::Scope open{memory.data, 100, Access::write, stream};
+  EXPECT_ERROR(invalid_state, use(memory.data, 1, Access::read, on_second), "open scope of this thread");
+  EXPECT_ERROR(invalid_state, use(memory.data + 100, small_page, Access::write, stream), "covers both");
   EXPECT_ERROR(invalid_state, fill(memory.data, 0, 1, stream), "data()");
-  const managed::Access inside{memory.data + 8, 8, Use::write, stream};
+  const managed::Scope inside{memory.data + 8, 8, Access::write, stream};
   EXPECT_EQ(inside.data<char>(), open.data<char>() + 8);
 }
 
@@ -275,7 +276,7 @@ TEST_P(Scopes, ADriverFailureAtAnyCallLosesNothing) {
     sim::fail_call(device, call);
     try {
       managed::prefetch(memory.data, 2 * small_page, device, stream);
-      use(memory.page(1), 3 * small_page, Use::read, stream);
+      use(memory.page(1), 3 * small_page, Access::read, stream);
       managed::set_limit(device, 0);
     } catch (const Error& error) {
       EXPECT_NE(error.code(), ErrorCode::internal);
@@ -294,8 +295,8 @@ TEST_P(Scopes, ADriversPassingFailureInAQueuedMigrationCostsTheKernelNothing) {
     std::memset(memory.data, 1, memory.bytes);
     sim::Hold hold{stream};
     {
-      const managed::Access access{memory.data, memory.bytes, Use::write, stream};
-      char* const data = access.data<char>();
+      const managed::Scope scope{memory.data, memory.bytes, Access::write, stream};
+      char* const data = scope.data<char>();
       stream.launch(
           [data, bytes = memory.bytes] { std::for_each_n(data, bytes, [](char& each) { ++each; }); }, {},
           {{data, memory.bytes}});

@@ -130,7 +130,7 @@ TEST_P(System, AHandlerInstalledLaterStillGetsItsOwnFaults) {
   const Managed memory = allocate(small_page);
   auto* closed =
       static_cast<volatile char*>(mmap(nullptr, small_page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-  use(memory.data, 1, Use::write, stream);
+  use(memory.data, 1, Access::write, stream);
   const auto earlier = std::signal(SIGSEGV, [](int /*signal*/) { siglongjmp(escape, 1); });
   const auto expect_each_fault_goes_its_way = [&](int value) {
     increment(memory.data, 1, stream);

@@ -18,7 +18,7 @@ forebay_add_checked_conformance(opencl_stand_in DEVICE opencl:0 ENVIRONMENT LD_L
 # PoCL loads LLVM and compiles kernels, so the cases that use it share a process.
 forebay_add_conformance(opencl DEVICE opencl:0 ENVIRONMENT ${FOREBAY_POCL_ENVIRONMENT})
 
-add_executable(forebay_opencl_tests adoption_test.cpp arguments_test.cpp arrays_test.cpp kernels_test.cpp
+add_executable(forebay_opencl_tests arguments_test.cpp arrays_test.cpp kernels_test.cpp wrapping_test.cpp
                managed_test.cpp textures_test.cpp)
 target_link_libraries(forebay_opencl_tests PRIVATE forebay_test_support forebay_opencl_program GTest::gtest_main)
 add_test(NAME opencl.kernels COMMAND forebay_opencl_tests)

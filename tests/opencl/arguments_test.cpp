@@ -24,7 +24,7 @@ class OpenClArguments : public testing::Test {
  public:
   OpenClArguments() {
     const std::vector values{1, 2, 3, 4};
-    copy(table.data(), values.data(), table.size(), stream);
+    copy(table.data(), values.data(), table.bytes(), stream);
     stream.synchronize();
   }
 
@@ -64,7 +64,7 @@ TEST_F(OpenClArguments, AManagedRangeNeedNotBeAligned) {
     const Managed data{2 * managed::page_bytes, device, {.trap = trap}};
     auto* const values = reinterpret_cast<int*>(data.data);
     std::iota(values, values + 2048, 0);
-    const managed::Access across_pages{values + 1023, 2 * sizeof(int), managed::Use::read, stream};
+    const managed::Scope across_pages{values + 1023, 2 * sizeof(int), Access::read, stream};
     set(across_pages);
     EXPECT_EQ(result(), (std::vector{1300 + 1023, 2400 + 1024}));
   }

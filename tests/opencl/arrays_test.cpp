@@ -1,4 +1,5 @@
 // Arrays as the arguments of real kernels.
+#include <forebay/opencl.h>
 #include <string>
 #include <vector>
 

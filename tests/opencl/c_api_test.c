@@ -25,14 +25,14 @@ static cl_kernel build_kernel(cl_context context) {
 }
 
 static void check_events(forebay_stream* stream, cl_event native) {
-  forebay_event* adopted = NULL;
+  forebay_event* wrapped = NULL;
   cl_event seen = NULL;
-  WORKS(forebay_opencl_adopt_event(native, &adopted));
-  WORKS(forebay_opencl_event(adopted, &seen));
+  WORKS(forebay_opencl_wrap_event(native, &wrapped));
+  WORKS(forebay_opencl_event(wrapped, &seen));
   REQUIRE(seen == native);
   WORKS(clReleaseEvent(native));
-  WORKS(forebay_stream_wait(stream, adopted));
-  forebay_event_destroy(adopted);
+  WORKS(forebay_stream_wait(stream, wrapped));
+  forebay_event_destroy(wrapped);
 }
 
 static void check_places(const int* block) {
@@ -91,15 +91,15 @@ int main(void) {
   cl_command_queue queue = clCreateCommandQueue(context, id, 0, NULL);
   const char* device = NULL;
   const char* of_queue = NULL;
-  WORKS(forebay_opencl_adopt_context(context, id, &device));
-  WORKS(forebay_opencl_adopt_queue(queue, &stream, &of_queue));
+  WORKS(forebay_opencl_wrap_context(context, id, &device));
+  WORKS(forebay_opencl_wrap_queue(queue, &stream, &of_queue));
   REQUIRE(strcmp(device, "opencl:0") != 0 && strcmp(device, of_queue) == 0);
   square_on(device, stream);
 
   REFUSED(forebay_opencl_context("host", &context, NULL));
-  REFUSED(forebay_opencl_adopt_context(context, id, NULL));
-  REFUSED(forebay_opencl_adopt_queue(NULL, &stream, NULL));
-  REFUSED(forebay_opencl_adopt_queue(queue, NULL, NULL));
+  REFUSED(forebay_opencl_wrap_context(context, id, NULL));
+  REFUSED(forebay_opencl_wrap_queue(NULL, &stream, NULL));
+  REFUSED(forebay_opencl_wrap_queue(queue, NULL, NULL));
   REFUSED(forebay_opencl_queue(NULL, NULL));
   REFUSED(forebay_opencl_event(NULL, NULL));
   REFUSED(forebay_opencl_set_argument(NULL, 0, NULL, 0));

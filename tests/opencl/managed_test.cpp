@@ -6,9 +6,7 @@
 namespace forebay::test {
 namespace {
 
-using managed::Access;
 using managed::Trap;
-using managed::Use;
 
 constexpr const char* source =
     "kernel void scale(global uint* to, global const uint* by) { to[get_global_id(0)] *= by[0]; }";
@@ -41,15 +39,16 @@ TEST_P(ManagedKernels, WorkAPartAtATimeThroughThreeTimesTheLimit) {
     managed::advise(factor.data, factor.bytes, managed::Advice::set_read_mostly);
 
     for (std::size_t at = 0; at < 2 * data.bytes; at += part) {
-      const Access to{data.data + at % data.bytes, part, Use::write, stream};
-      const Access by{factor.data, factor.bytes, Use::read, stream};
+      const managed::Scope to{data.data + at % data.bytes, part, Access::write, stream};
+      const managed::Scope by{factor.data, factor.bytes, Access::read, stream};
       opencl::set_argument(kernel.get(), 0, to);
       opencl::set_argument(kernel.get(), 1, by);
       kernel.run(opencl::queue(stream), part / sizeof(std::uint32_t));
       EXPECT_LE(free_before, device.memory_info().free_bytes + limit);
     }
-    EXPECT_ERROR(out_of_memory, Access(data.data, limit + 1, Use::write, stream), "the limit is 8 MiB");
-    EXPECT_ERROR(invalid_argument, opencl::set_argument(kernel.get(), 0, data.data), "managed::Access");
+    EXPECT_ERROR(out_of_memory, managed::Scope(data.data, limit + 1, Access::write, stream),
+                 "the limit is 8 MiB");
+    EXPECT_ERROR(invalid_argument, opencl::set_argument(kernel.get(), 0, data.data), "managed::Scope");
 
     // With a trap, the host's reads wait for the kernels by themselves.
     if (GetParam() == Trap::none) stream.synchronize();
@@ -57,8 +56,8 @@ TEST_P(ManagedKernels, WorkAPartAtATimeThroughThreeTimesTheLimit) {
     for (std::uint32_t index = 0; index < values.size(); ++index)
       wrong += values[index] != 9 * index ? 1U : 0U;
     EXPECT_EQ(wrong, 0U);
-    EXPECT_EQ(data.statistics().bytes_to_device, 2 * data.bytes);
-    EXPECT_EQ(data.statistics().evictions != 0, GetParam() != Trap::none);
+    EXPECT_EQ(data.stats().bytes_to_device, 2 * data.bytes);
+    EXPECT_EQ(data.stats().evictions != 0, GetParam() != Trap::none);
     stream.synchronize();
   }
   EXPECT_GE(device.memory_info().free_bytes, free_before);
@@ -73,7 +72,7 @@ TEST(ManagedOnOpenCl, AFunctionThatAScopesQueueWaitsForCannotTouchItsRange) {
     const Stream between{Device{"sim:0"}};
     const Managed memory{1, device};
     {
-      const Access access{memory.data, 1, Use::write, stream};
+      const managed::Scope scope{memory.data, 1, Access::write, stream};
       other.call([&] { memory.write(0, 1); });
       between.wait(other.record());
       stream.wait(between.record());

@@ -77,10 +77,10 @@ TEST_F(StrictDriver, WorkRunsWithNoFurtherCall) {
   stream.synchronize();
 }
 
-TEST_F(StrictDriver, AnAdoptedEventsQueueIsFlushed) {
+TEST_F(StrictDriver, AWrappedEventsQueueIsFlushed) {
   cl_event marker = nullptr;
   ASSERT_EQ(clEnqueueMarkerWithWaitList(opencl::queue(other), 0, nullptr, &marker), CL_SUCCESS);
-  EXPECT_TRUE(opencl::adopt(marker).done());
+  EXPECT_TRUE(opencl::wrap(marker).done());
   clReleaseEvent(marker);
 }
 
@@ -156,7 +156,7 @@ TEST_F(StrictDriver, SubBuffersOfDeadBlocksDoNotPileUp) {
 
 TEST_F(StrictDriver, AFailedCommandIsReportedAndItsHostFunctionsStillRun) {
   cl_event doomed = clCreateUserEvent(opencl::context(device), nullptr);
-  stream.wait(opencl::adopt(doomed));
+  stream.wait(opencl::wrap(doomed));
   std::promise<void> ran;
   stream.call([&] { ran.set_value(); });
   pool.free(allocate_filled(pool, mib, 1, stream), stream);

@@ -37,7 +37,7 @@ class Images : public testing::Test {
  protected:
   void SetUp() override {
     std::iota(values.begin(), values.end(), 0xfff00000U);
-    copy(buffer.data(), values.data(), buffer.size(), stream);
+    copy(buffer.data(), values.data(), buffer.bytes(), stream);
   }
 
   /// Reads the view in a kernel.
@@ -45,7 +45,7 @@ class Images : public testing::Test {
   void expect_values(const Texture<T>& view) {
     const Kernel& kernel = copy_kernel();
     const std::size_t bytes = view.size() * sizeof(T);
-    const Buffer out = results.buffer(buffer.size(), "out", stream);
+    const Buffer out = results.buffer(buffer.bytes(), "out", stream);
     opencl::set_texture(kernel.get(), 0, device, view.c_view());
     opencl::set_argument(kernel.get(), 3, out.data());
     kernel.set(4, cl_uint{sizeof(T)});
@@ -88,7 +88,7 @@ TEST_F(Images, ARealImageServesAPooledBufferAtAnOffset) {
   expect_values(view);
 
   std::reverse(values.begin(), values.end());
-  copy(buffer.data(), values.data(), buffer.size(), stream);
+  copy(buffer.data(), values.data(), buffer.bytes(), stream);
   expect_values(view);
 }
 

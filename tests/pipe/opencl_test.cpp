@@ -1,4 +1,5 @@
 // Pipe<T> as the `pipe T` parameter of OpenCL kernels, with no layer loaded.
+#include <forebay/opencl.h>
 #include <array>
 #include <memory>
 
@@ -69,8 +70,8 @@ class OpenClPipes : public testing::Test {
 
   /// The numbers whose word is 1.
   [[nodiscard]] Numbers marked(const Buffer& written) const {
-    Numbers words(written.size() / sizeof(unsigned));
-    copy(words.data(), written.data(), written.size(), stream);
+    Numbers words(written.bytes() / sizeof(unsigned));
+    copy(words.data(), written.data(), written.bytes(), stream);
     stream.synchronize();
     Numbers found;
     for (unsigned number = 0; number < words.size(); ++number) {

@@ -1,3 +1,4 @@
+#include <forebay/forebay.h>
 #include <cstdlib>
 #include <stdexcept>
 

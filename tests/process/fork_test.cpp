@@ -23,7 +23,7 @@ void use_host_pool(const Pool& pool) {
     const LabelScope scope{"child"};
     void* block = pool.allocate(bytes);
     std::memset(block, 2, bytes);
-    EXPECT_EQ(find_block(block).value().label, "child");
+    EXPECT_EQ(forebay::find(block).value().label, "child");
     pool.free(block);
   }
   pool.collect();

@@ -119,7 +119,8 @@ class Starved {
 void fail_each_allocation_in_turn(bool virtual_memory, Strategy strategy) {
   const Device device = sim::add_device({.memory = 4 * page, .virtual_memory = virtual_memory});
   const PoolOptions options{.strategy = strategy, .pending_limit = 64 * kib};
-  (void)find_block(&options);  // The record that a thread gets at its first call is the one that must be had.
+  (void)forebay::find(
+      &options);  // The record that a thread gets at its first call is the one that must be had.
   std::size_t failing = 1;
   for (bool reached = true; reached && !testing::Test::HasFailure(); ++failing) {
     SCOPED_TRACE("failing allocation " + std::to_string(failing));

@@ -17,13 +17,13 @@ void read_beside_a_scope(managed::Trap trap, std::size_t bytes,
   const Managed memory{bytes, device, {.trap = trap, .largest_fault = small_page}};
   memory.write(0, 5);
   managed::prefetch(memory.data, bytes, device, stream);
-  const managed::Access on_device{memory.data, 1, managed::Use::read, stream};
+  const managed::Scope on_device{memory.data, 1, Access::read, stream};
   int seen = 0;
   const auto read = [&] {
     close_first_page(memory);
-    const std::uint64_t faults = memory.statistics().faults;
+    const std::uint64_t faults = memory.stats().faults;
     seen = memory.read(0);
-    EXPECT_GT(memory.statistics().faults, faults);
+    EXPECT_GT(memory.stats().faults, faults);
   };
   stream.launch(read, {{memory.data, 1}}, {});
   stream.synchronize();

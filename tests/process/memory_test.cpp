@@ -149,7 +149,7 @@ TEST(AddressSpace, AThousandPoolsFitInOneProcess) {
   std::vector<Pool> pools;
   while (pools.size() < 1000) {
     const Pool& pool = pools.emplace_back(Device{"sim:0"});
-    EXPECT_TRUE(find_block(pool.allocate(small_and_large[pools.size() % 2])));
+    EXPECT_TRUE(forebay::find(pool.allocate(small_and_large[pools.size() % 2])));
   }
 }
 

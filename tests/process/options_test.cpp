@@ -56,7 +56,7 @@ TEST(Environment, ShapesTheSimulatedDevicesAndChoosesTheDefaultDevice) {
     EXPECT_FALSE(device.abilities().virtual_memory);
     EXPECT_TRUE(sim::add_device({.virtual_memory = true}).abilities().virtual_memory);
     std::size_t total = 0;
-    EXPECT_EQ(forebay_device_memory(nullptr, &total, nullptr), FOREBAY_OK);
+    EXPECT_EQ(forebay_device_memory_info(nullptr, &total, nullptr), FOREBAY_OK);
     EXPECT_EQ(total, 64 * mib);
   });
 }

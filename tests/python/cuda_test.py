@@ -154,7 +154,7 @@ def test_managed_memory_is_one_address_for_numpy_and_for_cuda():
     values = np.from_dlpack(memory)
     assert (values.ctypes.data, set(values)) == (memory.address, {3})
     assert memory.__cuda_array_interface__["data"] == (memory.address, False)
-    with memory.access() as on_device:
+    with memory.open() as on_device:
         assert (on_device.__dlpack_device__(), on_device.address) == ((CUDA, 0), memory.address)
 
 

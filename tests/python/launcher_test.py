@@ -145,7 +145,7 @@ def test_a_recording_is_labelled_by_source_line_and_can_be_replayed(tmp_path, bu
         with forebay.label("mine"):
             numpy.ones(1003, "u1")
         threading.Thread(target=library.make, args=[1004]).start()
-        forebay.step("end")
+        forebay.mark_step("end")
     """
     path = os.pathsep.join([str(tmp_path / "site-packages"), os.environ.get("PYTHONPATH", "")])
     trace = tmp_path / 'a, "b".csv'

@@ -33,7 +33,7 @@ def test_pages_follow_their_use_under_a_numpy_array(device):
     stream, memory = forebay.Stream(device), forebay.Managed(16 * PAGE, device)
     values = np.asarray(memory.view("int32"))
     values[:] = 7
-    with memory.access(stream, size=PAGE) as on_device:
+    with memory.open(stream, size=PAGE) as on_device:
         forebay.fill(on_device, 0)
     stream.synchronize()
     if forebay.Managed.support(device).migrates:
@@ -47,14 +47,14 @@ def test_pages_follow_their_use_under_a_numpy_array(device):
 def test_touching_a_page_that_a_python_function_holds_up_is_no_deadlock(trap, exported_first):
     stream, memory = forebay.Stream("sim"), forebay.Managed(PAGE, "sim", trap=trap)
     values = np.asarray(memory) if exported_first else None
-    with memory.access(stream) as on_device:
+    with memory.open(stream) as on_device:
         stream.launch(slowly_add_one, writes=[on_device])
     assert (values if exported_first else np.asarray(memory))[0] == 1
 
 
 def test_a_scope_refuses_exports_that_would_abort_or_dangle():
     memory = forebay.Managed(PAGE, "sim")
-    with memory.access() as on_device:
+    with memory.open() as on_device:
         for side in (memory, on_device):
             with pytest.raises(BufferError):
                 np.asarray(side)

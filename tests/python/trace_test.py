@@ -20,7 +20,7 @@ def test_steps_and_labels_reach_the_recording_and_its_report(run_python, tmp_pat
         import forebay, json
         with forebay.label("forward"):
             buffer = forebay.Pool("sim").buffer(1000)
-        forebay.step("first")
+        forebay.mark_step("first")
         print(forebay.trace_path().name)
         print(json.dumps(forebay.report().findings))
         """,
@@ -33,7 +33,7 @@ def test_steps_and_labels_reach_the_recording_and_its_report(run_python, tmp_pat
 
 
 def test_with_no_recording_a_step_does_nothing_and_a_report_says_what_to_do():
-    forebay.step()
+    forebay.mark_step()
     assert forebay.trace_path() is None
     with pytest.raises(forebay.StateError, match="trace=FILE"):
         forebay.report()
@@ -44,9 +44,7 @@ def test_a_pools_state_is_a_trace_of_what_it_holds(tmp_path):
     with pool.buffer(500, LABEL):
         pool.write_state(tmp_path / "-state.csv")
     assert ("held", "500", LABEL) in rows_of(tmp_path / "-state.csv")
-    assert (
-        forebay.report(tmp_path / "-state.csv", fit=False, memory="1GiB").findings["peak_live_bytes"] == 500
-    )
+    assert forebay.report(tmp_path / "-state.csv", fit=False, limit="1GiB").findings["peak_live_bytes"] == 500
     with pytest.raises(forebay.Error, match="missing"):
         pool.write_state(tmp_path / "missing/state.csv")
 

@@ -73,7 +73,7 @@ void Exerciser::raw_blocks() {
 void Exerciser::handed_over_buffers() {
   const Buffer made = shared_.pool.buffer(random_.size(largest_size_bits), "parcel", stream_);
   const std::uint8_t value = any_byte();
-  fill(made.data<char>(), value, made.size(), stream_);
+  fill(made.data<char>(), value, made.bytes(), stream_);
   Parcel parcel{made, value, stream_.record()};
   {
     const std::lock_guard guard{shared_.mutex};
@@ -81,10 +81,10 @@ void Exerciser::handed_over_buffers() {
     std::swap(parcel, random_.pick(shared_.parcels));
   }
   const char* const data = parcel.buffer.data<char>();
-  EXPECT_EQ(Buffer::find(data + random_.below(parcel.buffer.size())).data<char>(), data);
+  EXPECT_EQ(Buffer::find(data + random_.below(parcel.buffer.bytes())).data<char>(), data);
   record_use(data, side_);
   side_.wait(parcel.filled);
-  expect_bytes(data, parcel.buffer.size(), parcel.value, side_);
+  expect_bytes(data, parcel.buffer.bytes(), parcel.value, side_);
 }
 
 void Exerciser::workspace_arrays() {
@@ -113,8 +113,8 @@ void Exerciser::managed_pages() {
   if (random_.one_in(3)) managed::advise(data.get(), bytes, managed::Advice::set_read_mostly);
   if (random_.one_in(2)) managed::prefetch(data.get(), bytes, shared_.device, side_);
   {
-    const managed::Access access{data.get(), bytes, managed::Use::write, stream_};
-    auto* const on_device = access.data<std::uint8_t>();
+    const managed::Scope scope{data.get(), bytes, Access::write, stream_};
+    auto* const on_device = scope.data<std::uint8_t>();
     stream_.launch([=] { std::for_each_n(on_device, bytes, [](std::uint8_t& each) { ++each; }); }, {},
                    {{on_device, bytes}});
   }

@@ -21,7 +21,7 @@ class Managed {
   ~Managed() { managed::free(data); }
 
   [[nodiscard]] std::uint8_t* page(std::size_t number) const { return data + number * small_page; }
-  [[nodiscard]] managed::Statistics statistics() const { return managed::statistics(data); }
+  [[nodiscard]] managed::Stats stats() const { return managed::stats(data); }
 
   /// A load that the compiler must make.
   [[nodiscard]] std::uint8_t read(std::size_t at) const {

@@ -305,7 +305,7 @@ void Model::check_listing() {
   ASSERT_EQ(listed.size(), blocks_.size());
   auto next = listed.begin();
   for (const auto& [start, block] : blocks_) {
-    for (const std::optional<BlockInfo>& info : {std::optional{*next++}, find_block(inside(block))}) {
+    for (const std::optional<BlockInfo>& info : {std::optional{*next++}, forebay::find(inside(block))}) {
       ASSERT_TRUE(info);
       EXPECT_EQ(info->base, block.base);
       EXPECT_EQ(info->bytes, block.bytes);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <forebay/forebay.h>
+#include <forebay/c/texture.h>
 
 #include <cstddef>
 #include <cstdint>

@@ -48,9 +48,8 @@ NativeStream ClBackend::accept_stream(NativeStream stream) {
   }
   if (!is(query<cl_context>(cl().queue_info, queue, CL_QUEUE_CONTEXT),
           query<cl_device_id>(cl().queue_info, queue, CL_QUEUE_DEVICE))) {
-    fail(
-        ErrorCode::invalid_argument,
-        "the queue belongs to another OpenCL context or device; forebay::opencl::adopt(queue) finds its own");
+    fail(ErrorCode::invalid_argument,
+         "the queue belongs to another OpenCL context or device; forebay::opencl::wrap(queue) finds its own");
   }
   require_in_order(queue);
   return stream;
@@ -111,7 +110,7 @@ void ClBackend::check_kernel(cl_kernel kernel) {
   if (!context_.is(query<cl_context>(cl().kernel_info, kernel, CL_KERNEL_CONTEXT))) {
     fail(ErrorCode::invalid_argument,
          "the kernel was built in another OpenCL context than the block's; build it in "
-         "forebay::opencl::context(device), or adopt its context and allocate there");
+         "forebay::opencl::context(device), or wrap its context and allocate there");
   }
 }
 

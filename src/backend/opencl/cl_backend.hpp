@@ -19,8 +19,8 @@ void require_in_order(cl_command_queue queue);
 /// One device within one context. Its streams are in-order command queues.
 class ClBackend final : public InteropBackend {
  public:
-  ClBackend(DeviceFacts facts, cl_context adopted, std::atomic<std::size_t>& held_bytes) noexcept
-      : context_{std::move(facts), adopted}, device_memory_{context_, held_bytes} {}
+  ClBackend(DeviceFacts facts, cl_context wrapped, std::atomic<std::size_t>& held_bytes) noexcept
+      : context_{std::move(facts), wrapped}, device_memory_{context_, held_bytes} {}
 
   [[nodiscard]] bool is(cl_context context, cl_device_id device) const noexcept {
     return context_.is(context) && device_id() == device;

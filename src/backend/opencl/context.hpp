@@ -27,7 +27,7 @@ struct DeviceFacts {
 class Context {
  public:
   /// With no context given, it makes one of its own at the first use.
-  Context(DeviceFacts facts, cl_context adopted) noexcept : facts_{std::move(facts)}, context_{adopted} {}
+  Context(DeviceFacts facts, cl_context wrapped) noexcept : facts_{std::move(facts)}, context_{wrapped} {}
 
   [[nodiscard]] const DeviceFacts& facts() const noexcept { return facts_; }
   [[nodiscard]] cl_context get();

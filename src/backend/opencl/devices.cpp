@@ -9,13 +9,13 @@
 #include "base/fail.hpp"
 #include "base/immortal.hpp"
 
-// Finding the drivers' devices, and adopting a user's objects.
+// Finding the drivers' devices, and wrapping a user's objects.
 namespace forebay::detail::opencl {
 namespace {
 
 constexpr cl_int platform_not_found = -1001;  // CL_PLATFORM_NOT_FOUND_KHR
 
-/// Every back end of this family, found or adopted.
+/// Every back end of this family, found or wrapped.
 class Backends {
  public:
   ClBackend& add(DeviceFacts facts) {
@@ -23,7 +23,7 @@ class Backends {
     return emplace(std::move(facts), nullptr);
   }
 
-  ClBackend& find_or_adopt(cl_context context, cl_device_id device) {
+  ClBackend& find_or_wrap(cl_context context, cl_device_id device) {
     const Api& api = cl();
     const std::lock_guard lock{mutex_};
     for (ClBackend& backend : backends_) {
@@ -53,9 +53,9 @@ class Backends {
     return facts;
   }
 
-  ClBackend& emplace(DeviceFacts facts, cl_context adopted) {
+  ClBackend& emplace(DeviceFacts facts, cl_context wrapped) {
     std::atomic<std::size_t>& held = held_bytes_[facts.id];
-    return backends_.emplace_back(std::move(facts), adopted, held);
+    return backends_.emplace_back(std::move(facts), wrapped, held);
   }
 
   std::mutex mutex_;
@@ -113,7 +113,7 @@ void add_devices(Discovery& found) {
 }  // namespace
 
 Backend& backend_of(cl_context context, cl_device_id device) {
-  return immortal<Backends>().find_or_adopt(context, device);
+  return immortal<Backends>().find_or_wrap(context, device);
 }
 
 Backend& backend_of(cl_command_queue queue) {

@@ -68,8 +68,8 @@ TEST_F(Gpu, ALateKernelCannotReachItsBlocksNextOwner) {
   const Stream owned{device()};
   const Stream next{device()};
   for (cudaStream_t late : {cuda_stream(owned), cudaStreamLegacy, cudaStreamPerThread}) {
-    for (const auto adopt : {wrap_cuda_stream, borrow_cuda_stream}) {
-      const Stream first = adopt(device(), late);
+    for (const auto stream_of : {wrap_cuda_stream, borrow_cuda_stream}) {
+      const Stream first = stream_of(device(), late);
       void* block = pool.allocate(bytes, first);
       write_late(block, 1, bytes, late);
       pool.free(block, first);
@@ -214,8 +214,8 @@ void expect_texture_values(const Buffer& buffer, const std::vector<std::uint16_t
   const Buffer out = buffer.device().default_pool().buffer(2 * view.size() * sizeof(T), "out", stream);
   read_twice<<<1, 256, 0, static_cast<cudaStream_t>(stream.native_handle())>>>(view, out.view<T>());
   ASSERT_CUDA(cudaGetLastError());
-  std::vector<std::uint16_t> seen(out.size() / 2);
-  copy(seen.data(), out.data(), out.size(), stream);
+  std::vector<std::uint16_t> seen(out.bytes() / 2);
+  copy(seen.data(), out.data(), out.bytes(), stream);
   stream.synchronize();
   for (std::size_t i = 0; i < seen.size(); ++i) {
     ASSERT_EQ(seen[i], values[3 * sizeof(T) / 2 + i % (seen.size() / 2)]) << sizeof(T) << " bytes an element";
@@ -233,7 +233,7 @@ TEST_F(Gpu, TexturesOfEverySizeGiveTheBuffersValues) {
   std::iota(values.begin(), values.end(), 1000);
   // Neighbours 768 bytes apart, so that one is not at the texture alignment.
   for (const Buffer& buffer : {pool.buffer(768, "first", stream), pool.buffer(768, "second", stream)}) {
-    copy(buffer.data(), values.data(), buffer.size(), stream);
+    copy(buffer.data(), values.data(), buffer.bytes(), stream);
     expect_texture_values<short>(buffer, values, false);
     expect_texture_values<float>(buffer, values, true);
     expect_texture_values<double>(buffer, values, true);
@@ -256,8 +256,8 @@ TEST_F(Gpu, ManagedMemoryIsSharedWithKernelsAndTheDriverHasItsAdvice) {
     managed::advise(data, bytes, managed::Advice::set_preferred_location, device());
     managed::prefetch(data, bytes, device(), stream);
     {
-      const managed::Access access{data, bytes / 2, managed::Use::write, stream};
-      write_late(access.data(), 2, access.bytes(), cuda_stream(stream));
+      const managed::Scope scope{data, bytes / 2, Access::write, stream};
+      write_late(scope.data(), 2, scope.bytes(), cuda_stream(stream));
     }
     stream.synchronize();
     EXPECT_TRUE(all_equal(data, bytes / 2, 2) && all_equal(data + bytes / 2, bytes / 2, 1));

@@ -30,7 +30,7 @@ class CudaPipes : public testing::Test {
 
   [[nodiscard]] unsigned* zeros(std::size_t count) {
     memory_.push_back(device().default_pool(MemoryKind::pinned).buffer(count * sizeof(unsigned)));
-    std::memset(memory_.back().data(), 0, memory_.back().size());
+    std::memset(memory_.back().data(), 0, memory_.back().bytes());
     return memory_.back().data<unsigned>();
   }
 

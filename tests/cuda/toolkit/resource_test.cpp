@@ -49,7 +49,7 @@ TEST_F(Cuda, AResourceWorksThroughCcclsReference) {
   void* block = reference.allocate(100, 4096);
 #endif
   EXPECT_EQ(address(block) % 4096, 0U);
-  EXPECT_EQ(find_block(block)->memory, MemoryKind::pinned);
+  EXPECT_EQ(forebay::find(block)->memory, MemoryKind::pinned);
 }
 
 TEST_F(Cuda, AResourceChecksItsPoolAndThrowsBadAlloc) {

@@ -3,6 +3,6 @@
 
 extern forebay_stream* stream;
 extern forebay_workspace* scratch;
-extern forebay_scope* scope;
+extern forebay_workspace_scope* scope;
 extern forebay_array* array;
 extern void* data;

@@ -45,7 +45,7 @@ first, second = forebay.Stream(device), forebay.Stream(device)
 buffers = [pool.buffer(1000 + index, text, first if index % 2 else None) for index, text in enumerate(LABELS)]
 buffers[1].record_use(second)
 staging = pinned.buffer("3MiB", "staging")
-forebay.step("=warm, up")
+forebay.mark_step("=warm, up")
 
 with contextlib.suppress(forebay.OutOfMemory):
     pool.buffer("1GiB", '-too "large"', second)
@@ -58,4 +58,4 @@ for buffer in [*buffers, staging]:
 device.synchronize()
 pool.collect()
 pool.buffer(77, "after a collect").release()
-forebay.step()
+forebay.mark_step()

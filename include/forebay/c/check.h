@@ -1,9 +1,9 @@
-/* Checked mode from C. check.hpp describes the same behaviour at more length. */
-#ifndef FOREBAY_CHECK_H
-#define FOREBAY_CHECK_H
+/* Checked mode. */
+#ifndef FOREBAY_C_CHECK_H
+#define FOREBAY_C_CHECK_H
 
 /* NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): this is C */
-#include <forebay/forebay.h>
+#include <forebay/c/common.h>
 
 #ifdef __cplusplus
 extern "C" {

@@ -7,7 +7,7 @@
 namespace forebay::test {
 namespace {
 
-class Adoption : public testing::Test {
+class Wrapping : public testing::Test {
  public:
   void TearDown() override {
     for (cl_command_queue queue : queues_) {
@@ -29,21 +29,21 @@ class Adoption : public testing::Test {
   std::vector<cl_command_queue> queues_;
 };
 
-TEST_F(Adoption, EachPairOfContextAndDeviceIsOneDevice) {
-  const Device first = opencl::adopt(context, ids[0]);
-  EXPECT_EQ(opencl::adopt(context, ids[0]), first);
+TEST_F(Wrapping, EachPairOfContextAndDeviceIsOneDevice) {
+  const Device first = opencl::wrap(context, ids[0]);
+  EXPECT_EQ(opencl::wrap(context, ids[0]), first);
   EXPECT_EQ(Device{first.name()}, first);
   EXPECT_EQ(opencl::context(first), context);
-  EXPECT_NE(opencl::adopt(context, ids[1]), first);
+  EXPECT_NE(opencl::wrap(context, ids[1]), first);
   const Device ours{"opencl:0"};
   EXPECT_NE(first, ours);
-  EXPECT_EQ(opencl::adopt(opencl::context(ours), ids[0]), ours);
-  EXPECT_EQ(opencl::adopt(opencl::queue(ours.default_stream())).device(), ours);
+  EXPECT_EQ(opencl::wrap(opencl::context(ours), ids[0]), ours);
+  EXPECT_EQ(opencl::wrap(opencl::queue(ours.default_stream())).device(), ours);
 }
 
-TEST_F(Adoption, AnAdoptedQueueRunsKernelsOnPoolMemory) {
+TEST_F(Wrapping, AWrappedQueueRunsKernelsOnPoolMemory) {
   cl_command_queue queue = new_queue(1);
-  const Stream stream = opencl::adopt(queue);
+  const Stream stream = opencl::wrap(queue);
   EXPECT_EQ(opencl::queue(stream), queue);
   EXPECT_EQ(opencl::device_id(stream.device()), ids[1]);
   const Pool pool{stream.device()};
@@ -55,24 +55,24 @@ TEST_F(Adoption, AnAdoptedQueueRunsKernelsOnPoolMemory) {
   EXPECT_TRUE(lost_nothing(pool));
 }
 
-TEST_F(Adoption, ContextsOfOneDeviceShareItsCapacity) {
+TEST_F(Wrapping, ContextsOfOneDeviceShareItsCapacity) {
   const Device ours{"opencl:0"};
   const std::size_t before = ours.memory_info().free_bytes;
-  const Pool pool{opencl::adopt(context, ids[0]), {.initial = 4 * mib}};
+  const Pool pool{opencl::wrap(context, ids[0]), {.initial = 4 * mib}};
   EXPECT_EQ(before - ours.memory_info().free_bytes, pool.stats().reserved_bytes);
 }
 
-TEST_F(Adoption, AnOutOfOrderQueueIsRefusedByName) {
+TEST_F(Wrapping, AnOutOfOrderQueueIsRefusedByName) {
   cl_command_queue queue = new_queue(0, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
-  const Device device = opencl::adopt(context, ids[0]);
-  EXPECT_ERROR(unsupported, opencl::adopt(queue), "CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE", "events");
+  const Device device = opencl::wrap(context, ids[0]);
+  EXPECT_ERROR(unsupported, opencl::wrap(queue), "CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE", "events");
   EXPECT_ERROR(unsupported, Stream::wrap(device, queue), "out-of-order");
   EXPECT_ERROR(unsupported, Stream::borrow(device, queue), "out-of-order");
 }
 
-TEST_F(Adoption, AnOutOfOrderQueueUsesABlockThroughEvents) {
+TEST_F(Wrapping, AnOutOfOrderQueueUsesABlockThroughEvents) {
   cl_command_queue unordered = new_queue(0, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
-  const Stream stream{opencl::adopt(context, ids[0])};
+  const Stream stream{opencl::wrap(context, ids[0])};
   const Pool pool{stream.device()};
   const Sequences sequences{stream.device()};
   lag(stream);
@@ -84,49 +84,49 @@ TEST_F(Adoption, AnOutOfOrderQueueUsesABlockThroughEvents) {
   opencl::set_argument(sequences.writer.get(), 0, block);
   cl_event written = nullptr;
   sequences.run_writer(0, 1000, 3, unordered, &written);
-  stream.wait(opencl::adopt(written));
+  stream.wait(opencl::wrap(written));
   check(clReleaseEvent(written));
   EXPECT_EQ(sequences.count_wrong(block, 1000, 3, stream), 0U);
 }
 
-TEST_F(Adoption, AUserEventHoldsStreamsOfAnyContextOrBackEnd) {
+TEST_F(Wrapping, AUserEventHoldsStreamsOfAnyContextOrBackEnd) {
   cl_event gate = make(clCreateUserEvent, context);
-  const Event adopted = opencl::adopt(gate);
-  EXPECT_EQ(opencl::event(adopted), gate);
+  const Event wrapped = opencl::wrap(gate);
+  EXPECT_EQ(opencl::event(wrapped), gate);
   std::vector<Event> behind;
-  for (const Device& device : {opencl::adopt(context, ids[1]), Device{"opencl:0"}, Device{"sim:0"}}) {
+  for (const Device& device : {opencl::wrap(context, ids[1]), Device{"opencl:0"}, Device{"sim:0"}}) {
     const Stream stream{device};
-    stream.wait(adopted);
+    stream.wait(wrapped);
     let_run(stream);
     behind.push_back(stream.record());
   }
-  EXPECT_FALSE(adopted.done());
+  EXPECT_FALSE(wrapped.done());
   for (const Event& event : behind) EXPECT_FALSE(event.done());
   check(clSetUserEventStatus(gate, CL_COMPLETE));
   check(clReleaseEvent(gate));
   for (const Event& event : behind) event.synchronize();
-  EXPECT_TRUE(adopted.done());
+  EXPECT_TRUE(wrapped.done());
 }
 
-TEST_F(Adoption, AFailedEventGivesItsOwnCode) {
+TEST_F(Wrapping, AFailedEventGivesItsOwnCode) {
   cl_event failed = make(clCreateUserEvent, context);
-  const Event adopted = opencl::adopt(failed);
+  const Event wrapped = opencl::wrap(failed);
   check(clSetUserEventStatus(failed, CL_OUT_OF_RESOURCES));
   check(clReleaseEvent(failed));
-  EXPECT_ERROR(driver, adopted.done(), "-5", "CL_OUT_OF_RESOURCES");
-  EXPECT_ERROR(driver, adopted.synchronize(), "-5", "CL_OUT_OF_RESOURCES");
+  EXPECT_ERROR(driver, wrapped.done(), "-5", "CL_OUT_OF_RESOURCES");
+  EXPECT_ERROR(driver, wrapped.synchronize(), "-5", "CL_OUT_OF_RESOURCES");
 }
 
-TEST_F(Adoption, HandlesThatDoNotBelongAreRefused) {
+TEST_F(Wrapping, HandlesThatDoNotBelongAreRefused) {
   const Device ours{"opencl:0"};
-  EXPECT_ERROR(invalid_argument, Stream::wrap(ours, new_queue(0)), "context", "adopt");
-  EXPECT_ERROR(invalid_argument, Stream::wrap(opencl::adopt(context, ids[1]), new_queue(0)), "device");
+  EXPECT_ERROR(invalid_argument, Stream::wrap(ours, new_queue(0)), "context", "opencl::wrap");
+  EXPECT_ERROR(invalid_argument, Stream::wrap(opencl::wrap(context, ids[1]), new_queue(0)), "device");
   EXPECT_ERROR(invalid_argument, Stream::wrap(ours, nullptr), "null");
-  EXPECT_ERROR(invalid_argument, opencl::adopt(nullptr, ids[0]), "null");
-  EXPECT_ERROR(invalid_argument, opencl::adopt(context, nullptr), "null");
-  EXPECT_ERROR(invalid_argument, opencl::adopt(cl_command_queue{}), "null");
-  EXPECT_ERROR(invalid_argument, opencl::adopt(cl_event{}), "null");
-  EXPECT_ERROR(driver, opencl::adopt(opencl::context(ours), ids[1]), "CL_INVALID_DEVICE");
+  EXPECT_ERROR(invalid_argument, opencl::wrap(nullptr, ids[0]), "null");
+  EXPECT_ERROR(invalid_argument, opencl::wrap(context, nullptr), "null");
+  EXPECT_ERROR(invalid_argument, opencl::wrap(cl_command_queue{}), "null");
+  EXPECT_ERROR(invalid_argument, opencl::wrap(cl_event{}), "null");
+  EXPECT_ERROR(driver, opencl::wrap(opencl::context(ours), ids[1]), "CL_INVALID_DEVICE");
 }
 
 }  // namespace

@@ -1,0 +1,5 @@
+#include <forebay/version.hpp>
+
+std::string_view forebay::version() noexcept {
+  return FOREBAY_VERSION;
+}
