@@ -91,7 +91,7 @@ std::string_view label_text(LabelId id) noexcept {
 }  // namespace detail
 
 LabelScope::LabelScope(std::string_view label)
-    : outer_{std::exchange(detail::this_thread().label, detail::intern_label(label))} {}
+    : outer_{std::exchange(detail::this_thread_or_throw().label, detail::intern_label(label))} {}
 
 LabelScope::~LabelScope() {
   detail::this_thread().label = outer_;

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <array>
 #include <chrono>
 #include <mutex>
 #include <thread>
@@ -21,6 +22,9 @@ namespace forebay::detail {
 [[gnu::tls_model("initial-exec")]] __thread ThreadState* current_thread;
 
 namespace {
+
+constexpr std::size_t records_in_reserve = 64;
+constexpr std::chrono::milliseconds pause_without_a_record{10};
 
 bool membarrier(int command) noexcept {
   return syscall(SYS_membarrier, command, 0, 0) == 0;
@@ -40,6 +44,7 @@ void retire_thread(void* record) {
   state.label = 0;
   state.system_id = 0;
   state.last_error.clear();
+  state.last_error_lost = false;
   {
     const std::lock_guard guard{state.scopes_lock};
     state.scopes.clear();
@@ -57,10 +62,19 @@ class Threads final : ForkParticipant {
   }
 
   ThreadState& enrol() {
-    ThreadState& state = vacant_record();
-    pthread_setspecific(exit_key_, &state);
-    state.system_id = gettid();
-    return state;
+    ThreadState* const vacant = take_vacant();
+    return occupy(vacant != nullptr ? *vacant : link(*new ThreadState{}));
+  }
+
+  ThreadState& enrol_without_fail() noexcept {
+    for (bool warned = false; !succeeds([&] { enrol(); }); warned = true) {
+      if (const std::size_t next = reserve_used_++; next < reserve_.size())
+        return occupy(link(reserve_[next]));
+      if (!warned)
+        warn("the host has no memory for a new thread's record; it waits for some, or for a thread to end");
+      std::this_thread::sleep_for(pause_without_a_record);
+    }
+    return *current_thread;
   }
 
   const void* callback_stream_of(int system_id) noexcept {
@@ -82,17 +96,27 @@ class Threads final : ForkParticipant {
   }
 
  private:
-  ThreadState& vacant_record() {
+  ThreadState* take_vacant() noexcept {
     for (ThreadState* each = first_.load(); each != nullptr; each = each->next) {
-      if (!each->taken.load(std::memory_order_relaxed) && !each->taken.exchange(true)) return *each;
+      if (!each->taken.load(std::memory_order_relaxed) && !each->taken.exchange(true)) return each;
     }
-    auto* fresh = new ThreadState{};
-    fresh->fences_itself = !has_membarrier_;
-    fresh->taken = true;
-    fresh->next = first_.load();
-    while (!first_.compare_exchange_weak(fresh->next, fresh)) {
+    return nullptr;
+  }
+
+  ThreadState& link(ThreadState& fresh) noexcept {
+    fresh.fences_itself = !has_membarrier_;
+    fresh.taken = true;
+    fresh.next = first_.load();
+    while (!first_.compare_exchange_weak(fresh.next, &fresh)) {
     }
-    return *fresh;
+    return fresh;
+  }
+
+  ThreadState& occupy(ThreadState& state) const noexcept {
+    pthread_setspecific(exit_key_, &state);
+    state.system_id = gettid();
+    current_thread = &state;
+    return state;
   }
 
   void before_fork() noexcept override {}
@@ -104,6 +128,8 @@ class Threads final : ForkParticipant {
     }
   }
 
+  std::array<ThreadState, records_in_reserve> reserve_;
+  std::atomic<std::size_t> reserve_used_{};
   const bool has_membarrier_ = enable_membarrier();
   pthread_key_t exit_key_{};
   std::atomic<ThreadState*> first_{};
@@ -112,8 +138,11 @@ class Threads final : ForkParticipant {
 }  // namespace
 
 ThreadState& enrol_thread() noexcept {
-  current_thread = &immortal<Threads>().enrol();
-  return *current_thread;
+  return immortal<Threads>().enrol_without_fail();
+}
+
+ThreadState& enrol_thread_or_throw() {
+  return immortal<Threads>().enrol();
 }
 
 const void* callback_stream_of(int system_id) noexcept {

@@ -40,6 +40,8 @@ struct alignas(cache_line_bytes) ThreadState {
   std::uint32_t spare_buffer_count{};
   std::unique_ptr<ThreadAttachment> caches;
   std::string last_error;
+  /// The host had no memory for that message.
+  bool last_error_lost{};
   /// The workspace of each scope that this thread has open, innermost last. Another thread may close one.
   std::vector<forebay_workspace*> scopes;
   SpinLock scopes_lock;
@@ -56,10 +58,18 @@ struct alignas(cache_line_bytes) ThreadState {
 [[gnu::tls_model("initial-exec")]] extern __thread ThreadState* current_thread;
 
 [[nodiscard]] ThreadState& enrol_thread() noexcept;
+[[nodiscard]] ThreadState& enrol_thread_or_throw();
 
+/// If the host has no memory for a new thread's record, this takes one from a reserve, and past that waits.
 [[nodiscard]] inline ThreadState& this_thread() noexcept {
   ThreadState* const state = current_thread;
   return state != nullptr ? *state : enrol_thread();
+}
+
+/// For a call that allocates. It throws `std::bad_alloc`, and leaves the reserve to calls that cannot fail.
+[[nodiscard]] inline ThreadState& this_thread_or_throw() {
+  ThreadState* const state = current_thread;
+  return state != nullptr ? *state : enrol_thread_or_throw();
 }
 
 [[nodiscard]] inline bool in_stream_callback() noexcept {

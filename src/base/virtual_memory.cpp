@@ -42,14 +42,13 @@ void release_addresses(void* base, std::size_t bytes) noexcept {
   munmap(base, bytes);
 }
 
-std::size_t address_budget() noexcept {
-  // ThreadSanitizer leaves room for a thousand reservations of 1 GiB.
-  std::size_t budget = under_thread_sanitizer() ? gib : 1024 * gib;
+std::size_t address_budget(std::size_t sharers) noexcept {
+  // Half of x86-64's addresses. ThreadSanitizer leaves room for a thousand reservations of 1 GiB.
+  std::size_t space = under_thread_sanitizer() ? 1024 * gib : 64 * 1024 * gib;
   rlimit limit{};
-  if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
-    budget = std::min<std::size_t>(budget, limit.rlim_cur / 16);
-  }
-  return budget;
+  if (getrlimit(RLIMIT_AS, &limit) == 0) space = std::min<std::size_t>(space, limit.rlim_cur);
+  // The n-th sharer gets 1/n of a sixteenth, so the first thousand together take less than half.
+  return std::min(space / 16 / sharers, under_thread_sanitizer() ? gib : 1024 * gib);
 }
 
 }  // namespace forebay::detail

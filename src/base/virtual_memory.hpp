@@ -15,7 +15,7 @@ inline constexpr std::size_t system_page_bytes = 4096;
 void release_addresses(void* base, std::size_t bytes) noexcept;
 
 /// The most addresses that one speculative reservation should take: less under `ulimit -v` and under tools
-/// that leave a program little address space.
-[[nodiscard]] std::size_t address_budget() noexcept;
+/// that leave a program little address space, and less the more `sharers` there are to make one.
+[[nodiscard]] std::size_t address_budget(std::size_t sharers = 1) noexcept;
 
 }  // namespace forebay::detail

@@ -229,7 +229,7 @@ forebay::Buffer forebay::Buffer::adopt(void* data, std::size_t bytes, std::strin
   StreamState& ordering = state_of(stream);
   require_lasting(ordering, "a buffer");
   ordering.device().require_present("adopt memory");
-  ThreadState& thread = this_thread();
+  ThreadState& thread = this_thread_or_throw();
   const LabelId id = label.empty() ? thread.label : intern_label(label);
   BufferRecord& record = take_record(thread);
   record.data = data;

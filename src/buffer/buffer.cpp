@@ -15,7 +15,7 @@ namespace {
 [[gnu::always_inline]] inline Buffer make_buffer(PoolState& pool, std::size_t bytes, std::string_view label,
                                                  StreamState& stream) {
   require_lasting(stream, "a buffer");
-  ThreadState& thread = this_thread();
+  ThreadState& thread = this_thread_or_throw();
   const LabelId id = label.empty() ? thread.label : intern_label(label);
   BufferRecord& record = take_record(thread);
   try {

@@ -8,9 +8,11 @@
 namespace forebay::detail {
 namespace {
 
+constexpr const char* no_host_memory = "the host is out of memory for Forebay's own records";
+
 forebay_status failed(forebay_status status, const char* message) noexcept {
-  std::string& last_error = this_thread().last_error;
-  if (!succeeds([&] { last_error = message; })) last_error.clear();
+  ThreadState& thread = this_thread();
+  thread.last_error_lost = !succeeds([&] { thread.last_error = message; });
   return status;
 }
 
@@ -22,7 +24,7 @@ forebay_status status_of_current_exception() noexcept {
   } catch (const Error& error) {
     return failed(static_cast<forebay_status>(error.code()), error.what());
   } catch (const std::bad_alloc&) {
-    return failed(FOREBAY_ERROR_OUT_OF_MEMORY, "the host is out of memory for Forebay's own records");
+    return failed(FOREBAY_ERROR_OUT_OF_MEMORY, no_host_memory);
   } catch (const std::exception& error) {
     return failed(FOREBAY_ERROR_INTERNAL, error.what());
   } catch (...) {
@@ -37,7 +39,8 @@ void fail_null_argument(std::string_view name) {
 }  // namespace forebay::detail
 
 const char* forebay_last_error() {
-  return forebay::detail::this_thread().last_error.c_str();
+  const forebay::detail::ThreadState& thread = forebay::detail::this_thread();
+  return thread.last_error_lost ? forebay::detail::no_host_memory : thread.last_error.c_str();
 }
 
 const char* forebay_version() {

@@ -71,16 +71,21 @@ Position forebay_graph_memory::position_of(DeviceState& device, std::uint64_t st
 }
 
 Position forebay_graph_memory::add_branch(DeviceState& device, std::uint64_t stream_id, std::size_t scopes) {
-  const Branch branch{&device, stream_id, {&device.acquire_timeline(), &device.acquire_timeline()}};
-  branch.position.timeline->hold_for_graph();
-  branch.position.graph_inputs->hold_for_graph();
-  {
+  Branch branch{&device, stream_id, {}};
+  try {
+    for (Timeline** timeline : {&branch.position.timeline, &branch.position.graph_inputs}) {
+      *timeline = &device.acquire_timeline();
+      (*timeline)->hold_for_graph();
+    }
     const std::lock_guard guard{lock_};
     if (!released_) {
       branches_.push_back(branch);
       open_scopes_ += scopes;
       return branch.position;
     }
+  } catch (...) {
+    finish(branch);
+    throw;
   }
   finish(branch);
   forebay::detail::fail(forebay::ErrorCode::invalid_state,
@@ -101,6 +106,7 @@ bool forebay_graph_memory::try_release() noexcept {
 
 void forebay_graph_memory::finish(const Branch& branch) noexcept {
   for (Timeline* timeline : {branch.position.timeline, branch.position.graph_inputs}) {
+    if (timeline == nullptr) continue;
     timeline->complete(timeline->open());
     branch.device->release_timeline(*timeline);
   }

@@ -19,12 +19,20 @@ std::size_t round_to_step(std::size_t bytes, std::size_t step) noexcept {
   return std::has_single_bit(step) ? align_up(bytes, step) : (bytes + step - 1) / step * step;
 }
 
+/// Made before the block is taken, since nothing may fail after that.
+UsesByBlock::node_type use_by_graph(const Position& position) {
+  if (!position.capturing()) return {};
+  UsesByBlock one;
+  one[0].add(*position.timeline);
+  return one.extract(one.begin());
+}
+
 }  // namespace
 
 Request PoolState::prepare(std::size_t bytes, std::size_t alignment, StreamState& stream) {
   const Traits& traits = storage_.traits;
   const std::size_t step = step_.load(std::memory_order_relaxed);
-  Request request{.requested = bytes, .label = this_thread().label};
+  Request request{.requested = bytes, .label = this_thread_or_throw().label};
   if (bytes <= settings_.largest_block)
     request.charged = align_up(round_to_step(bytes, step), traits.alignment);
   if (request.charged == 0 || request.charged > settings_.largest_block) {
@@ -63,6 +71,7 @@ void* PoolState::allocate(std::size_t bytes, std::size_t alignment, StreamState&
     observer->before_change();
   }
   const Request request = prepare(bytes, alignment, stream);
+  UsesByBlock::node_type graph_use = use_by_graph(request.position);
   void* block = checker_ ? allocate_checked(request, stream) : take_cached(request);
   if (block == nullptr) block = take(request);
   if (block == nullptr) block = Recovery{*this, request, stream}.run();
@@ -71,9 +80,11 @@ void* PoolState::allocate(std::size_t bytes, std::size_t alignment, StreamState&
     const std::lock_guard guard{storage_.lock};
     observer->on_allocation(address_of(block), bytes, request.label, number_of(request.position.timeline));
   }
-  if (request.position.capturing()) {
+  if (graph_use) {
     // The graph holds the block's address from now on, wherever it is freed.
+    graph_use.key() = address_of(block);
     const std::lock_guard guard{storage_.lock};
+    uses_.insert(std::move(graph_use));
     share(address_of(block), *request.position.timeline);
   }
   return block;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <atomic>
 #include <optional>
 
 #include "base/fail.hpp"
@@ -10,6 +11,9 @@ namespace {
 
 constexpr std::size_t smallest_reservation = 64 * mib;
 constexpr std::size_t largest_slab_reservation = 2 * gib;
+
+// They share the process's addresses.
+std::atomic<std::size_t> page_supply_count;
 
 /// Idle pages that have been taken out of their arenas. Those that are not marked as gone go back.
 class IdlePages {
@@ -66,7 +70,12 @@ class PageSupply final : public Supply {
              CallCounter& calls)
       : Supply{storage, source, limit, calls},
         // Gaps waste addresses, and more so the fuller a pool runs.
-        reservation_bytes_{std::max(limit < capacity / 2 ? 4 * limit : 2 * capacity, smallest_reservation)} {}
+        reservation_bytes_{std::max(limit < capacity / 2 ? 4 * limit : 2 * capacity, smallest_reservation)} {
+    ++page_supply_count;
+  }
+  PageSupply(const PageSupply&) = delete;
+  PageSupply& operator=(const PageSupply&) = delete;
+  ~PageSupply() override { --page_supply_count; }
 
   Supplied grow(RegionKind kind, const Need& need, bool pressure) override {
     if (need.bytes > limit_) return Supplied::at_limit;
@@ -89,6 +98,13 @@ class PageSupply final : public Supply {
   }
 
   std::size_t shrink(std::size_t bytes) override {
+    const std::size_t unmapped = unmap_idle(bytes);
+    release_unused_reservations();
+    return unmapped;
+  }
+
+ private:
+  std::size_t unmap_idle(std::size_t bytes) {
     IdlePages idle{storage_};
     {
       const std::lock_guard guard{storage_.lock};
@@ -104,7 +120,6 @@ class PageSupply final : public Supply {
     return idle.bytes;
   }
 
- private:
   /// Holes change only under `mutex`, so the growth's hole is still as it was planned.
   Supplied fill(Arena& arena, const Growth& growth, IdlePages& idle) {
     const std::size_t new_bytes = growth.fresh.bytes() - idle.bytes;
@@ -145,7 +160,9 @@ class PageSupply final : public Supply {
     release_unused_reservations();
     const std::size_t least =
         align_up(need.bytes + (need.alignment > page_bytes ? need.alignment : 0), page_bytes);
-    const std::size_t usual = std::min({reservation_bytes_, address_budget(),
+    // A pool that holds much is not kept to the share of one among many that hold little.
+    const std::size_t share = std::max(address_budget(page_supply_count), storage_.reserved_bytes);
+    const std::size_t usual = std::min({reservation_bytes_, address_budget(), share,
                                         kind == RegionKind::slabs ? largest_slab_reservation : SIZE_MAX});
     for (std::size_t bytes = std::max(align_down(usual, page_bytes), least);;) {
       if (void* const base = driver().reserve(bytes)) {
@@ -172,6 +189,9 @@ class PageSupply final : public Supply {
     {
       const std::lock_guard guard{storage_.lock};
       Regions& regions = storage_.regions;
+      const std::size_t lasting =
+          (regions.main_slabs() != nullptr ? 1 : 0) + (regions.main_blocks() != nullptr ? 1 : 0);
+      if (regions.all().size() == lasting) return;
       unused.reserve(regions.all().size());
       for (Arena* arena : {&storage_.slab_space, &storage_.blocks}) {
         arena->holes().for_each([&](Block* hole) {

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstddef>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -38,6 +39,9 @@ struct Request {
   Shortage shortage{};
   BlockFlags guard_flags{};
 };
+
+/// A tree, since a node made in advance enters one without fail.
+using UsesByBlock = std::map<Address, Uses>;
 
 /// What the owner of a block keeps, so as to free it.
 struct OwnedBlock {
@@ -240,7 +244,7 @@ class PoolState final : public forebay_pool,
   ThreadCaches caches_;
 
   // Under the lock.
-  std::unordered_map<Address, Uses> uses_;  // Of the blocks that have `shared_flag`.
+  UsesByBlock uses_;  // Of the blocks that have `shared_flag`.
   std::unordered_map<Address, Delayed> delayed_;
   std::size_t locked_bytes_{};
   std::size_t locked_blocks_{};

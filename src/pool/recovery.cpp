@@ -165,12 +165,14 @@ bool PoolState::Recovery::may_disturb_driver() const noexcept {
 }
 
 std::vector<std::shared_ptr<PoolState>> PoolState::Recovery::rivals() const {
-  if (refusal_ != Supplied::device_full || !may_disturb_driver()) return {};
+  // Every pool takes the process's addresses, whatever its device.
+  const bool for_addresses = refusal_ == Supplied::no_addresses;
+  if ((refusal_ != Supplied::device_full && !for_addresses) || !may_disturb_driver()) return {};
   std::vector<std::shared_ptr<PoolState>> pools = all_pools();
   std::erase_if(pools, [&](const auto& other) {
     const bool same_memory = other->settings_.source == pool_.settings_.source ||
                              (other->storage_.traits.cpu_written && pool_.storage_.traits.cpu_written);
-    return other.get() == &pool_ || !same_memory || other->device_.lost_in_fork();
+    return other.get() == &pool_ || !(same_memory || for_addresses) || other->device_.lost_in_fork();
   });
   return pools;
 }
@@ -182,7 +184,7 @@ void* PoolState::Recovery::take_all_that_is_idle() {
   if (void* block = pool_.take(request_, true)) return block;
   if (void* block = grow(may_disturb_driver())) return block;
   for (const auto& rival : rivals()) {
-    if (rival->yield_memory() == 0) continue;
+    if (rival->yield_memory() == 0 && refusal_ != Supplied::no_addresses) continue;
     if (void* block = grow(true)) return block;
   }
   if (void* block = take_from_other_streams()) return block;

@@ -58,26 +58,35 @@ ThreadCache* ThreadCaches::switch_to(ThreadState& thread) const noexcept {
   return nullptr;
 }
 
-ThreadCache* ThreadCaches::create(ThreadState& thread, const std::shared_ptr<ThreadCaches>& self) {
-  if (!thread.caches) thread.caches = std::make_unique<Attachment>();
-  auto& entries = static_cast<Attachment&>(*thread.caches).entries;
-  std::erase_if(entries, [](const Attachment::Entry& each) { return each.owner.expired(); });
-  auto fresh = std::make_unique<ThreadCache>(!storage_.traits.cpu_written);
-  ThreadCache* const cache = fresh.get();
+ThreadCache* ThreadCaches::create(ThreadState& thread, const std::shared_ptr<ThreadCaches>& self) noexcept {
+  // A thread that cannot have a cache must still be able to free.
+  const bool added = succeeds([&] { add(thread, self); });
   bool ends_solitude = false;
   {
     const std::lock_guard guard{storage_.lock};
-    cache->alone = caches_.empty();
-    ends_solitude = !caches_.empty() && caches_.front()->alone;
-    caches_.push_back(std::move(fresh));
+    has_refused_ |= !added;
+    ends_solitude = caches_.size() > (added ? 1 : 0) && caches_.front()->alone;
   }
   if (ends_solitude) {
     stop();
-    caches_.front()->alone = false;
+    if (!caches_.empty()) caches_.front()->alone = false;
     resume();
   }
-  entries.push_back({key_, cache, self});
   return switch_to(thread);
+}
+
+void ThreadCaches::add(ThreadState& thread, const std::shared_ptr<ThreadCaches>& self) {
+  if (!thread.caches) thread.caches = std::make_unique<Attachment>();
+  auto& entries = static_cast<Attachment&>(*thread.caches).entries;
+  std::erase_if(entries, [](const Attachment::Entry& each) { return each.owner.expired(); });
+  // First, or the pool would keep a cache that no thread's end gives back.
+  if (entries.size() == entries.capacity()) entries.reserve(2 * entries.size() + 1);
+  auto fresh = std::make_unique<ThreadCache>(!storage_.traits.cpu_written);
+  ThreadCache* const cache = fresh.get();
+  const std::lock_guard guard{storage_.lock};
+  cache->alone = caches_.empty() && !has_refused_;
+  caches_.push_back(std::move(fresh));
+  entries.push_back({key_, cache, self});
 }
 
 void ThreadCaches::remove(ThreadCache* cache) noexcept {

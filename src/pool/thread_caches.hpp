@@ -26,7 +26,7 @@ class ThreadCaches {
     return thread.shortcut_key == live_key_.load();
   }
   /// Makes this pool's cache the thread's current one, creating it if need be. Null if the pool has no
-  /// caches. `pool` keeps this object alive. Call it without the pool's lock.
+  /// caches, or the host no memory for one. `pool` keeps this object alive. Call it without the pool's lock.
   template <class Owner>
   ThreadCache* select(ThreadState& thread, Owner& pool) {
     if (thread.cache_key == key_) return static_cast<ThreadCache*>(thread.cache);
@@ -59,7 +59,8 @@ class ThreadCaches {
   class Attachment;
 
   ThreadCache* switch_to(ThreadState& thread) const noexcept;
-  ThreadCache* create(ThreadState& thread, const std::shared_ptr<ThreadCaches>& self);
+  ThreadCache* create(ThreadState& thread, const std::shared_ptr<ThreadCaches>& self) noexcept;
+  void add(ThreadState& thread, const std::shared_ptr<ThreadCaches>& self);
   void remove(ThreadCache* cache) noexcept;
 
   // `key_`, or while the caches are stopped a value that no thread has.
@@ -72,6 +73,7 @@ class ThreadCaches {
 
   alignas(cache_line_bytes) Usage usage_;
   std::size_t stops_{};
+  bool has_refused_{};  // Some thread may be at work without a cache, so no other is alone.
   std::vector<std::unique_ptr<ThreadCache>> caches_;
 };
 

@@ -81,7 +81,7 @@ class ArrayState final : public forebay_array {
   const Shape shape_;
   const std::size_t bytes_;
   const Stream stream_;
-  const LabelId label_ = this_thread().label;
+  const LabelId label_ = this_thread_or_throw().label;
   ArrayHome home_;
   Mirror mirror_;
   ArrayStats stats_;

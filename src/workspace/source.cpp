@@ -14,7 +14,7 @@ void* BlockSource::allocate(std::size_t bytes, std::size_t alignment) const {
   struct Restore {
     LabelId outer;
     ~Restore() { this_thread().label = outer; }
-  } const restore{std::exchange(this_thread().label, label)};
+  } const restore{std::exchange(this_thread_or_throw().label, label)};
   return pool.allocate_aligned(bytes, alignment, stream);
 }
 

@@ -62,7 +62,7 @@ void WorkspaceState::begin_cycle() {
 
 ScopeId WorkspaceState::open() {
   if (frames_.size() == 1) begin_cycle();
-  ThreadState& thread = this_thread();
+  ThreadState& thread = this_thread_or_throw();
   frames_.push_back({++last_serial_, device_.position(), host_.position(), &thread});
   try {
     const std::lock_guard guard{thread.scopes_lock};
