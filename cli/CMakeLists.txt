@@ -1,6 +1,5 @@
 find_package(CLI11 2 REQUIRED CONFIG)
 find_package(fmt 9 REQUIRED)
-find_package(nlohmann_json 3.10 REQUIRED CONFIG)
 find_package(Threads REQUIRED)
 # Static where the system has them so, in order that the command can be carried to another machine.
 find_library(FOREBAY_ZLIB_LIBRARY NAMES libz.a z REQUIRED)
@@ -18,7 +17,7 @@ target_include_directories(forebay_cli_parts SYSTEM PRIVATE
   ${fmt_headers} ${FOREBAY_ZLIB_HEADERS} ${FOREBAY_CSV_HEADERS} ${FOREBAY_RAPIDJSON_HEADERS})
 target_link_libraries(forebay_cli_parts
   PUBLIC forebay::forebay
-  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ${FOREBAY_ZLIB_LIBRARY} ${FOREBAY_CSV_LIBRARY}
+  PRIVATE CLI11::CLI11 ${FOREBAY_ZLIB_LIBRARY} ${FOREBAY_CSV_LIBRARY}
           Threads::Threads ${CMAKE_DL_LIBS})
 # The pool is then called as its peers are, through one pointer.
 target_compile_options(forebay_cli_parts PRIVATE -fno-plt)

@@ -10,6 +10,7 @@
 
 #include "failure.hpp"
 #include "output/format.hpp"
+#include "output/words.hpp"
 #include "replay/peer_process.hpp"
 
 namespace forebay::cli {
@@ -151,6 +152,7 @@ CLI::App* add_bench(CLI::App& app, BenchRequest& request) {
       app.add_subcommand("bench", "Measure the pool against tcmalloc and against its targets");
   command->footer(bench_footer);
   command->add_option("FILE", request.files, "Traces to use in place of the recorded ones")->type_name("");
+  add_source_option(*command, request.reading);
   add_pool_options(*command, request, request.device);
   command->add_option("--rows", request.rows, "Run these rows alone; commas separate, and * matches anything")
       ->type_name("NAMES")
@@ -170,6 +172,20 @@ CLI::App* add_run(CLI::App& app, RunRequest& request) {
   command->add_flag("--hip", request.hip, "Replace libamdhip64: HIP's memory and streams, with no GPU");
   command->add_flag("--pipes", request.pipes, "Give OpenCL pipes to the devices that lack them");
   return command;
+}
+
+/// CLI11 lists the words that it has no use for, backwards, and says nothing of what was meant.
+std::string explain_extras(const CLI::App& app) {
+  const std::string word = app.remaining(true).at(0);
+  const auto chosen = app.get_subcommands();
+  if (word.starts_with('-')) return text_of("{} is not an option here.", in_quotes(word));
+  if (chosen.empty()) {
+    return text_of("{} is not a subcommand; they are info, report, replay, convert, bench and run.", in_quotes(word));
+  }
+  std::string_view advice;
+  if (chosen.front()->get_name() == "run") advice = "; put -- before the program";
+  if (chosen.front()->get_name() == "convert") advice = "; convert takes one trace, and -o names its output";
+  return text_of("{} was not expected{}.", in_quotes(word), advice);
 }
 
 }  // namespace
@@ -196,7 +212,7 @@ Arguments parse_arguments(int count, const char* const* words) {
   CLI::App* bench_command = add_bench(app, bench);
   bench_command->add_flag("--list", list, "Name the rows without running them");
   for (CLI::App* command : {info_command, report_command, replay_command, bench_command}) {
-    command->add_flag("--json", json, "Print one JSON object in place of the tables");
+    command->add_flag("--json", json, "Print one JSON object in place of the text");
   }
   CLI::App* run_command = add_run(app, run);
   CLI::App* peer_command = app.add_subcommand(peer_subcommand)->group("");
@@ -218,7 +234,8 @@ Arguments parse_arguments(int count, const char* const* words) {
     return {TextRequest{text.str()}};
   } catch (const CLI::ParseError& error) {
     const auto chosen = app.get_subcommands();
-    throw BadInput{text_of("{}\nSee 'forebay {}--help'.", error.what(),
+    const bool extras = app.remaining_size(true) > 0;
+    throw BadInput{text_of("{}\nSee 'forebay {}--help'.", extras ? explain_extras(app) : error.what(),
                            chosen.empty() ? "" : chosen.front()->get_name() + " ")};
   }
   if (std::isnan(bench.seconds)) throw BadInput{"--seconds: nan is not a time"};

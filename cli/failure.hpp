@@ -10,6 +10,12 @@ class BadInput : public std::runtime_error {
   using runtime_error::runtime_error;
 };
 
+/// A trace that is sound, but has no block and no failed request.
+class IdleTrace : public BadInput {
+ public:
+  using BadInput::BadInput;
+};
+
 /// The input was sound but the work could not be done. The command exits with 1.
 class WorkFailed : public std::runtime_error {
  public:

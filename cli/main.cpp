@@ -6,6 +6,7 @@
 
 #include "arguments.hpp"
 #include "failure.hpp"
+#include "output/output_file.hpp"
 #include "output/print.hpp"
 #include "replay/peer_process.hpp"
 
@@ -59,7 +60,7 @@ int run(int count, const char* const* words) {
     const Arguments arguments = parse_arguments(count, words);
     if (!std::holds_alternative<RunRequest>(arguments.request)) record_nothing();
     std::visit(Runner{arguments.json}, arguments.request);
-    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) throw WorkFailed{"cannot write the output"};
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) fail_to_write("-");
     return 0;
   } catch (const BadInput& error) {
     return complain(error, bad_input);

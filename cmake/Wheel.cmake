@@ -28,8 +28,7 @@ endmacro()
 set(needed "fmt/format.h libfmt-dev fmt-devel")
 if(NOT DEFINED FOREBAY_BUILD_CLI OR FOREBAY_BUILD_CLI)
   list(APPEND needed "CLI/CLI.hpp libcli11-dev cli11-devel" "csv.h libcsv-dev libcsv-devel"
-       "nlohmann/json.hpp nlohmann-json3-dev json-devel" "rapidjson/reader.h rapidjson-dev rapidjson-devel"
-       "zlib.h zlib1g-dev zlib-devel")
+       "rapidjson/reader.h rapidjson-dev rapidjson-devel" "zlib.h zlib1g-dev zlib-devel")
 endif()
 foreach(row IN LISTS needed)
   separate_arguments(row)

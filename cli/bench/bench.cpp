@@ -9,6 +9,8 @@
 #include "failure.hpp"
 #include "install_paths.hpp"
 #include "output/format.hpp"
+#include "output/words.hpp"
+#include "trace/trace_files.hpp"
 
 namespace forebay::cli {
 namespace {
@@ -68,7 +70,7 @@ BenchRow measure(const Target& target, const Bench& bench) {
 
 Figure over_traces(const Bench& bench, const std::function<Figure(const Trace&)>& measure) {
   Figure whole;
-  for (const Trace& trace : bench.traces) whole.parts.emplace_back(measure(trace)).name = trace.name();
+  for (const Trace& trace : bench.traces) whole.parts.emplace_back(measure(trace)).name = trace.name;
   for (const auto figure : {&Figure::value, &Figure::forebay_ns, &Figure::rival_ns}) {
     whole.*figure = geometric_mean(whole.parts, [&](const Figure& part) { return part.*figure; });
   }
@@ -91,11 +93,10 @@ BenchReport bench(const BenchRequest& request) {
   report.device = bench.device.name();
   // Options that cannot work are bad input, not the failure of every row.
   static_cast<void>(Pool{bench.device, bench.options});
-  for (const std::string& file : request.files.empty() ? recorded_traces() : request.files) {
-    const Trace& trace = bench.traces.emplace_back(read_trace(file));
-    print_remarks(trace);
+  bench.traces = TraceFiles{request.files.empty() ? recorded_traces() : request.files, request.reading}.read_all();
+  for (const Trace& trace : bench.traces) {
     if (trace.allocations.empty())
-      throw BadInput{text_of("{}: the trace has no allocation to time", trace.path)};
+      throw BadInput{text_of("{}: the trace has no allocation to time", showable(trace.path))};
   }
 
   for (const Target& target : targets) {

@@ -4,10 +4,13 @@
 #include <string>
 #include <vector>
 
+#include "trace/trace.hpp"
+
 namespace forebay::cli {
 
 struct BenchRequest {
   std::vector<std::string> files;  ///< Empty for the recorded traces.
+  ReadOptions reading{};
   std::string device = "sim:0";
   std::string options;
   std::string peer_folder;

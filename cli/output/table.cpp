@@ -39,10 +39,6 @@ void Table::print() const {
   }
 }
 
-std::string format_count(std::size_t count) {
-  return count < 1000 ? std::to_string(count) : text_of("{},{:03}", format_count(count / 1000), count % 1000);
-}
-
 std::string format_time(std::optional<double> nanoseconds) {
   if (!nanoseconds) return "-";
   if (*nanoseconds < 1e3) return text_of("{:.1f} ns", *nanoseconds);

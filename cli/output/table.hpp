@@ -23,8 +23,6 @@ class Table {
   std::vector<Row> rows_;
 };
 
-/// "1,234,567".
-[[nodiscard]] std::string format_count(std::size_t count);
 /// "41.2 ns", "3.10 us", "12.5 ms"; "-" for nothing.
 [[nodiscard]] std::string format_time(std::optional<double> nanoseconds);
 /// With a fixed number of decimals; "-" for nothing.

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "output/format.hpp"
+#include "output/words.hpp"
 #include "output/print.hpp"
 #include "output/table.hpp"
 

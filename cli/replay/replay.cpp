@@ -4,11 +4,13 @@
 
 #include "failure.hpp"
 #include "output/format.hpp"
+#include "output/words.hpp"
 #include "replay/fit.hpp"
 #include "replay/peer.hpp"
 #include "replay/peer_process.hpp"
 #include "replay/timing.hpp"
 #include "replay/verify.hpp"
+#include "trace/trace_files.hpp"
 
 namespace forebay::cli {
 namespace {
@@ -68,12 +70,10 @@ class PeerEntrant {
 };
 
 TraceResult describe_trace(const Trace& trace) {
-  TraceResult result{trace.path, trace.name(), trace.recorded_allocations(), trace.streams,
+  TraceResult result{trace.path, trace.name, trace.recorded_allocations(), trace.streams,
                      trace.peak_live_bytes};
   result.format = trace.format;
-  for (const Trace::Source& source : trace.sources) {
-    if (source.chosen) result.sources.push_back(source.name);
-  }
+  result.sources = trace.chosen_sources();
   result.held_blocks = trace.held_blocks;
   result.held_bytes = trace.held_bytes;
   result.notices = trace.notices;
@@ -83,10 +83,10 @@ TraceResult describe_trace(const Trace& trace) {
 
 class Replayer {
  public:
-  Replayer(const ReplayRequest& request, const Setting& setting)
+  Replayer(const ReplayRequest& request, const Setting& setting, std::size_t traces)
       : request_{request},
         setting_{setting},
-        progress_{request.files.size() * (1 + (request.verify ? 1 : 0) + (request.fit ? 1 : 0))} {}
+        progress_{traces * (1 + (request.verify ? 1 : 0) + (request.fit ? 1 : 0))} {}
 
   TraceResult replay(const Trace& trace) {
     const Script script = make_script(trace);
@@ -146,7 +146,8 @@ class Replayer {
     result.driver_calls = stats.driver_calls;
 
     std::vector<PeerEntrant> peers = enter_peers(script);
-    std::vector<Round> rounds{[&] { return run_again(rig, script); }};
+    bool needs_fresh_pools = false;
+    std::vector<Round> rounds{[&] { return run_again(rig, script, needs_fresh_pools); }};
     for (PeerEntrant& peer : peers) rounds.emplace_back([&peer] { return peer.run(); });
     const auto samples = interleave(rounds, timing_seconds(script, rounds.size()), progress_);
 
@@ -159,11 +160,11 @@ class Replayer {
 
   // Under a tight limit a used pool may place blocks less luckily than a fresh one. The trace did run, so
   // that must not fail the command.
-  double run_again(const Rig& rig, const Script& script) {
+  double run_again(const Rig& rig, const Script& script, bool& needs_fresh_pools) const {
     try {
-      if (!needs_fresh_pools_) return rig.run(script);
+      if (!needs_fresh_pools) return rig.run(script);
     } catch (const Exhausted&) {
-      needs_fresh_pools_ = true;
+      needs_fresh_pools = true;
     }
     return Rig{setting_, script.streams}.run(script);
   }
@@ -180,7 +181,6 @@ class Replayer {
   const ReplayRequest& request_;
   Setting setting_;
   Progress progress_;
-  bool needs_fresh_pools_ = false;
 };
 
 template <class Pick>
@@ -200,22 +200,18 @@ ReplayReport replay(const ReplayRequest& request) {
                         PoolOptions::parse(request.options),
                         request.native_streams ? StreamKind::native : StreamKind::default_first};
   // All are read first, so that a bad file is refused before any long work.
-  std::vector<Trace> traces;
-  traces.reserve(request.files.size());
-  for (const std::string& file : request.files) {
-    Trace trace = read_trace(file, request.reading);
-    print_remarks(trace);
-    traces.push_back(request.streams == 0 ? std::move(trace)
-                                          : spread_over_streams(std::move(trace), request.streams));
-  }
+  TraceFiles files{request.files, request.reading};
+  std::vector<Trace> traces = files.read_all();
 
   ReplayReport report{setting.device.name(), request.verify};
-  Replayer replayer{request, setting};
-  for (const Trace& trace : traces) {
+  report.idle_files = files.idle();
+  Replayer replayer{request, setting, traces.size()};
+  for (Trace& trace : traces) {
+    if (request.streams != 0) trace = spread_over_streams(std::move(trace), request.streams);
     try {
       report.traces.push_back(replayer.replay(trace));
     } catch (const WorkFailed& error) {
-      throw WorkFailed{text_of("{}: {}", trace.path, error.what())};
+      throw WorkFailed{text_of("{}: {}", showable(trace.path), error.what())};
     }
   }
   report.mean = mean_score(report.traces, [](const TraceResult& trace) { return trace.score; });

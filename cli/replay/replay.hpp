@@ -72,6 +72,7 @@ struct ReplayReport {
   std::vector<TraceResult> traces{};
   Score mean{};                     ///< Geometric, over the traces.
   std::vector<Score> peer_means{};  ///< In the order of each trace's peers.
+  std::vector<std::string> idle_files{};
 };
 
 /// Throws `BadInput`, `WorkFailed` or the library's `Error`.

@@ -4,9 +4,8 @@
 #include <utility>
 
 #include "output/format.hpp"
-#include "output/table.hpp"
 #include "report/holders.hpp"
-#include "report/words.hpp"
+#include "output/words.hpp"
 
 namespace forebay::cli {
 namespace {

@@ -7,7 +7,7 @@
 #include "failure.hpp"
 #include "output/format.hpp"
 #include "report/holders.hpp"
-#include "report/words.hpp"
+#include "output/words.hpp"
 
 namespace forebay::cli {
 namespace {
@@ -76,7 +76,7 @@ std::optional<FailedRequest> last_failed_request(const History& history,
   follow_source(trace, recorded.source, failure);
   if (limit_bytes && *limit_bytes < failure.earlier_peak_bytes) {
     throw BadInput{text_of(
-        "--limit {} is less than the {} that was live in '{}'; give all that the program had, with a unit, "
+        "--limit {} is less than the {} that was live in {}; give all that the program had, with a unit, "
         "such as 16GiB",
         format_size(*limit_bytes), format_size(failure.earlier_peak_bytes), showable(trace.path))};
   }

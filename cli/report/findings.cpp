@@ -6,9 +6,8 @@
 #include <cctype>
 
 #include "output/format.hpp"
-#include "output/table.hpp"
 #include "report/growth.hpp"
-#include "report/words.hpp"
+#include "output/words.hpp"
 
 namespace forebay::cli {
 namespace {

@@ -13,6 +13,13 @@ struct Finding {
   std::string topic;
   std::string headline{};
   std::vector<std::string> details{};  ///< Whole sentences.
+
+  void write_fields(auto& json) const {
+    json.field("kind", kind);
+    json.field("topic", topic);
+    json.field("headline", headline);
+    json.field("details", details);
+  }
 };
 
 /// One line on what the trace is.

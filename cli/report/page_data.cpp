@@ -6,8 +6,8 @@
 
 #include "output/format.hpp"
 #include "report/assets.hpp"
-#include "report/json_writer.hpp"
-#include "report/words.hpp"
+#include "output/json_writer.hpp"
+#include "output/words.hpp"
 
 namespace forebay::cli {
 namespace {

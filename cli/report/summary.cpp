@@ -5,22 +5,22 @@
 #include "report/failed_request.hpp"
 #include "report/growth.hpp"
 #include "report/holders.hpp"
-#include "report/words.hpp"
+#include "output/words.hpp"
 
 namespace forebay::cli {
 namespace {
 
 void name_sources(const Trace& trace, Summary& summary) {
-  std::vector<std::string> names;
+  summary.sources = trace.chosen_sources();
   for (const Trace::Source& source : trace.sources) {
     if (!source.chosen) continue;
-    names.push_back(showable(source.name));
     const bool ours = source.allocator == "device" || source.allocator == "pinned";
     summary.allocator = ours ? "Forebay" : showable(source.allocator);
-    summary.source = source.device.empty() ? "" : names.back();
+    summary.source = source.device.empty() ? "" : showable(source.name);
   }
-  if (names.size() < 2) return;
-  summary.source = names.size() > 4 ? count_of(names.size(), "allocator") : listed(names);
+  const std::size_t count = summary.sources.size();
+  if (count < 2) return;
+  summary.source = count > 4 ? count_of(count, "allocator") : showable(listed(summary.sources));
   if (summary.allocator != "Forebay" && summary.allocator != "PyTorch") summary.allocator.clear();
 }
 
@@ -47,6 +47,7 @@ Summary summarise(const History& history, std::optional<std::uint64_t> limit_byt
   const Trace& trace = history.trace();
   Summary summary;
   summary.file = trace.path;
+  summary.name = trace.name;
   summary.format = trace.format;
   name_sources(trace, summary);
   summary.grouping = history.grouping();
@@ -54,6 +55,7 @@ Summary summarise(const History& history, std::optional<std::uint64_t> limit_byt
   summary.allocations = trace.recorded_allocations();
   summary.events = history.end() - history.start();
   summary.steps = history.steps().size();
+  summary.held_blocks = trace.held_blocks;
   summary.held_bytes = trace.held_bytes;
   summary.peak_reserved_bytes = trace.peak_reserved_bytes;
   summary.limit_bytes = limit_bytes ? limit_bytes : trace.limit_bytes;

@@ -61,8 +61,8 @@ struct FailedRequest {
   std::uint64_t later_allocations{};
 
   Cause cause = Cause::unknown;
-  std::uint64_t
-      available_bytes{};  ///< The memory that the allocator is known to have had, live bytes included.
+  /// The memory that the allocator is known to have had, live bytes included.
+  std::uint64_t available_bytes{};
 
   [[nodiscard]] std::uint64_t unused_bytes() const { return available_bytes - live_bytes; }
   /// False where only a stated limit says that there was room, which another process may have taken.
@@ -102,7 +102,8 @@ struct Summary {
   std::string file;
   std::string name;
   std::string format;
-  std::string source;     ///< The chosen devices or allocators, for people.
+  std::vector<std::string> sources;  ///< The chosen devices or allocators,
+  std::string source;  ///< and the same for people.
   std::string allocator;  ///< "PyTorch", "Forebay"; empty where the file does not tell.
   Grouping grouping{};
   bool has_history{};
@@ -110,6 +111,7 @@ struct Summary {
   std::uint64_t events{};
   std::size_t steps{};
   std::optional<std::uint64_t> nanoseconds{};
+  std::uint64_t held_blocks{};
   std::uint64_t held_bytes{};
   std::uint64_t end_live_bytes{};
   std::optional<std::uint64_t> peak_reserved_bytes{};
@@ -133,7 +135,7 @@ struct Summary {
   }
 };
 
-/// All but the name and the fit. `limit_bytes` is the memory that the program had, and overrides the file's.
+/// All but the fit. `limit_bytes` is the memory that the program had, and overrides the file's.
 [[nodiscard]] Summary summarise(const History& history, std::optional<std::uint64_t> limit_bytes);
 
 }  // namespace forebay::cli

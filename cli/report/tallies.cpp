@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "report/words.hpp"
+#include "output/words.hpp"
 
 namespace forebay::cli {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "output/format.hpp"
 #include "report/findings.hpp"
-#include "report/words.hpp"
+#include "output/words.hpp"
 
 namespace forebay::cli {
 namespace {

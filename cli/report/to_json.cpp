@@ -2,30 +2,27 @@
 
 #include <array>
 
-#include "report/json_writer.hpp"
-#include "report/words.hpp"
+#include "output/json_writer.hpp"
+#include "report/findings.hpp"
 
 namespace forebay::cli {
 namespace {
 
-// ASCII, so that no label can steer the terminal that this is printed on.
-using PrettyAscii = rapidjson::PrettyWriter<rapidjson::StringBuffer, rapidjson::UTF8<>, rapidjson::ASCII<>>;
-
-class FindingsJson : public JsonWriter<PrettyAscii> {
+class FindingsJson : public PrintedJson {
  public:
-  explicit FindingsJson(const std::vector<Summary>& summaries) {
-    writer_.SetIndent(' ', 2);
+  FindingsJson(const std::vector<Summary>& summaries, const std::vector<std::string>& idle_files) {
     put([&] {
-      if (summaries.size() == 1) return write_trace(summaries.front());
+      if (summaries.size() + idle_files.size() == 1) return write_trace(summaries.front());
       field("findings", compare_traces(summaries));
       objects("traces", summaries, [&](const Summary& summary) { write_trace(summary); });
+      field("idle_files", idle_files);
     });
   }
 
  private:
   void write_name(const GroupName& name) {
-    field_if(name.is_label, "label", valid_utf8(name.text));
-    field("name", valid_utf8(name.text));
+    field_if(name.is_label, "label", name.text);
+    field("name", name.text);
   }
 
   void write_moment(const Moment& moment) {
@@ -48,9 +45,8 @@ class FindingsJson : public JsonWriter<PrettyAscii> {
   void write_failure(const FailedRequest& failure, const Fit& fit) {
     constexpr std::array causes{"need", "fragmentation", "outside", "unknown"};
     field("requested_bytes", failure.bytes);
-    field_if(!failure.label.empty(), "label", valid_utf8(failure.label));
+    field_if(!failure.label.empty(), "label", failure.label);
     field("cause", causes.at(static_cast<std::size_t>(failure.cause)));
-    field("failures", failure.failures);
     field("reserved_bytes", failure.reserved_bytes);
     field("device_free_bytes", failure.device_free_bytes);
     field("unused_bytes", failure.unused_bytes());
@@ -67,9 +63,10 @@ class FindingsJson : public JsonWriter<PrettyAscii> {
   }
 
   void write_trace(const Summary& summary) {
-    field("file", valid_utf8(summary.file));
+    field("file", summary.file);
     field("name", summary.name);
     field("format", summary.format);
+    field("sources", summary.sources);
     field("findings", findings_of(summary));
     field("has_history", summary.has_history);
     field("allocations", summary.allocations);
@@ -77,6 +74,7 @@ class FindingsJson : public JsonWriter<PrettyAscii> {
     field("steps", summary.steps);
     field("duration_ns", summary.nanoseconds);
     field("peak_live_bytes", summary.peak.live_bytes);
+    field("held_blocks", summary.held_blocks);
     field("held_bytes", summary.held_bytes);
     field("end_live_bytes", summary.end_live_bytes);
     field("original_peak_reserved_bytes", summary.peak_reserved_bytes);
@@ -84,6 +82,7 @@ class FindingsJson : public JsonWriter<PrettyAscii> {
     field("limit_bytes", summary.limit_bytes);
     field("smallest_limit_bytes", summary.fit.smallest_limit_bytes);
     field("forebay_peak_reserved_bytes", summary.fit.unlimited_reserved_bytes);
+    field("failed_requests", summary.failure ? summary.failure->failures : 0);
     field("lower_bound", summary.failure.has_value());
     field_if(summary.failure.has_value(), "failure", [&] { write_failure(*summary.failure, summary.fit); });
     field("peak", [&] {
@@ -99,8 +98,8 @@ class FindingsJson : public JsonWriter<PrettyAscii> {
 
 }  // namespace
 
-std::string findings_json(const std::vector<Summary>& summaries) {
-  return FindingsJson{summaries}.text() + '\n';
+std::string findings_json(const std::vector<Summary>& summaries, const std::vector<std::string>& idle_files) {
+  return FindingsJson{summaries, idle_files}.text() + '\n';
 }
 
 }  // namespace forebay::cli

@@ -3,17 +3,14 @@
 #include <algorithm>
 #include <utility>
 
+#include "failure.hpp"
 #include "output/format.hpp"
-#include "output/table.hpp"
+#include "output/words.hpp"
 #include "trace/limits.hpp"
 
 namespace forebay::cli {
 
 using Kind = Trace::Event::Kind;
-
-std::string count_of(std::size_t count, std::string_view noun) {
-  return text_of("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
-}
 
 TraceBuilder::TraceBuilder(const Input& input, std::string format, Record record)
     : input_{input}, record_{record} {
@@ -199,12 +196,13 @@ Trace TraceBuilder::finish() && {
         count_of(dropped, "block")));
   }
   if (trace_.allocations.empty() && trace_.failures.empty()) {
-    input_.refuse(cut_short_ ? "the file is cut short before its first allocation"
-                             : "the trace ends without a single allocation");
+    throw IdleTrace{text_of("{}: {}", input_.place(input_.line()),
+                            cut_short_ ? "the file is cut short before its first allocation"
+                                       : "the trace ends without a single allocation")};
   }
   for (Trace::Source& source : trace_.sources) {
     for (std::string* text : {&source.name, &source.device, &source.allocator}) {
-      *text = printable(std::string_view{*text}.substr(0, limits::foreign_label_bytes));
+      *text = showable(*text, limits::foreign_label_bytes);
     }
   }
   trace_.labels = labels_.all();

@@ -97,9 +97,6 @@ class TraceBuilder {
   bool cut_short_ = false;
 };
 
-/// "1 free", "1,024 frees".
-[[nodiscard]] std::string count_of(std::size_t count, std::string_view noun);
-
 inline constexpr std::string_view live_bytes_overflow = "the live sizes add up to more than 64 bits can hold";
 
 }  // namespace forebay::cli

@@ -4,6 +4,7 @@
 #include <new>
 
 #include "output/format.hpp"
+#include "output/words.hpp"
 #include "trace/builder.hpp"
 #include "trace/limits.hpp"
 #include "trace/numbers.hpp"
@@ -93,7 +94,7 @@ CsvTable::CsvTable(Input& input, const std::vector<Layout>& layouts) : input_{in
     if (!line) break;
     if (try_header(*line, layouts)) return;
     if (first_line == 0 && !without_line_end(*line).empty()) {
-      first_text = excerpt(without_line_end(*line));
+      first_text = in_quotes(without_line_end(*line));
       first_line = input.line();
     }
   }
@@ -216,7 +217,7 @@ std::uint64_t CsvTable::bytes(Column column) const {
 
 void CsvTable::refuse(Column column, std::string_view fault) const {
   if (*column >= row_->size()) input_.refuse(text_of("the row ends before its '{}' field", header_[*column]));
-  input_.refuse(text_of("{} {} {}", header_[*column], excerpt(field(column)), fault));
+  input_.refuse(text_of("{} {} {}", header_[*column], in_quotes(field(column)), fault));
 }
 
 }  // namespace forebay::cli

@@ -5,11 +5,16 @@
 
 #include "failure.hpp"
 #include "output/format.hpp"
+#include "output/words.hpp"
 #include "trace/limits.hpp"
 
 namespace forebay::cli {
 
-Input::Input(const std::string& path) : name_{path == "-" ? "standard input" : path} {
+std::string input_name(const std::string& path) {
+  return path == "-" ? "standard input" : path;
+}
+
+Input::Input(const std::string& path) : name_{input_name(path)} {
   try {
     bytes_ = open_bytes(path);
   } catch (const Unreadable& error) {
@@ -74,21 +79,12 @@ bool Input::only_padding_remains() {
   return true;
 }
 
+std::string Input::place(std::size_t line) const {
+  return line == 0 ? showable(name_) : text_of("{}:{}", showable(name_), line);
+}
+
 void Input::refuse_line(std::size_t line, std::string_view cause) const {
-  if (line == 0) throw BadInput{text_of("{}: {}", name_, cause)};
-  throw BadInput{text_of("{}:{}: {}", name_, line, cause)};
-}
-
-std::string printable(std::string_view text) {
-  std::string shown{text};
-  std::replace_if(
-      shown.begin(), shown.end(), [](unsigned char byte) { return byte < ' ' || byte == 0x7F; }, '?');
-  return shown;
-}
-
-std::string excerpt(std::string_view text) {
-  constexpr std::size_t longest = 60;
-  return text_of("'{}{}'", printable(text.substr(0, longest)), text.size() > longest ? "..." : "");
+  throw BadInput{text_of("{}: {}", place(line), cause)};
 }
 
 }  // namespace forebay::cli

@@ -10,6 +10,9 @@
 
 namespace forebay::cli {
 
+/// What messages call a path: "-" is "standard input".
+[[nodiscard]] std::string input_name(const std::string& path);
+
 /// A file or standard input, unpacked if it is gzipped, and without a byte-order mark. It is read once, a
 /// piece at a time. Every failure is a `BadInput` that names the place.
 class Input {
@@ -38,8 +41,9 @@ class Input {
   /// The number of the line last read; 0 before the first.
   [[nodiscard]] std::size_t line() const { return line_; }
 
+  /// "run.csv:18", for a message. Line 0 stands for the file as a whole.
+  [[nodiscard]] std::string place(std::size_t line) const;
   [[noreturn]] void refuse(std::string_view cause) const { refuse_line(line_, cause); }
-  /// Line 0 stands for the file as a whole.
   [[noreturn]] void refuse_line(std::size_t line, std::string_view cause) const;
 
  private:
@@ -53,10 +57,5 @@ class Input {
   bool ended_ = false;
   bool ended_in_zeros_ = false;
 };
-
-/// Text from a file without control characters, so that it is safe on a terminal.
-[[nodiscard]] std::string printable(std::string_view text);
-/// Text from a file, made fit for a message: printable, short and in quotes.
-[[nodiscard]] std::string excerpt(std::string_view text);
 
 }  // namespace forebay::cli

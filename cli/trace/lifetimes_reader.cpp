@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "output/format.hpp"
+#include "output/words.hpp"
 #include "trace/builder.hpp"
 #include "trace/numbers.hpp"
 #include "trace/readers.hpp"

@@ -1,13 +1,13 @@
 #include "trace/live_blocks.hpp"
 
 #include "output/format.hpp"
-#include "trace/input.hpp"
+#include "output/words.hpp"
 #include "trace/numbers.hpp"
 
 namespace forebay::cli {
 
 std::string BlockId::text() const {
-  return name.empty() ? text_of("'{:#x}'", address) : excerpt(name);
+  return name.empty() ? text_of("'{:#x}'", address) : in_quotes(name);
 }
 
 template <class Action>

@@ -126,7 +126,7 @@ class OwnReader {
   std::uint32_t label() { return builder_.label(unguarded(label_)); }
 
   CsvTable& table_;
-  TraceBuilder builder_{table_.input(), "Forebay trace", TraceBuilder::Record::whole};
+  TraceBuilder builder_{table_.input(), own_format, TraceBuilder::Record::whole};
   CsvTable::Column op_ = table_.column("op");
   CsvTable::Column id_ = table_.column("id");
   CsvTable::Column size_ = table_.column("size");

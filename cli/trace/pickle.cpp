@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "output/format.hpp"
+#include "output/words.hpp"
 #include "trace/limits.hpp"
 
 namespace forebay::cli {
@@ -351,7 +352,7 @@ class Pickle::Loader {
     input_.refuse(
         text_of("the pickle asks to run Python's {}, and nothing in a trace is ever run; a PyTorch "
                 "memory snapshot holds plain data alone",
-                excerpt(name)));
+                in_quotes(name)));
   }
 
   [[noreturn, gnu::cold]] void refuse(std::string_view cause) const {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "output/format.hpp"
+#include "output/words.hpp"
 #include "trace/builder.hpp"
 #include "trace/json_records.hpp"
 #include "trace/numbers.hpp"
@@ -114,9 +115,9 @@ class ProfileReader {
 
   void read_change(const JsonRecord& record) {
     const auto time = parse_scaled(record[ts], 3);
-    if (!time) throw BadRecord{text_of("a memory event's ts {} is not a time", excerpt(record[ts]))};
+    if (!time) throw BadRecord{text_of("a memory event's ts {} is not a time", in_quotes(record[ts]))};
     const auto size = parse_scaled(record[bytes], 0);
-    if (!size) throw BadRecord{text_of("a memory event's Bytes {} is not a number", excerpt(record[bytes]))};
+    if (!size) throw BadRecord{text_of("a memory event's Bytes {} is not a number", in_quotes(record[bytes]))};
     const auto number = [&](Field field, std::int64_t otherwise) {
       return parse_scaled(record[field], 0).value_or(otherwise);
     };
@@ -134,7 +135,7 @@ class ProfileReader {
     // It is written signed, so the upper half of the addresses is negative.
     if (const auto negative = parse_integer<std::int64_t>(text)) return *negative;
     if (const auto fraction = parse_scaled(text, 0)) return *fraction;
-    throw BadRecord{text_of("a memory event's Addr {} is not an address", excerpt(text))};
+    throw BadRecord{text_of("a memory event's Addr {} is not an address", in_quotes(text))};
   }
 
   void read_span(const JsonRecord& record) {

@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "output/format.hpp"
+#include "output/words.hpp"
 #include "trace/builder.hpp"
 #include "trace/numbers.hpp"
 #include "trace/readers.hpp"
@@ -75,7 +76,7 @@ class RmmReader {
     if (!of_day) {
       builder_.warn(
           text_of("The time {} on line {} is not HH:MM:SS.ffffff, so only the order of the rows is used.",
-                  excerpt(table_.field(time_)), table_.input().line()));
+                  in_quotes(table_.field(time_)), table_.input().line()));
       builder_.set_clock(Trace::Clock::order);
       time_.reset();
       return std::nullopt;

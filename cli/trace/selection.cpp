@@ -8,6 +8,7 @@
 
 #include "failure.hpp"
 #include "output/format.hpp"
+#include "output/words.hpp"
 #include "trace/builder.hpp"
 #include "trace/csv_table.hpp"
 
@@ -17,7 +18,7 @@ namespace {
 using Kind = Trace::Event::Kind;
 
 [[noreturn]] void refuse_trace(const Trace& trace, std::string_view cause) {
-  throw BadInput{text_of("{}: {}", trace.path, cause)};
+  throw BadInput{text_of("{}: {}", showable(trace.path), cause)};
 }
 
 /// Follows live bytes through the events.
@@ -104,7 +105,7 @@ void choose_named(Trace& trace, const std::string& names) {
     }
     if (found) continue;
     for (Trace::Source& source : trace.sources) source.chosen = false;
-    refuse_trace(trace, text_of("--source: the file has no device or allocator {}; it has {}", excerpt(name),
+    refuse_trace(trace, text_of("--source: the file has no device or allocator {}; it has {}", in_quotes(name),
                                 list_sources(trace, false)));
   }
 }

@@ -1,10 +1,10 @@
 #include "trace/trace.hpp"
 
 #include <array>
-#include <cstdio>
 #include <string_view>
 
 #include "output/format.hpp"
+#include "output/words.hpp"
 #include "trace/readers.hpp"
 #include "trace/selection.hpp"
 
@@ -61,29 +61,29 @@ Trace read_any_format(Input& input) {
 
 }  // namespace
 
-std::string Trace::name() const {
+std::vector<std::string> Trace::chosen_sources() const {
+  std::vector<std::string> names;
+  for (const Source& source : sources) {
+    if (source.chosen) names.push_back(source.name);
+  }
+  return names;
+}
+
+std::string short_name(std::string_view path) {
   std::string_view name = path;
   name.remove_prefix(name.find_last_of('/') + 1);
   for (const std::string_view extension : {".gz", ".csv", ".json", ".pickle", ".pkl", ".stats"}) {
     if (name.size() > extension.size() && name.ends_with(extension)) name.remove_suffix(extension.size());
   }
-  return std::string{name};
+  return showable(name);
 }
 
 Trace read_trace(const std::string& path, const ReadOptions& options) {
   Input input{path};
   Trace trace = read_any_format(input);
+  trace.name = short_name(trace.path);
   select_sources(trace, options);
   return trace;
-}
-
-void print_remarks(const Trace& trace) {
-  for (const std::string& warning : trace.warnings) {
-    std::fprintf(stderr, "forebay: warning: %s: %s\n", trace.path.c_str(), warning.c_str());
-  }
-  for (const std::string& notice : trace.notices) {
-    std::fprintf(stderr, "forebay: note: %s: %s\n", trace.path.c_str(), notice.c_str());
-  }
 }
 
 Trace spread_over_streams(Trace trace, std::size_t streams) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "trace/sequence.hpp"
@@ -82,6 +83,7 @@ struct Trace {
   };
 
   std::string path;
+  std::string name;    ///< For people: `short_name` of the path, or more where that does not tell it apart.
   std::string format;  ///< For people: "PyTorch memory snapshot".
   Clock clock = Clock::order;
 
@@ -106,9 +108,11 @@ struct Trace {
 
   /// The allocations that the file records, which leaves out the held blocks.
   [[nodiscard]] std::size_t recorded_allocations() const { return allocations.size() - held_blocks; }
-  /// The file's name without its folder and extensions.
-  [[nodiscard]] std::string name() const;
+  [[nodiscard]] std::vector<std::string> chosen_sources() const;
 };
+
+/// The `format` of Forebay's own traces.
+inline constexpr const char* own_format = "Forebay trace";
 
 /// The most streams in a trace. Each may cost a thread in a replay.
 inline constexpr std::size_t most_streams = 4096;
@@ -119,12 +123,12 @@ struct ReadOptions {
   std::string source{};
 };
 
-/// Reads a trace in any format, plain or gzipped; "-" is standard input. Throws `BadInput` with the file,
-/// place and cause. The result has a block or a failed request at least.
-[[nodiscard]] Trace read_trace(const std::string& path, const ReadOptions& options = {});
+/// A file's name without its folder and extensions, safe to show.
+[[nodiscard]] std::string short_name(std::string_view path);
 
-/// Writes the trace's warnings and notices to standard error.
-void print_remarks(const Trace& trace);
+/// Reads a trace in any format, plain or gzipped; "-" is standard input. Throws `BadInput` with the file,
+/// place and cause. That is an `IdleTrace` if it has no block and no failed request.
+[[nodiscard]] Trace read_trace(const std::string& path, const ReadOptions& options = {});
 
 /// Deals the blocks out to `streams` streams in turn. Each is freed on its own stream.
 [[nodiscard]] Trace spread_over_streams(Trace trace, std::size_t streams);

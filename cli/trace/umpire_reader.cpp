@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "output/format.hpp"
+#include "output/words.hpp"
 #include "trace/builder.hpp"
 #include "trace/json_records.hpp"
 #include "trace/numbers.hpp"
@@ -113,12 +114,12 @@ class UmpireReader {
 
   static std::uint64_t address(const JsonRecord& event, Field field) {
     if (const auto address = parse_pointer(event[field])) return *address;
-    throw BadRecord{text_of("{} {} is not an address", fields[field].key, excerpt(event[field]))};
+    throw BadRecord{text_of("{} {} is not an address", fields[field].key, in_quotes(event[field]))};
   }
 
   static std::uint64_t bytes(const JsonRecord& event) {
     if (const auto bytes = parse_whole(event[size])) return *bytes;
-    throw BadRecord{text_of("size {} is not a number of bytes", excerpt(event[size]))};
+    throw BadRecord{text_of("size {} is not a number of bytes", in_quotes(event[size]))};
   }
 
   Input& input_;

@@ -19,7 +19,7 @@ TEST_F(Reader, RecordedTracesHaveTheirKnownFigures) {
         Known{"resnet50_train_fixed", 16'919, 1'625'141'520}, Known{"gpt2_generate_kv", 107'543, 950'060'100},
         Known{"sklearn_pandas_pipeline", 115'397, 578'528'439}}) {
     const Trace trace = read_trace(recorded(name));
-    EXPECT_EQ(trace.name(), name);
+    EXPECT_EQ(trace.name, name);
     EXPECT_EQ(trace.allocations.size(), allocations);
     EXPECT_EQ(trace.peak_live_bytes, peak);
     EXPECT_EQ(trace.streams, 1);
@@ -91,7 +91,7 @@ TEST_F(Reader, ABadRowIsRefusedWithItsLineAndCause) {
            std::pair{"alloc,1,8,0", "id '1' is allocated again"},
            {"free,1,9,0", "id '1' is freed with size 9 but was allocated with size 8"},
            {"realloc,1,8,0", "op 'realloc' is not alloc, free, use"},
-           {"\x1b[2J,1,8,0", "op '?[2J'"},
+           {"\x1b[2J,1,8,0", "op '\\x1b[2J'"},
            {"alloc,,8,0", "the allocation has no id"},
            {"alloc,2,,0", "size '' is not a number"},
            {"alloc,2,-8,0", "size '-8' is not a number"},

@@ -36,7 +36,7 @@ function(forebay_add_fuzz_run run fuzzer)
 endfunction()
 
 file(GLOB readers CONFIGURE_DEPENDS ${root}/cli/trace/*.cpp)
-forebay_add_fuzzer(fuzz_traces traces.cpp ${readers} ${root}/cli/output/format.cpp ${root}/cli/output/table.cpp)
+forebay_add_fuzzer(fuzz_traces traces.cpp ${readers} ${root}/cli/output/format.cpp ${root}/cli/output/words.cpp)
 set_source_files_properties(${root}/cli/output/format.cpp PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS "-O0;-fno-sanitize=fuzzer,undefined")
 target_include_directories(fuzz_traces PRIVATE ${root}/cli)

@@ -3,12 +3,14 @@
 #include <rapidjson/prettywriter.h>
 #include <rapidjson/stringbuffer.h>
 
+#include <cmath>
 #include <concepts>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "report/findings.hpp"
+#include "output/words.hpp"
 
 namespace forebay::cli {
 
@@ -17,16 +19,23 @@ namespace forebay::cli {
 template <class Writer>
 class JsonWriter {
  public:
+  JsonWriter() {
+    if constexpr (requires { writer_.SetIndent(' ', 2); }) writer_.SetIndent(' ', 2);
+  }
+
   [[nodiscard]] std::string text() const { return {buffer_.GetString(), buffer_.GetSize()}; }
 
   void put(bool value) { writer_.Bool(value); }
-  void put(double value) { writer_.Double(value); }
+  void put(double value) { std::isfinite(value) ? writer_.Double(value) : writer_.Null(); }
   void put(std::signed_integral auto value) { writer_.Int64(value); }
   void put(std::unsigned_integral auto value) { writer_.Uint64(value); }
   void put(std::nullopt_t /*none*/) { writer_.Null(); }
   void put(const char* value) { writer_.String(value); }
-  /// It must be valid UTF-8.
-  void put(const std::string& value) { writer_.String(value.data(), static_cast<unsigned>(value.size())); }
+  /// A label or a file's name need not be UTF-8.
+  void put(const std::string& value) {
+    const std::string valid = valid_utf8(value);
+    writer_.String(valid.data(), static_cast<unsigned>(valid.size()));
+  }
   /// A function writes an object's fields.
   void put(const std::invocable auto& fields) {
     writer_.StartObject();
@@ -41,13 +50,10 @@ class JsonWriter {
   void put(const std::vector<Value>& values) {
     each(values, [&](const Value& value) { put(value); });
   }
-  void put(const Finding& finding) {
-    put([&] {
-      field("kind", finding.kind);
-      field("topic", finding.topic);
-      field("headline", finding.headline);
-      field("details", finding.details);
-    });
+  template <class Value>
+    requires requires(const Value& value, JsonWriter& json) { value.write_fields(json); }
+  void put(const Value& value) {
+    put([&] { value.write_fields(*this); });
   }
 
   void field(const char* key, const auto& value) {
@@ -75,9 +81,13 @@ class JsonWriter {
     each(items, [&](const auto& item) { put([&] { fields(item); }); });
   }
 
- protected:
+ private:
   rapidjson::StringBuffer buffer_;
   Writer writer_{buffer_};
 };
+
+/// What --json prints. It is ASCII, so that no label can steer the terminal.
+using PrintedJson =
+    JsonWriter<rapidjson::PrettyWriter<rapidjson::StringBuffer, rapidjson::UTF8<>, rapidjson::ASCII<>>>;
 
 }  // namespace forebay::cli

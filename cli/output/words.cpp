@@ -1,4 +1,4 @@
-#include "report/words.hpp"
+#include "output/words.hpp"
 
 #include <algorithm>
 #include <array>
@@ -63,6 +63,10 @@ std::string showable(std::string_view text, std::size_t longest) {
   return escaped(text.substr(0, head)) + "..." + escaped(text.substr(tail));
 }
 
+std::string in_quotes(std::string_view text) {
+  return text_of("'{}'", showable(text, 60));
+}
+
 std::string valid_utf8(std::string_view text) {
   std::string valid;
   while (!text.empty()) {
@@ -71,6 +75,14 @@ std::string valid_utf8(std::string_view text) {
     text.remove_prefix(length);
   }
   return valid;
+}
+
+std::string format_count(std::size_t count) {
+  return count < 1000 ? std::to_string(count) : text_of("{},{:03}", format_count(count / 1000), count % 1000);
+}
+
+std::string count_of(std::size_t count, std::string_view noun) {
+  return text_of("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
 }
 
 std::string percent_of(std::uint64_t part, std::uint64_t whole) {
