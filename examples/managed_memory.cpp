@@ -35,7 +35,8 @@ int main() {
   const forebay::Device device = forebay::sim::add_device({.memory = 2 * part * sizeof(float)});
   const forebay::Stream stream{device};
 
-  const std::span values{static_cast<float*>(managed::allocate(count * sizeof(float), device)), count};
+  const forebay::Buffer memory = managed::buffer(count * sizeof(float), "values", stream);
+  const std::span<float> values = memory.view<float>();
   show("allocated", values);
   std::fill(values.begin(), values.end(), 21.0F);
   show("filled by the host", values);
@@ -51,6 +52,5 @@ int main() {
   std::cout << forebay::format_size(counts.bytes_to_device) << " went to the device and "
             << forebay::format_size(counts.bytes_to_host) << " came back, by " << counts.evictions
             << " evicted pages and " << counts.faults << " faults\n";
-  managed::free(values.data());
   return right ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -5,25 +5,15 @@
 #include <forebay/opencl.hpp>
 
 #include <cstdio>
-#include <stdexcept>
-#include <string>
+#include <exception>
 #include <vector>
 
 namespace {
 
-void require_success(cl_int status, const std::string& call) {
-  if (status != CL_SUCCESS) throw std::runtime_error{call + " failed with " + std::to_string(status)};
-}
-
 cl_kernel build_doubler(const forebay::Device& device) {
-  const char* source = "kernel void twice(global float* x) { x[get_global_id(0)] *= 2; }";
-  cl_int status = CL_SUCCESS;
   cl_program program =
-      clCreateProgramWithSource(forebay::opencl::context(device), 1, &source, nullptr, &status);
-  require_success(status, "clCreateProgramWithSource");
-  require_success(clBuildProgram(program, 0, nullptr, "", nullptr, nullptr), "clBuildProgram");
-  cl_kernel kernel = clCreateKernel(program, "twice", &status);
-  require_success(status, "clCreateKernel");
+      forebay::opencl::build_program(device, "kernel void twice(global float* x) { x[get_global_id(0)] *= 2; }");
+  cl_kernel kernel = clCreateKernel(program, "twice", nullptr);
   clReleaseProgram(program);
   return kernel;
 }
@@ -40,9 +30,7 @@ bool double_ten_times(const forebay::Device& device) {
     void* block = pool.allocate(bytes, stream);  // Only the first round reaches the driver.
     forebay::copy(block, numbers.data(), bytes, stream);
     forebay::opencl::set_argument(kernel, 0, block);
-    require_success(clEnqueueNDRangeKernel(forebay::opencl::queue(stream), kernel, 1, nullptr, &count,
-                                           nullptr, 0, nullptr, nullptr),
-                    "clEnqueueNDRangeKernel");
+    forebay::opencl::launch(kernel, stream, {count});
     forebay::copy(numbers.data(), block, bytes, stream);
     pool.free(block, stream);  // There is no need to wait: reuse follows the queue's order.
   }

@@ -7,8 +7,7 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <stdexcept>
-#include <string>
+#include <exception>
 #include <vector>
 
 namespace {
@@ -31,25 +30,19 @@ constexpr const char* source = R"(
 
 constexpr std::size_t candidates = 10'000;
 
-void run(cl_program program, const char* name, const std::vector<forebay::AnyPipe>& pipes,
-         const forebay::Stream& stream) {
-  cl_kernel kernel = clCreateKernel(program, name, nullptr);
-  for (cl_uint index = 0; index < pipes.size(); ++index)
-    forebay::opencl::set_pipe(kernel, index, pipes[index]);
-  const cl_int status = clEnqueueNDRangeKernel(forebay::opencl::queue(stream), kernel, 1, nullptr,
-                                               &candidates, nullptr, 0, nullptr, nullptr);
-  clReleaseKernel(kernel);
-  if (status != CL_SUCCESS) throw std::runtime_error{name + (" failed with " + std::to_string(status))};
-}
-
 bool square_primes(const forebay::Device& device) {
   const forebay::Stream stream{device};
   const forebay::Pipe<cl_uint> primes{device.default_pool(), candidates, stream};
   const forebay::Pipe<std::uint64_t> squares{device.default_pool(), candidates, stream};
 
   cl_program program = forebay::opencl::build_program(device, source, "-cl-std=CL2.0");
-  run(program, "find_primes", {primes}, stream);
-  run(program, "square", {primes, squares}, stream);
+  const auto run = [&](const char* name, const auto&... pipes) {
+    cl_kernel kernel = clCreateKernel(program, name, nullptr);
+    forebay::opencl::launch(kernel, stream, {candidates}, {}, pipes...);
+    clReleaseKernel(kernel);
+  };
+  run("find_primes", primes);
+  run("square", primes, squares);
   clReleaseProgram(program);
 
   std::vector<std::uint64_t> found(candidates);

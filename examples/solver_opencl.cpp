@@ -3,17 +3,13 @@
 
 #include <forebay/opencl.hpp>
 
+#include <exception>
 #include <memory>
-#include <stdexcept>
-#include <string>
 
 #include "solver.hpp"
 
 namespace {
 
-using forebay::Access;
-using forebay::opencl::set_array;
-using forebay::opencl::set_shape;
 using solver::Grid;
 
 constexpr const char* kernel_source = R"(
@@ -42,59 +38,36 @@ kernel void row_dots(FOREBAY_ARRAY(float, out), FOREBAY_ARRAY(const float, x), F
 }
 )";
 
-void check(cl_int status) {
-  if (status != CL_SUCCESS) throw std::runtime_error{"OpenCL failed with " + std::to_string(status)};
-}
-
 class Kernels {
  public:
-  explicit Kernels(const forebay::Stream& stream) : queue_{forebay::opencl::queue(stream)} {
-    const char* sources[]{forebay::opencl::array_source(), kernel_source};
-    cl_int status = CL_SUCCESS;
-    const std::unique_ptr<_cl_program, decltype(&clReleaseProgram)> program{
-        clCreateProgramWithSource(forebay::opencl::context(stream.device()), 2, sources, nullptr, &status),
-        clReleaseProgram};
-    check(status);
-    check(clBuildProgram(program.get(), 0, nullptr, "", nullptr, nullptr));
-    for (const auto& [kernel, name] :
-         {std::pair{&laplacian_, "laplacian"}, {&combine_, "combine"}, {&row_dots_, "row_dots"}}) {
-      kernel->reset(clCreateKernel(program.get(), name, &status), clReleaseKernel);
-      check(status);
-    }
+  explicit Kernels(const forebay::Stream& stream) : stream_{stream} {
+    cl_program program = forebay::opencl::build_program(stream.device(), kernel_source);
+    laplacian_.reset(clCreateKernel(program, "laplacian", nullptr), clReleaseKernel);
+    combine_.reset(clCreateKernel(program, "combine", nullptr), clReleaseKernel);
+    row_dots_.reset(clCreateKernel(program, "row_dots", nullptr), clReleaseKernel);
+    clReleaseProgram(program);
   }
 
   void laplacian(const Grid& out, const Grid& u) const {
-    set_array(laplacian_.get(), 0, out, Access::overwrite);
-    set_array(laplacian_.get(), 2, u, Access::read);
-    set_shape(laplacian_.get(), 4, u);
-    queue(laplacian_, out.size());
+    run(laplacian_, out.size(), out.overwrite_device(), u.read_device(), u.device_shape());
   }
 
   void combine(const Grid& y, float a, const Grid& x, float b) const {
-    const cl_float2 factors{{a, b}};
-    set_array(combine_.get(), 0, y, Access::write);
-    set_array(combine_.get(), 2, x, Access::read);
-    check(clSetKernelArg(combine_.get(), 4, sizeof factors, &factors));
-    queue(combine_, y.size());
+    run(combine_, y.size(), y.write_device(), x.read_device(), cl_float2{{a, b}});
   }
 
   void row_dots(const Grid& out, const Grid& x, const Grid& y) const {
-    set_array(row_dots_.get(), 0, out, Access::overwrite);
-    set_array(row_dots_.get(), 2, x, Access::read);
-    set_array(row_dots_.get(), 4, y, Access::read);
-    set_shape(row_dots_.get(), 6, x);
-    queue(row_dots_, out.size());
+    run(row_dots_, out.size(), out.overwrite_device(), x.read_device(), y.read_device(), x.device_shape());
   }
 
  private:
   using Kernel = std::shared_ptr<_cl_kernel>;
 
-  void queue(const Kernel& kernel, std::size_t items) const {
-    check(
-        clEnqueueNDRangeKernel(queue_, kernel.get(), 1, nullptr, &items, &solver::side, 0, nullptr, nullptr));
+  void run(const Kernel& kernel, std::size_t items, const auto&... values) const {
+    forebay::opencl::launch(kernel.get(), stream_, {items}, {solver::side}, values...);
   }
 
-  cl_command_queue queue_;
+  forebay::Stream stream_;
   Kernel laplacian_;
   Kernel combine_;
   Kernel row_dots_;

@@ -130,7 +130,8 @@ bool show_arrays(const Stream& stream) {
 
 bool show_managed(const Stream& stream) {
   namespace managed = forebay::managed;
-  auto* const data = static_cast<char*>(managed::allocate(4 * mib, stream.device()));
+  const forebay::Buffer memory = managed::buffer(4 * mib, "paged", stream);
+  char* const data = memory.data<char>();
   const auto report = [&](const char* step) {
     std::string places = managed::support(stream.device()).observable ? "" : " the driver does not say where";
     for (const auto& run :
@@ -153,7 +154,6 @@ bool show_managed(const Stream& stream) {
   report("prefetched, 1 MiB read-mostly:");
   const bool right = data[0] == 42;
   report("one byte read by the host:    ");
-  managed::free(data);
   return right;
 }
 

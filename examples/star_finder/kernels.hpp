@@ -17,16 +17,15 @@ class Kernels {
   /// Each kernel takes `count` first, then `values`.
   template <class... Values>
   void run(const char* name, std::size_t count, const Values&... values) const {
-    const Kernel kernel = create(name);
-    forebay::opencl::set_arguments(kernel.get(), stream_.device(), static_cast<cl_int>(count), values...);
-    enqueue(kernel.get(), count);
+    const std::unique_ptr<_cl_kernel, decltype(&clReleaseKernel)> kernel{
+        clCreateKernel(program_.get(), name, nullptr), clReleaseKernel};
+    const std::size_t items = (count + group_size - 1) / group_size * group_size;
+    forebay::opencl::launch(kernel.get(), stream_, {items}, {group_size}, static_cast<cl_int>(count), values...);
   }
 
  private:
-  using Kernel = std::unique_ptr<_cl_kernel, decltype(&clReleaseKernel)>;
-
-  [[nodiscard]] Kernel create(const char* name) const;
-  void enqueue(cl_kernel kernel, std::size_t count) const;
+  /// Fixed, since PoCL compiles a kernel again for each size.
+  static constexpr std::size_t group_size = 64;
 
   forebay::Stream stream_;
   std::unique_ptr<_cl_program, decltype(&clReleaseProgram)> program_;

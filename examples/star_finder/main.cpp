@@ -3,7 +3,6 @@
 // here.
 #include <algorithm>
 #include <iostream>
-#include <memory>
 
 #include "pipeline.hpp"
 #include "reference.hpp"
@@ -13,32 +12,17 @@ namespace {
 
 constexpr std::size_t frame_bytes = frame_pixels * sizeof(Pixel);
 constexpr std::size_t managed_limit = 2 << 20;
-constexpr std::size_t pool_limit = 6 << 20;  // 4 MiB do, but not with checked mode's guards.
+constexpr std::size_t pool_limit = 4 << 20;
 static_assert(frame_bytes > managed_limit + pool_limit);
-
-class Frame {
- public:
-  explicit Frame(const forebay::Device& device)
-      : data_{static_cast<Pixel*>(forebay::managed::allocate(frame_bytes, device))} {}
-
-  [[nodiscard]] std::span<Pixel> pixels() const { return {data_.get(), frame_pixels}; }
-
- private:
-  struct Free {
-    void operator()(Pixel* data) const { forebay::managed::free(data); }
-  };
-
-  std::unique_ptr<Pixel, Free> data_;
-};
 
 bool expect(bool holds, const char* claim) {
   std::cout << (holds ? "ok     " : "WRONG  ") << claim << '\n';
   return holds;
 }
 
-void show_traffic(const char* name, const Frame& frame) {
-  const auto counts = forebay::managed::stats(frame.pixels().data());
-  std::cout << name << ": " << forebay::format_size(counts.bytes_to_device) << " went to the device and "
+void show_traffic(const forebay::Buffer& frame) {
+  const auto counts = forebay::managed::stats(frame.data());
+  std::cout << frame.label() << ": " << forebay::format_size(counts.bytes_to_device) << " went to the device and "
             << forebay::format_size(counts.bytes_to_host) << " came back; " << counts.evictions
             << " pages were evicted\n";
 }
@@ -53,24 +37,25 @@ void show_memory(const forebay::Pool& pool, const forebay::Workspace& scratch) {
 bool run(const forebay::Device& device) {
   forebay::managed::set_limit(device, managed_limit);
   const forebay::Pool pool{device, {.limit = pool_limit}};
-  const Pipeline pipeline{pool, forebay::Stream{device}};
-  const Frame raw{device};
-  const Frame clean{device};
+  const forebay::Stream stream{device};
+  const Pipeline pipeline{pool, stream};
+  const forebay::Buffer raw = forebay::managed::buffer(frame_bytes, "raw frame", stream);
+  const forebay::Buffer clean = forebay::managed::buffer(frame_bytes, "clean frame", stream);
 
-  const std::vector<Position> planted = expose(raw.pixels());
-  const std::vector<Star> found = pipeline.find_stars(raw.pixels(), clean.pixels());
+  const std::vector<Position> planted = expose(raw.view<Pixel>());
+  const std::vector<Star> found = pipeline.find_stars(raw.view<Pixel>(), clean.view<Pixel>());
 
   std::vector<Pixel> expected(frame_pixels);
   const auto is_at = [](const Star& star, Position position) { return star.position == position; };
-  bool right = expect(found == find_stars_on_cpu(raw.pixels(), expected), "the catalogue is the CPU's");
-  right &= expect(std::equal(expected.begin(), expected.end(), clean.pixels().begin()), "so is every pixel");
+  bool right = expect(found == find_stars_on_cpu(raw.view<Pixel>(), expected), "the catalogue is the CPU's");
+  right &= expect(std::equal(expected.begin(), expected.end(), clean.data<Pixel>()), "so is every pixel");
   right &= expect(std::equal(found.begin(), found.end(), planted.begin(), planted.end(), is_at),
                   "it has each star that was planted, and no other");
 
   std::cout << device.description() << " found " << found.size() << " stars; each frame is "
             << forebay::format_size(frame_bytes) << '\n';
-  show_traffic("raw frame", raw);
-  show_traffic("clean frame", clean);
+  show_traffic(raw);
+  show_traffic(clean);
   show_memory(pool, pipeline.scratch());
   return right;
 }

@@ -1,7 +1,6 @@
 #include "pipeline.hpp"
 
 #include <algorithm>
-#include <stdexcept>
 
 namespace stars {
 namespace {
@@ -9,7 +8,8 @@ namespace {
 namespace managed = forebay::managed;
 
 constexpr int halo_rows = blur_radius + stamp_radius;
-constexpr std::size_t peak_capacity = 4096;
+// No two peaks touch, so the pipe never refuses one.
+constexpr std::size_t peak_capacity = std::size_t{(band_rows + 1) / 2} * ((width + 1) / 2);
 
 template <class T>
 std::span<T> rows_of(std::span<T> frame, int top, int bottom) {
@@ -19,7 +19,7 @@ std::span<T> rows_of(std::span<T> frame, int top, int bottom) {
 forebay::Buffer upload_curve(const forebay::Pool& pool, const forebay::Stream& stream) {
   const std::vector<std::uint32_t> values = response_curve();
   forebay::Buffer curve = pool.buffer(std::span{values}.size_bytes(), "response curve", stream);
-  forebay::copy(curve.data(), values.data(), curve.bytes(), stream);
+  forebay::copy(curve, values, stream);
   stream.synchronize();  // The copy reads `values`.
   return curve;
 }
@@ -97,13 +97,8 @@ void Pipeline::subtract_sky(const Image& smooth, const Band& band, int sky, std:
 /// The result outlives the band's scope and its size depends on the data, so it comes from the pool.
 forebay::Buffer Pipeline::cut_stamps(const Image& smooth, const Band& band, int sky) const {
   const std::size_t count = peaks_.size();
-  if (count == peaks_.capacity())
-    throw std::runtime_error{"a band's peaks fill their pipe; raise the threshold"};
   forebay::Buffer part = pool_.buffer(count * sizeof(Star), "stars", stream_);
-  if (count != 0) {
-    kernels_.run("cut_stamps", count, peaks_, smooth.read_device(), band.window_top, band.window_rows, sky,
-                 part);
-  }
+  kernels_.run("cut_stamps", count, peaks_, smooth.read_device(), band.window_top, band.window_rows, sky, part);
   return part;
 }
 
@@ -111,10 +106,11 @@ std::vector<Star> Pipeline::download(const std::vector<forebay::Buffer>& parts) 
   std::size_t count = 0;
   for (const forebay::Buffer& part : parts) count += part.view<Star>().size();
   std::vector<Star> found(count);
-  Star* next = found.data();
+  std::span<Star> rest = found;
   for (const forebay::Buffer& part : parts) {
-    forebay::copy(next, part.data(), part.bytes(), stream_);
-    next += part.view<Star>().size();
+    const forebay::View<Star> entries = part.view<Star>();
+    forebay::copy(rest.first(entries.size()), entries, stream_);
+    rest = rest.subspan(entries.size());
   }
   stream_.synchronize();
   std::sort(found.begin(), found.end());  // Work-items reach the pipe in any order.

@@ -68,8 +68,8 @@ struct MemoryFilter {
   std::optional<MemoryKind> memory{};
 };
 
-/// A counted handle to labelled memory, made by `Pool::buffer` or `adopt`. The last handle frees the memory,
-/// after the work queued on the buffer's stream by then. A buffer keeps its pool and its stream alive.
+/// A counted handle to labelled memory, made by `Pool::buffer`, `managed::buffer` or `adopt`. The last handle
+/// frees the memory, after the work queued on its stream by then. It keeps its pool and its stream alive.
 ///
 /// Like `std::shared_ptr`, it is thread-safe but for assigning to a handle that another thread is using.
 /// A default or moved-from handle is invalid: members that are not `noexcept` throw `Error` for it.

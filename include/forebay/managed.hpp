@@ -9,7 +9,12 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
+
+namespace forebay {
+class Buffer;
+}
 
 namespace forebay::detail {
 class Loan;
@@ -64,6 +69,11 @@ struct Options {
 FOREBAY_API void free(void* pointer);
 /// The same, and it lasts for all the work queued on `stream` so far.
 FOREBAY_API void free(void* pointer, const Stream& stream);
+/// An allocation for the stream's device that a counted handle owns, and frees after the work on `stream`; see
+/// buffer.hpp. An empty label means the thread's current one. Throws as `allocate` does, and for a borrowed
+/// stream.
+[[nodiscard]] FOREBAY_API Buffer buffer(std::size_t bytes, std::string_view label, const Stream& stream,
+                                        const Options& options = {});
 
 struct AllocationInfo {
   void* base{};

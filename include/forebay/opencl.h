@@ -54,16 +54,17 @@ FOREBAY_API forebay_status forebay_opencl_set_array(struct _cl_kernel* kernel, u
 /** The same for its shape record. */
 FOREBAY_API forebay_status forebay_opencl_set_shape(struct _cl_kernel* kernel, uint32_t index,
                                                     forebay_array* array);
-/** OpenCL C to put before a program's own, for kernels that take arrays. */
+/** OpenCL C for kernels that take arrays, to put before source that the program builds itself. */
 FOREBAY_API const char* forebay_opencl_array_source(void);
 
-/** OpenCL C to put before a kernel that reads textures. */
+/** The same for kernels that read textures. */
 FOREBAY_API const char* forebay_opencl_texture_source(void);
 /** Sets the three arguments of a FOREBAY_TEXTURE parameter, from `index` on. */
 FOREBAY_API forebay_status forebay_opencl_set_texture(struct _cl_kernel* kernel, uint32_t index,
                                                       const char* device, const forebay_texture* texture);
 
-/** Builds OpenCL C that may use pipes, whether or not the device has any. The caller releases the program. */
+/** Builds OpenCL C that may use the macros of those two, and pipes, whether or not the device has any. The
+ * caller releases the program. */
 FOREBAY_API forebay_status forebay_opencl_build_program(const char* device, const char* source,
                                                         const char* options, struct _cl_program** out);
 /** Passes a pipe as a `pipe` parameter of such a program's kernel. */

@@ -4,7 +4,6 @@
 
 #include <forebay/access.hpp>
 #include <forebay/device.hpp>
-#include <forebay/error.hpp>
 #include <forebay/event.hpp>
 #include <forebay/managed.hpp>
 #include <forebay/stream.hpp>
@@ -12,9 +11,9 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <string>
 #include <string_view>
 #include <type_traits>
+#include <vector>
 
 // NOLINTBEGIN(readability-identifier-naming): OpenCL's names
 struct _cl_command_queue;
@@ -90,32 +89,45 @@ FOREBAY_API std::uint32_t set_array(_cl_kernel* kernel, std::uint32_t index, con
 FOREBAY_API std::uint32_t set_array(_cl_kernel* kernel, std::uint32_t index, const void* pointer);
 /// The same for an array's shape record.
 FOREBAY_API std::uint32_t set_shape(_cl_kernel* kernel, std::uint32_t index, const AnyArray& array);
-/// OpenCL C to put before a program's own. `FOREBAY_ARRAY(type, x)` and `FOREBAY_SHAPE(x)` declare those
-/// pairs of parameters, `FOREBAY_DATA(type, x)` and `FOREBAY_RECORD(x)` make pointers of them, and the
-/// functions of <forebay/shape.h> read a record.
+/// OpenCL C to put before source that `build_program` does not build. `FOREBAY_ARRAY(type, x)` and
+/// `FOREBAY_SHAPE(x)` declare those pairs of parameters, `FOREBAY_DATA(type, x)` and `FOREBAY_RECORD(x)` make
+/// pointers of them, and the functions of <forebay/shape.h> read a record.
 [[nodiscard]] FOREBAY_API const char* array_source() noexcept;
 
-/// OpenCL C to put before a kernel that reads textures. `FOREBAY_TEXTURE_TYPE(float)` comes once for each
-/// type, `FOREBAY_TEXTURE(float, x)` declares a parameter, and `FOREBAY_FETCH(float, x, i)` reads an element.
+/// The same for kernels that read textures. `FOREBAY_TEXTURE_TYPE(float)` comes once for each type,
+/// `FOREBAY_TEXTURE(float, x)` declares a parameter, and `FOREBAY_FETCH(float, x, i)` reads an element.
 [[nodiscard]] FOREBAY_API const char* texture_source() noexcept;
 /// Sets the three arguments of such a parameter, from `index` on, to `Texture::c_view()`. The kernel and the
 /// texture are of `device`. Returns the next index.
 FOREBAY_API std::uint32_t set_texture(_cl_kernel* kernel, std::uint32_t index, const Device& device,
                                       const forebay_texture& texture);
 
-/// Builds OpenCL C that may use pipes, whether or not the device has any. The caller releases the program.
-/// Source that does not compile is `invalid_argument`, with the build log; a missing `libforebay_pipes.so` is
-/// `unavailable`.
+/// Builds OpenCL C that may use the macros above, and pipes, whether or not the device has any. The caller
+/// releases the program. Source that does not compile is `invalid_argument`, with the build log; pipes without
+/// `libforebay_pipes.so` are `unavailable`.
 [[nodiscard]] FOREBAY_API _cl_program* build_program(const Device& device, std::string_view source,
                                                      std::string_view options = {});
 /// Passes a pipe in the device's memory as a `pipe` parameter of such a program's kernel.
 FOREBAY_API void set_pipe(_cl_kernel* kernel, std::uint32_t index, const AnyPipe& pipe);
 
+/// Queues a kernel whose arguments are set. `items` has the work-items of each of 1 to 3 dimensions, and a 0
+/// queues nothing. `group` is a work-group's size in each, or empty to let the driver choose. Sizes that the
+/// device cannot run and arguments that are not set are `invalid_argument`.
+FOREBAY_API void launch(_cl_kernel* kernel, const Stream& stream, const std::vector<std::size_t>& items,
+                        const std::vector<std::size_t>& group = {});
+
+/// The value for a `local` pointer parameter: each work-group gets this much memory.
+struct Local {
+  std::size_t bytes{};
+};
+
 }  // namespace forebay::opencl
 
-// `Kernel` is always `_cl_kernel`. As a parameter, it puts off the search for OpenCL's functions until the
-// program has included a header that declares them.
 namespace forebay::detail {
+
+FOREBAY_API void require_cl_parameters(_cl_kernel* kernel, const Device& device, std::uint32_t given);
+/// A null `value` asks for local memory.
+FOREBAY_API void set_cl_value(_cl_kernel* kernel, std::uint32_t index, const void* value, std::size_t bytes);
 
 template <class T>
 concept ClTexture = requires(const T& value) {
@@ -135,26 +147,8 @@ constexpr std::uint32_t cl_argument_count() noexcept {
   return ClView<T> || ClAddress<T> ? 2 : 1;
 }
 
-template <class Kernel>
-void require_cl_parameters(Kernel* kernel, std::uint32_t given) {
-  constexpr std::uint32_t kernel_num_args = 0x1191;
-  std::uint32_t declared = 0;
-  if (kernel == nullptr ||
-      clGetKernelInfo(kernel, kernel_num_args, sizeof declared, &declared, nullptr) != 0) {
-    throw Error{ErrorCode::invalid_argument,
-                "cannot set a kernel's arguments: the cl_kernel is null or invalid"};
-  }
-  if (declared != given) {
-    throw Error{
-        ErrorCode::invalid_argument,
-        "cannot set " + std::to_string(given) + " arguments of a kernel that takes " +
-            std::to_string(declared) +
-            "; memory counts as two and is declared with FOREBAY_ARRAY, and a texture counts as three"};
-  }
-}
-
-template <class Kernel, class T>
-void set_cl_argument(Kernel* kernel, std::uint32_t index, const Device& device, const T& value) {
+template <class T>
+void set_cl_argument(_cl_kernel* kernel, std::uint32_t index, const Device& device, const T& value) {
   if constexpr (ClTexture<T>) {
     forebay::opencl::set_texture(kernel, index, device, value.c_view());
   } else if constexpr (ClView<T>) {
@@ -163,17 +157,13 @@ void set_cl_argument(Kernel* kernel, std::uint32_t index, const Device& device, 
     forebay::opencl::set_array(kernel, index, value);
   } else if constexpr (std::convertible_to<const T*, const AnyPipe*>) {
     forebay::opencl::set_pipe(kernel, index, value);
+  } else if constexpr (std::same_as<T, forebay::opencl::Local>) {
+    set_cl_value(kernel, index, nullptr, value.bytes);
   } else {
     static_assert(std::is_trivially_copyable_v<T>,
                   "a kernel cannot take this; for an Array, pass read_device(), write_device() or "
                   "overwrite_device()");
-    // NOLINTNEXTLINE(bugprone-sizeof-expression): it may be a handle
-    if (const int status = clSetKernelArg(kernel, index, sizeof(T), &value); status != 0) {
-      throw Error{ErrorCode::invalid_argument,
-                  "cannot pass a value as argument " + std::to_string(index) +
-                      " of this kernel: clSetKernelArg failed with " + std::to_string(status) +
-                      "; give it the parameter's own type, such as cl_int for an int"};
-    }
+    set_cl_value(kernel, index, &value, sizeof(T));  // NOLINT(bugprone-sizeof-expression): may be a handle
   }
 }
 
@@ -187,16 +177,26 @@ namespace forebay::opencl {
 ///   FOREBAY_SHAPE    `array.device_shape()`
 ///   FOREBAY_TEXTURE  a `Texture`
 ///   pipe             a `Pipe`
+///   a local pointer  `Local{bytes}`
 ///   anything else    a value of that type; for a plain `global` pointer, a `cl_mem` such as `sub_buffer`'s
 ///
-/// The program includes an OpenCL header and links the loader. Too few or too many values are
-/// `invalid_argument`, and set nothing; after any other error the earlier ones are set.
-template <std::same_as<_cl_kernel> Kernel, class... Values>
-void set_arguments(Kernel* kernel, [[maybe_unused]] const Device& device, const Values&... values) {
-  detail::require_cl_parameters(kernel, (0U + ... + detail::cl_argument_count<Values>()));
+/// Too few or too many values are `invalid_argument`, and set nothing; after any other error the earlier ones
+/// are set.
+template <class... Values>
+void set_arguments(_cl_kernel* kernel, const Device& device, const Values&... values) {
+  detail::require_cl_parameters(kernel, device, (0U + ... + detail::cl_argument_count<Values>()));
   [[maybe_unused]] std::uint32_t index = 0;
   ((detail::set_cl_argument(kernel, index, device, values), index += detail::cl_argument_count<Values>()),
    ...);
+}
+
+/// `set_arguments`, and then `launch`.
+template <class... Values>
+  requires(sizeof...(Values) != 0)
+void launch(_cl_kernel* kernel, const Stream& stream, const std::vector<std::size_t>& items,
+            const std::vector<std::size_t>& group, const Values&... values) {
+  opencl::set_arguments(kernel, stream.device(), values...);
+  opencl::launch(kernel, stream, items, group);
 }
 
 }  // namespace forebay::opencl

@@ -178,3 +178,7 @@ class ArrayView {
 };
 
 }  // namespace forebay
+
+// So that a temporary one converts to `std::span` too.
+template <class T>
+inline constexpr bool std::ranges::enable_borrowed_range<forebay::ArrayView<T>> = true;

@@ -3,6 +3,10 @@
 #include <cstddef>
 #include <type_traits>
 
+#if __cplusplus >= 202002L
+#include <span>
+#endif
+
 /// Marks what CUDA kernels may call too.
 #ifdef __CUDACC__
 #define FOREBAY_HOST_DEVICE __host__ __device__
@@ -37,3 +41,9 @@ class View {
 };
 
 }  // namespace forebay
+
+#if __cplusplus >= 202002L
+// So that a temporary one converts to `std::span` too.
+template <class T>
+inline constexpr bool std::ranges::enable_borrowed_range<forebay::View<T>> = true;
+#endif

@@ -2,9 +2,11 @@
 
 #include <forebay/array.hpp>
 
+#include <algorithm>
 #include <string_view>
 
 #include "backend/opencl/interop.hpp"
+#include "backend/opencl/programs.hpp"
 #include "base/fail.hpp"
 #include "device/event_state.hpp"
 #include "device/lookup.hpp"
@@ -187,16 +189,18 @@ std::uint32_t set_shape(_cl_kernel* kernel, std::uint32_t index, const AnyArray&
 #define FOREBAY_EXPAND_AND_QUOTE(...) FOREBAY_QUOTE(__VA_ARGS__)
 
 const char* array_source() noexcept {
-  return "#define FOREBAY_ARRAY(type, x) global type* x##_buffer, ulong x##_offset\n"
+  return "#ifndef FOREBAY_ARRAY\n"
+         "#define FOREBAY_ARRAY(type, x) global type* x##_buffer, ulong x##_offset\n"
          "#define FOREBAY_DATA(type, x) ((global type*)((global char*)x##_buffer + x##_offset))\n"
          "#define FOREBAY_SHAPE(x) FOREBAY_ARRAY(const long, x##_shape)\n"
          "#define FOREBAY_RECORD(x) FOREBAY_DATA(const long, x##_shape)\n"  //
-      FOREBAY_EXPAND_AND_QUOTE(FOREBAY_SHAPE_FUNCTIONS(long, global const long*)) "\n#line 1\n";
+      FOREBAY_EXPAND_AND_QUOTE(FOREBAY_SHAPE_FUNCTIONS(long, global const long*)) "\n#endif\n#line 1\n";
 }
 
 // `start` is the first texel in the image or, where it is negative, the complement of an offset into `data`.
 const char* texture_source() noexcept {
   return R"(
+#ifndef FOREBAY_TEXTURE
 #ifdef __IMAGE_SUPPORT__
 #define FOREBAY_IMAGE read_only image1d_buffer_t
 #define FOREBAY_TEXEL(image, index) read_imageui(image, (int)(index))
@@ -218,6 +222,7 @@ const char* texture_source() noexcept {
     if (sizeof(T) == 32) read.of16[1] = FOREBAY_TEXEL(x_image, first + 1);              \
     return read.value;                                                                  \
   }
+#endif
 #line 1
 )";
 }
@@ -244,4 +249,42 @@ std::uint32_t set_texture(_cl_kernel* kernel, std::uint32_t index, const Device&
   return index + 3;
 }
 
+void launch(_cl_kernel* kernel, const Stream& stream, const std::vector<std::size_t>& items,
+            const std::vector<std::size_t>& group) {
+  require_handle(kernel, "cl_kernel", "launch a kernel");
+  backend_on(stream.device().state(), "launch an OpenCL kernel").check_kernel(kernel);
+  if (items.empty() || items.size() > 3 || (!group.empty() && group.size() != items.size())) {
+    fail(ErrorCode::invalid_argument,
+         "cannot launch a kernel with work-items in {} dimensions and groups in {}: give from 1 to 3 for the "
+         "work-items, and as many or none for the groups",
+         items.size(), group.size());
+  }
+  // Some drivers divide by it.
+  if (std::find(group.begin(), group.end(), 0U) != group.end()) {
+    fail(ErrorCode::invalid_argument, "cannot launch a kernel in groups of 0 work-items; {{}} lets the driver choose");
+  }
+  // OpenCL allows an empty launch only from 2.1 on.
+  if (std::find(items.begin(), items.end(), 0U) != items.end()) return;
+  detail::opencl::enqueue_kernel(kernel, queue(stream), items, group);
+}
+
 }  // namespace forebay::opencl
+
+namespace forebay::detail {
+
+void require_cl_parameters(_cl_kernel* kernel, const Device& device, std::uint32_t given) {
+  forebay::opencl::require_handle(kernel, "cl_kernel", "set a kernel's arguments");
+  forebay::opencl::backend_on(device.state(), "set an OpenCL kernel's arguments").check_kernel(kernel);
+  if (const std::uint32_t declared = opencl::parameter_count(kernel); declared != given) {
+    fail(ErrorCode::invalid_argument,
+         "cannot set {} arguments of a kernel that takes {}; memory counts as two and is declared with "
+         "FOREBAY_ARRAY, and a texture counts as three",
+         given, declared);
+  }
+}
+
+void set_cl_value(_cl_kernel* kernel, std::uint32_t index, const void* value, std::size_t bytes) {
+  opencl::set_value_argument(kernel, index, value, bytes);
+}
+
+}  // namespace forebay::detail

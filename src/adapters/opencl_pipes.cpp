@@ -3,6 +3,7 @@
 #include <forebay/opencl.hpp>
 #include <forebay/pipe.hpp>
 
+#include <algorithm>
 #include <charconv>
 #include <exception>
 #include <optional>
@@ -21,8 +22,13 @@ namespace {
 
 using Rewrite = decltype(&forebay_pipes_rewrite);
 
+struct Rewriter {
+  Rewrite function{};
+  std::string failure;  ///< Why there is none.
+};
+
 /// A build tree and an install both keep it in a folder beside this library. It is never closed.
-Rewrite open_rewriter() {
+Rewriter open_rewriter() {
   Dl_info self{};
   dladdr(reinterpret_cast<void*>(&open_rewriter), &self);
   std::string path = self.dli_fname != nullptr ? self.dli_fname : "";
@@ -31,11 +37,42 @@ Rewrite open_rewriter() {
   void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* const function = library != nullptr ? dlsym(library, "forebay_pipes_rewrite") : nullptr;
   if (function == nullptr) {
-    detail::fail(ErrorCode::unavailable,
-                 "cannot build an OpenCL program with pipes: {}; install Forebay with -DFOREBAY_PIPES=ON",
-                 dlerror());
+    return {nullptr, detail::text("{}; install Forebay with -DFOREBAY_PIPES=ON", dlerror())};
   }
-  return reinterpret_cast<Rewrite>(function);
+  return {reinterpret_cast<Rewrite>(function), {}};
+}
+
+const Rewriter& rewriter() {
+  // Never destroyed, so that a static object's destructor can still ask.
+  static const Rewriter* const opened = new Rewriter{open_rewriter()};
+  return *opened;
+}
+
+bool has_any(std::string_view text, std::initializer_list<std::string_view> parts) {
+  return std::any_of(parts.begin(), parts.end(),
+                     [&](std::string_view part) { return text.find(part) != std::string_view::npos; });
+}
+
+/// Only where they might be used, since their conditionals cost the rewriter a question to the device.
+std::string with_macros(std::string_view source, std::string_view options) {
+  const auto may_use = [](std::string_view text) { return has_any(text, {"FOREBAY_", "forebay_", "include"}); };
+  if (!may_use(source) && !may_use(options)) return std::string{source};
+  // Compilers accept one only at the very start.
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  if (source.starts_with(byte_order_mark)) source.remove_prefix(byte_order_mark.size());
+  return std::string{array_source()}.append(texture_source()).append(source);
+}
+
+/// The compiler tells whether the source needed the rewriter, as the word may be in a comment.
+_cl_program* compile_unchanged(_cl_context* context, _cl_device_id* device, const std::string& source,
+                               const std::string& options) {
+  try {
+    return detail::opencl::compile(context, device, source, options);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::invalid_argument || !has_any(source, {"pipe ", "_pipe"})) throw;
+    detail::fail(ErrorCode::unavailable, "cannot build an OpenCL program with pipes: {}\n{}",
+                 rewriter().failure, error.what());
+  }
 }
 
 /// The packet's size follows it.
@@ -63,7 +100,6 @@ Rewritten with_notes(const forebay_rewritten_program& result) {
 
 Rewritten rewritten(_cl_context* context, _cl_device_id* device, const std::string& source,
                     const std::string& options) {
-  static const Rewrite rewrite = open_rewriter();
   struct Outcome {
     Rewritten program;
     std::exception_ptr failure;
@@ -76,7 +112,7 @@ Rewritten rewritten(_cl_context* context, _cl_device_id* device, const std::stri
       own.failure = std::current_exception();
     }
   };
-  rewrite(context, device, source.c_str(), options.c_str(), receive, &outcome);
+  rewriter().function(context, device, source.c_str(), options.c_str(), receive, &outcome);
   if (outcome.failure) std::rethrow_exception(outcome.failure);
   return std::move(outcome.program);
 }
@@ -85,6 +121,9 @@ void check_pipe_parameter(_cl_kernel* kernel, std::uint32_t index, std::size_t p
   const auto [name, source] = detail::opencl::origin_of(kernel);
   const std::string note = note_of(name, index);
   const std::size_t found = source.rfind(note);
+  if (found == std::string::npos && rewriter().function == nullptr) {
+    detail::fail(ErrorCode::unavailable, "cannot pass a pipe to the kernel {}: {}", name, rewriter().failure);
+  }
   if (found == std::string::npos) {
     detail::fail(
         ErrorCode::invalid_argument,
@@ -115,8 +154,11 @@ _cl_program* build_program(const Device& device, std::string_view source, std::s
         "cannot build an OpenCL program: its source has a zero byte; give OpenCL C as text, not SPIR-V "
         "or a binary");
   }
-  const Rewritten program =
-      rewritten(own_context, device_id(device), std::string{source}, std::string{options});
+  const std::string whole = with_macros(source, options);
+  if (rewriter().function == nullptr) {
+    return compile_unchanged(own_context, device_id(device), whole, std::string{options});
+  }
+  const Rewritten program = rewritten(own_context, device_id(device), whole, std::string{options});
   return detail::opencl::compile(own_context, device_id(device), program.source, program.options);
 }
 

@@ -29,6 +29,7 @@ struct Options {
   std::optional<managed::Trap> managed_trap;
   bool managed_warn = true;
   std::string opencl_library = "libOpenCL.so.1";
+  std::size_t opencl_memory = SIZE_MAX;
   bool pipes_force = false;
   std::size_t sim_devices = 2;
   std::size_t sim_memory = 16 * gib;

@@ -100,11 +100,16 @@ std::size_t index_in(const Buffer& buffer, const void* pointer, std::size_t elem
   return offset / element_bytes;
 }
 
+/// A texture object would have to follow the pages.
+bool is_managed(const BufferRecord& record) noexcept {
+  return record.pool == nullptr && look_up(address_of(record.data)).block.managed;
+}
+
 const BackendTexture* object_for(const Buffer& buffer, std::size_t texel_bytes) {
   const BufferRecord& record = record_of(buffer.c_handle());
   const bool possible = texel_bytes != 0 && address_of(record.data) % texel_bytes == 0 &&
                         record.memory == MemoryKind::device && record.device->backend().has_textures() &&
-                        process_options().textures;
+                        process_options().textures && !is_managed(record);
   return possible ? buffer.emplace_attribute<Textures>(record).get(texel_bytes) : nullptr;
 }
 

@@ -1,4 +1,5 @@
 #include <forebay/buffer.hpp>
+#include <forebay/managed.hpp>
 #include <forebay/texture.hpp>
 
 #include "base/fail.hpp"
@@ -33,6 +34,13 @@ forebay_status forebay_buffer_create(forebay_pool* pool, size_t bytes, const cha
     const forebay::Pool from{required(pool, "pool")};
     return hand_over(stream != nullptr ? from.buffer(bytes, label_or_none(label), forebay::Stream{stream})
                                        : from.buffer(bytes, label_or_none(label)));
+  });
+}
+
+forebay_status forebay_managed_buffer(size_t bytes, const char* label, forebay_stream* stream,
+                                      forebay_buffer** out) {
+  return produce(out, [&] {
+    return hand_over(forebay::managed::buffer(bytes, label_or_none(label), stream_or_default(stream)));
   });
 }
 

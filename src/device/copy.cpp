@@ -103,6 +103,16 @@ void copy(void* to, const void* from, std::size_t bytes) {
   copy(to, from, bytes, default_stream_of(to, from));
 }
 
+std::size_t detail::bytes_to_copy(std::size_t to_bytes, std::size_t from_bytes) {
+  if (to_bytes != from_bytes) {
+    fail(ErrorCode::invalid_argument,
+         "cannot copy {} bytes to a place of {} bytes: the two sides must be the same size; pass a span of the "
+         "larger one",
+         from_bytes, to_bytes);
+  }
+  return to_bytes;
+}
+
 void fill(void* to, std::uint8_t value, std::size_t bytes, const Stream& stream) {
   if (bytes == 0) return;
   state_of(stream).device().require_driver("queue a fill");

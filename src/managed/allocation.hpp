@@ -42,6 +42,10 @@ class Allocation : public AddressOwner, public BlockKeeper, public std::enable_s
   /// False if it was freed already.
   [[nodiscard]] bool free();
 
+  /// From then on a buffer frees it, and the program may not.
+  void give_to_buffer() noexcept { in_buffer_ = true; }
+  [[nodiscard]] bool in_buffer() const noexcept { return in_buffer_; }
+
   [[nodiscard]] const Layout& layout() const noexcept { return layout_; }
   [[nodiscard]] managed::Attach attach() const noexcept { return attach_; }
   [[nodiscard]] AttributeMap& attributes() noexcept { return attributes_; }
@@ -82,6 +86,7 @@ class Allocation : public AddressOwner, public BlockKeeper, public std::enable_s
   AttributeMap attributes_;
   std::weak_ptr<Allocation> weak_;
   std::atomic<bool> freed_{};
+  std::atomic<bool> in_buffer_{};
 
   std::mutex mutex_;
   std::shared_ptr<Allocation> self_;

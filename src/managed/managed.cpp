@@ -1,5 +1,8 @@
 #include <forebay/managed.hpp>
 
+#include <forebay/buffer.hpp>
+#include <forebay/label.hpp>
+
 #include <bit>
 #include <cstring>
 
@@ -131,11 +134,23 @@ void check_result(const Query& query) {
        is_list ? "a multiple of 4, and not 0" : "exactly 4");
 }
 
+void end_allocation(Allocation& allocation) {
+  if (!allocation.lost_in_fork()) detail::paging::wait_for_fault_threads();
+  if (!allocation.free()) {
+    fail(ErrorCode::invalid_argument, "cannot free {:#x}: it was freed already", allocation.layout().base);
+  }
+}
+
 void free_after(void* pointer, const Stream* stream) {
   if (pointer == nullptr) return;
   const auto allocation = allocation_holding(pointer, "free");
   if (allocation->layout().base != address_of(pointer)) {
     fail(ErrorCode::invalid_argument, "cannot free {}: it is not the start of {}", pointer,
+         allocation->describe());
+  }
+  if (allocation->in_buffer()) {
+    fail(ErrorCode::invalid_argument,
+         "cannot free {}: it belongs to a buffer, which frees it; drop that buffer's handles instead",
          allocation->describe());
   }
   if (stream != nullptr && !allocation->lost_in_fork()) {
@@ -145,8 +160,7 @@ void free_after(void* pointer, const Stream* stream) {
       stream->call([allocation] {});
     }
   }
-  if (!allocation->lost_in_fork()) detail::paging::wait_for_fault_threads();
-  if (!allocation->free()) fail(ErrorCode::invalid_argument, "cannot free {}: it was freed already", pointer);
+  end_allocation(*allocation);
 }
 
 }  // namespace
@@ -190,6 +204,19 @@ void free(void* pointer) {
 
 void free(void* pointer, const Stream& stream) {
   free_after(pointer, &stream);
+}
+
+Buffer buffer(std::size_t bytes, std::string_view label, const Stream& stream, const Options& options) {
+  const LabelScope labelled{label.empty() ? current_label() : label};
+  void* const data = allocate(bytes, stream.device(), options);
+  const std::shared_ptr<Allocation> allocation = Allocation::at(address_of(data));
+  allocation->give_to_buffer();
+  try {
+    return Buffer::adopt(data, bytes, label, stream, [allocation](void*) { end_allocation(*allocation); });
+  } catch (...) {
+    end_allocation(*allocation);
+    throw;
+  }
 }
 
 std::optional<AllocationInfo> find(const void* pointer) {

@@ -9,6 +9,8 @@ namespace {
 constexpr std::size_t own_segment_from = 16 * mib;
 // Smaller requests share segments of this size. On the recorded traces 16 MiB holds 2% more, and 64 no less.
 constexpr std::size_t shared_segment_bytes = 32 * mib;
+// Where each stream needs segments of its own, a few small blocks would spend this much on nearly empty pages.
+constexpr std::size_t scarce_headroom = 16 * mib;
 
 class SegmentSupply final : public Supply {
  public:
@@ -22,8 +24,10 @@ class SegmentSupply final : public Supply {
       if (storage_.arena_of(kind).can_take(need)) return Supplied::yes;
       shares = shares && !is_newcomer(need.lane);
     }
-    const std::size_t least = kind == RegionKind::single_block ? need.bytes : segment_for(need.bytes);
-    if (shares) {
+    const bool own_size = kind == RegionKind::single_block ||
+                          (storage_.traits.bound && headroom() < scarce_headroom && need.bytes < page_bytes / 2);
+    const std::size_t least = own_size ? need.bytes : segment_for(need.bytes);
+    if (shares && !own_size) {
       // A small limit is not spent on one segment, which a single live block would pin.
       const std::size_t shared =
           align_down(std::min({shared_segment_bytes, limit_ / 8, largest_}), page_bytes);

@@ -1,4 +1,5 @@
 #include <cstring>
+#include <span>
 #include <vector>
 
 #include "support/fixtures.hpp"
@@ -32,6 +33,27 @@ TEST_P(Copies, OddOffsetsAndLengthsTouchOnlyTheirOwnBytes) {
   std::memset(&expected[13], 0xAB, 1001);
   std::memcpy(&expected[40'003], &expected[7], 29'998);
   EXPECT_TRUE(seen == expected);
+}
+
+template <class To, class From>
+constexpr bool copies = requires(const Stream& on) { forebay::copy(std::declval<To>(), std::declval<From>(), on); };
+static_assert(copies<std::span<int>, const std::vector<int>&> && copies<const Buffer&, ArrayView<const int>>);
+static_assert(!copies<Buffer&, std::vector<int>>, "a temporary would be gone before the copy ran");
+static_assert(!copies<std::span<float>, std::span<int>> && !copies<std::span<const int>, std::span<int>>);
+static_assert(!copies<std::span<Bytes>, std::span<Bytes>> && !copies<void*, const void*>);
+static_assert(std::is_convertible_v<View<int>, std::span<int>>);
+
+TEST_P(Copies, TypedSidesGiveTheSizeAndMustAgreeOnIt) {
+  const std::vector sent{1, 2, 3};
+  const Buffer buffer = pool.buffer(3 * sizeof(int), "numbers", stream);
+  std::vector<int> seen(5);
+  copy(buffer, sent, stream);
+  copy(std::span{seen}.subspan(1, 3), buffer.view<int>(), stream);
+  EXPECT_ERROR(invalid_argument, copy(seen, buffer, stream), "12 bytes", "20 bytes");
+  EXPECT_ERROR(invalid_argument, copy(buffer, std::span{sent}.first(2), stream), "8 bytes", "12 bytes");
+  copy(std::span<int>{}, View<int>{}, stream);
+  stream.synchronize();
+  EXPECT_EQ(seen, (std::vector{0, 1, 2, 3, 0}));
 }
 
 TEST_P(Copies, DataPassesBetweenAnyTwoPlacesOnAnyDevicesStream) {

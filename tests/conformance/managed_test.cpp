@@ -5,6 +5,7 @@
 
 #include "support/fixtures.hpp"
 #include "support/managed.hpp"
+#include "support/streams.hpp"
 
 // These run on real cards too, so they take a few MiB at most.
 namespace forebay::test {
@@ -53,6 +54,46 @@ TEST_P(ManagedMemory, StartsAlignedWithNoAttributesAndIsFoundUntilFreed) {
   EXPECT_FALSE(managed::find(data) || forebay::find(data));
   EXPECT_ERROR(invalid_argument, managed::free(data), "no live managed allocation");
   managed::free(nullptr);
+}
+
+TEST_P(ManagedMemory, ABufferOwnsItUntilTheLastHandleAndTheQueuedWorkHaveGone) {
+  Buffer field = managed::buffer(small_page + 1, "field", stream, {.attach = managed::Attach::host});
+  auto* const data = field.data<std::uint8_t>();
+  EXPECT_TRUE(field.label() == "field" && field.device() == device && field.bytes() == small_page + 1);
+  EXPECT_EQ(forebay::find(data).value().label, "field");
+  EXPECT_EQ(managed::find(data).value().attach, managed::Attach::host);
+  EXPECT_EQ(Buffer::find(data + small_page), field);
+  EXPECT_ERROR(invalid_argument, managed::free(data), "\"field\"", "belongs to a buffer");
+
+  data[4] = 7;
+  const Texture<std::int32_t> words{field};
+  EXPECT_TRUE(words.native_handle() == 0 && words[1] % 256 == 7);
+
+  Stall stall{stream};
+  std::uint8_t seen = 0;
+  stream.call([&] { seen = data[4]; });
+  field.reset();
+  EXPECT_FALSE(Buffer::find(data));
+  stall.release();
+  stream.synchronize();
+  EXPECT_EQ(seen, 7);
+  EXPECT_FALSE(managed::find(data));
+}
+
+TEST_P(ManagedMemory, ABufferTakesTheThreadsLabelAndRefusesWhatAllocateOrABufferWould) {
+  const LabelScope label{"outer"};
+  forebay_buffer* made = nullptr;
+  ASSERT_EQ(forebay_managed_buffer(1, nullptr, stream.c_handle(), &made), FOREBAY_OK);
+  const BlockInfo block = forebay::find(forebay_buffer_data(made)).value();
+  EXPECT_TRUE(block.managed && block.label == "outer" && Buffer{made}.label() == "outer");
+  forebay_buffer_release(made);
+  stream.synchronize();
+  EXPECT_FALSE(managed::find(block.base));
+
+  EXPECT_ERROR(invalid_argument, managed::buffer(0, "none", stream), "0 bytes");
+  EXPECT_ERROR(invalid_argument, managed::buffer(1, "brief", Stream::borrow(device, stream.native_handle())),
+               "borrowed");
+  EXPECT_EQ(current_label(), "outer");
 }
 
 TEST_P(ManagedMemory, AdviceWidensToPagesAndAMixedRangeAnswersNone) {

@@ -145,16 +145,14 @@ class Cuda(unittest.TestCase):
 class OpenCl(unittest.TestCase):
     def test_kernels_build(self):
         library = ctypes.CDLL(tool("LIBRARY"))
-        preludes = (library.forebay_opencl_array_source, library.forebay_opencl_texture_source)
-        for function in (*preludes, library.forebay_last_error):
-            function.restype = ctypes.c_char_p
+        library.forebay_last_error.restype = ctypes.c_char_p
         quoted = [
             text for each in samples_of("cpp") for text in re.findall(r'R"\((.*?)\)"', each.code, re.DOTALL)
         ]
         kernels = [sample.code for sample in samples_of("opencl")] + list(
             filter(OPENCL_KERNEL.search, quoted)
         )
-        source = b"\n".join([*(prelude() for prelude in preludes), *map(str.encode, kernels)])
+        source = "\n".join(kernels).encode()
         program = ctypes.c_void_p()
         status = library.forebay_opencl_build_program(b"opencl:0", source, b"", ctypes.byref(program))
         self.assertEqual(status, 0, library.forebay_last_error().decode())

@@ -19,9 +19,18 @@ forebay_add_checked_conformance(opencl_stand_in DEVICE opencl:0 ENVIRONMENT LD_L
 forebay_add_conformance(opencl DEVICE opencl:0 ENVIRONMENT ${FOREBAY_POCL_ENVIRONMENT})
 
 add_executable(forebay_opencl_tests arguments_test.cpp arrays_test.cpp kernels_test.cpp wrapping_test.cpp
-               managed_test.cpp textures_test.cpp)
+               launch_test.cpp managed_test.cpp textures_test.cpp)
 target_link_libraries(forebay_opencl_tests PRIVATE forebay_test_support forebay_opencl_program GTest::gtest_main)
 add_test(NAME opencl.kernels COMMAND forebay_opencl_tests)
+
+# The library looks for the pipe layer beside itself, so here it finds none.
+set(lone_folder ${CMAKE_CURRENT_BINARY_DIR}/without_pipes)
+file(MAKE_DIRECTORY ${lone_folder})
+add_custom_command(TARGET forebay_opencl_tests POST_BUILD COMMAND ${CMAKE_COMMAND} -E create_symlink
+                   $<TARGET_FILE:forebay> ${lone_folder}/$<TARGET_SONAME_FILE_NAME:forebay>)
+add_test(NAME opencl.without_pipes COMMAND forebay_opencl_tests --gtest_filter=OpenClLaunch.*)
+set_tests_properties(opencl.without_pipes PROPERTIES TIMEOUT 600
+  ENVIRONMENT "${FOREBAY_POCL_ENVIRONMENT};LD_LIBRARY_PATH=${lone_folder};FOREBAY_TEST_WITHOUT_PIPES=1")
 
 add_executable(forebay_opencl_c_test c_api_test.c)
 target_link_libraries(forebay_opencl_c_test PRIVATE forebay_opencl_program)

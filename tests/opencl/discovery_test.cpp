@@ -99,6 +99,31 @@ TEST_F(Discovery, NoBufferExceedsTheLargestAllocationOrTheDevice) {
   EXPECT_NE(pinned.allocate(4 * mib), nullptr);
 }
 
+TEST_F(Discovery, PoolsAndManagedPagesShareTheMemoryThatTheOptionAllows) {
+  setenv("FOREBAY_OPTIONS", "opencl.memory=8MiB", 1);
+  const Device device{"opencl:0"};
+  const Stream stream{device};
+  const Pool pool{device};
+  EXPECT_EQ(device.memory_info().total_bytes, 8 * mib);
+  const Buffer paged = managed::buffer(6 * mib, "paged", stream);
+  fill(paged.data(), 1, paged.bytes(), stream);
+  const auto move_in = [&] {
+    managed::prefetch(paged.data(), paged.bytes(), device, stream);
+    stream.synchronize();
+    return device.memory_info().free_bytes;
+  };
+  EXPECT_EQ(move_in(), 2 * mib);
+  void* all = pool.allocate(8 * mib, stream);
+  EXPECT_THROW((void)pool.allocate(1, stream), OutOfMemory);
+  pool.free(all, stream);
+  stream.synchronize();
+  EXPECT_EQ(move_in(), 2 * mib);
+  EXPECT_TRUE(all_equal(paged.data(), paged.bytes(), 1));
+
+  const Pool pinned{device, {.memory = MemoryKind::pinned}};
+  EXPECT_NE(pinned.allocate(16 * mib), nullptr);
+}
+
 TEST_F(Discovery, AContextThatCannotBeMadeIsTriedAgain) {
   const Device device{"opencl:0"};
   stand_in::fail_call(2, CL_DEVICE_NOT_AVAILABLE);

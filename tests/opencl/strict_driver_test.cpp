@@ -262,6 +262,23 @@ TEST_F(StrictDriver, ABufferThatAnotherStreamEmptiesPassesOnWithoutTheHostWaitin
   }
 }
 
+TEST_F(StrictDriver, TheSmallestLimitHoldsSmallAndLargeBlocksOfSeveralStreamsAtOnce) {
+  const Pool tight{device, {.limit = page}};
+  std::vector<Buffer> live;
+  for (const Stream& each : {stream, other, Stream{device}, Stream{device}}) {
+    for (const std::size_t bytes : {std::size_t{100}, 33 * kib + 1, 400 * kib}) {
+      live.push_back(tight.buffer(bytes, "part", each));
+      fill(live.back().data(), static_cast<std::uint8_t>(live.size()), bytes, each);
+    }
+  }
+  for (std::uint8_t value = 0; const Buffer& each : live) {
+    EXPECT_TRUE(holds(each.data(), each.bytes(), ++value, each.stream()));
+  }
+  live.clear();
+  tight.free(tight.allocate(page, stream), stream);
+  EXPECT_TRUE(lost_nothing(tight));
+}
+
 TEST_F(StrictDriver, DroppedStreamsAndEventsReleaseTheirHandles) {
   const stand_in::Counts before = counts();
   for (int i = 0; i < 20; ++i) {

@@ -181,6 +181,8 @@ TEST_F(OpenClPipes, ABuildErrorHasTheUsersOwnLine) {
   const char* const reads_a_write_end =
       "kernel void k(write_only pipe int p) {\n int x;\n read_pipe(p, &x);\n}";
   EXPECT_ERROR(invalid_argument, opencl::build_program(device, reads_a_write_end, "-cl-std=CL2.0"), ":3:");
+  EXPECT_ERROR(invalid_argument,
+               opencl::build_program(device, std::string{"/* FOREBAY_ARRAY */"} + reads_a_write_end), ":3:");
   EXPECT_ERROR(invalid_argument, opencl::build_program(device, "\nkernel void k() { nonsense; }"),
                ":2:", "nonsense");
   EXPECT_ERROR(invalid_argument, opencl::build_program(device, {"\x03\x02#\x07\0", 5}), "SPIR-V");

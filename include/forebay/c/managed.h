@@ -4,7 +4,7 @@
 #define FOREBAY_C_MANAGED_H
 
 /* NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): this is C */
-#include <forebay/c/common.h>
+#include <forebay/c/buffer.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -40,6 +40,10 @@ FOREBAY_API forebay_status forebay_managed_allocate(const char* device, size_t b
                                                     void** out);
 /** The memory lasts for the work queued on `stream` so far; with null, only for work that declared it. */
 FOREBAY_API forebay_status forebay_managed_free(void* ptr, forebay_stream* stream);
+/** The same memory for the stream's device, as a buffer: its last release frees it, after the work queued on
+ * `stream`. A null label is the thread's. */
+FOREBAY_API forebay_status forebay_managed_buffer(size_t bytes, const char* label, forebay_stream* stream,
+                                                  forebay_buffer** out);
 /** `device` is read only when setting the preferred location and by the accessed-by advices. */
 FOREBAY_API forebay_status forebay_managed_advise(const void* ptr, size_t bytes, int advice,
                                                   const char* device);

@@ -109,7 +109,7 @@ forebay::opencl::Location ClBackend::locate(const void* pointer) {
 void ClBackend::check_kernel(cl_kernel kernel) {
   if (!context_.is(query<cl_context>(cl().kernel_info, kernel, CL_KERNEL_CONTEXT))) {
     fail(ErrorCode::invalid_argument,
-         "the kernel was built in another OpenCL context than the block's; build it in "
+         "the kernel was built in another OpenCL context than the device's; build it in "
          "forebay::opencl::context(device), or wrap its context and allocate there");
   }
 }

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "base/fail.hpp"
+#include "base/options.hpp"
 #include "base/words.hpp"
 
 namespace forebay::detail::opencl {
@@ -50,7 +51,7 @@ DeviceFacts read_facts(cl_device_id device) {
       .id = device,
       .description = name,
       .gpu = (query<cl_device_type>(info, device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0,
-      .memory_bytes = memory_bytes,
+      .memory_bytes = std::min(memory_bytes, process_options().opencl_memory),
       .largest_buffer = std::min(memory_bytes, query<cl_ulong>(info, device, CL_DEVICE_MAX_MEM_ALLOC_SIZE)),
       .base_alignment = std::bit_ceil(std::max(alignment, least_alignment)),
   };

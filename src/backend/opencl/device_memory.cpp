@@ -28,11 +28,12 @@ void commit(cl_command_queue queue, cl_mem buffer, std::size_t bytes) {
 }  // namespace
 
 MemoryAbilities DeviceMemory::abilities() const noexcept {
+  const std::size_t largest = std::min(context_.facts().largest_buffer, context_.facts().memory_bytes);
   // Whole pages, so that a request which fits still does once a pool has rounded it.
   return {.ordered_by_allocation = true,
           .own_addresses_only = true,
           .alignment = context_.facts().base_alignment,
-          .largest_allocation = align_down(context_.facts().largest_buffer, page_bytes)};
+          .largest_allocation = align_down(largest, page_bytes)};
 }
 
 // OpenCL cannot say what is free, so this knows only of Forebay's own buffers.

@@ -48,4 +48,18 @@ opencl::KernelOrigin opencl::origin_of(_cl_kernel* /*kernel*/) {
   left_out();
 }
 
+std::uint32_t opencl::parameter_count(_cl_kernel* /*kernel*/) {
+  left_out();
+}
+
+void opencl::set_value_argument(_cl_kernel* /*kernel*/, std::uint32_t /*index*/, const void* /*value*/,
+                                std::size_t /*bytes*/) {
+  left_out();
+}
+
+void opencl::enqueue_kernel(_cl_kernel* /*kernel*/, _cl_command_queue* /*queue*/,
+                            std::span<const std::size_t> /*items*/, std::span<const std::size_t> /*group*/) {
+  left_out();
+}
+
 }  // namespace forebay::detail

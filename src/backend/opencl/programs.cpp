@@ -14,6 +14,7 @@ struct ProgramApi {
   Entry<decltype(clGetProgramInfo)> info{library, "clGetProgramInfo"};
   Entry<decltype(clGetProgramBuildInfo)> build_info{library, "clGetProgramBuildInfo"};
   Entry<decltype(clReleaseProgram)> release{library, "clReleaseProgram"};
+  Entry<decltype(clEnqueueNDRangeKernel)> enqueue{library, "clEnqueueNDRangeKernel"};
 };
 
 const ProgramApi& programs() {
@@ -30,6 +31,25 @@ std::string text_query(const Entry<Function>& info, Subject... subject) {
   if (bytes != 0) info(subject..., bytes, answer.data(), nullptr);
   answer.resize(std::char_traits<char>::length(answer.c_str()));
   return answer;
+}
+
+std::string kernel_name(cl_kernel kernel) {
+  return text_query(cl().kernel_info, kernel, cl_uint{CL_KERNEL_FUNCTION_NAME});
+}
+
+/// Null for a failure that is not the caller's.
+const char* advice_on_launch(cl_int status) noexcept {
+  switch (status) {
+    case CL_INVALID_KERNEL_ARGS:
+      return "set all of its arguments first";
+    case CL_INVALID_WORK_GROUP_SIZE:
+    case CL_INVALID_WORK_ITEM_SIZE:
+      return "give a group size that the kernel and the device allow, and round the work-items up to it";
+    case CL_INVALID_GLOBAL_WORK_SIZE:
+      return "ask for fewer work-items";
+    default:
+      return nullptr;
+  }
 }
 
 }  // namespace
@@ -52,8 +72,36 @@ cl_program compile(cl_context context, cl_device_id device, const std::string& s
 
 KernelOrigin origin_of(cl_kernel kernel) {
   auto* const program = query<cl_program>(cl().kernel_info, kernel, CL_KERNEL_PROGRAM);
-  return {text_query(cl().kernel_info, kernel, cl_uint{CL_KERNEL_FUNCTION_NAME}),
-          text_query(programs().info, program, cl_uint{CL_PROGRAM_SOURCE})};
+  return {kernel_name(kernel), text_query(programs().info, program, cl_uint{CL_PROGRAM_SOURCE})};
+}
+
+std::uint32_t parameter_count(cl_kernel kernel) {
+  return query<cl_uint>(cl().kernel_info, kernel, CL_KERNEL_NUM_ARGS);
+}
+
+void set_value_argument(cl_kernel kernel, std::uint32_t index, const void* value, std::size_t bytes) {
+  try {
+    cl().set_kernel_argument(kernel, index, bytes, value);
+  } catch (const DriverError& error) {
+    if (error.status() > CL_INVALID_VALUE) throw;
+    fail(ErrorCode::invalid_argument,
+         "cannot pass {} bytes as argument {} of the kernel {}: {}; give it the parameter's own type, such as "
+         "cl_int for an int, and Local, of 1 byte or more, for a local pointer",
+         bytes, index, kernel_name(kernel), error.what());
+  }
+}
+
+void enqueue_kernel(cl_kernel kernel, cl_command_queue queue, std::span<const std::size_t> items,
+                    std::span<const std::size_t> group) {
+  try {
+    programs().enqueue(queue, kernel, static_cast<cl_uint>(items.size()), nullptr, items.data(),
+                       group.empty() ? nullptr : group.data(), 0U, nullptr, nullptr);
+  } catch (const DriverError& error) {
+    const char* const advice = advice_on_launch(error.status());
+    if (advice == nullptr) throw;
+    fail(ErrorCode::invalid_argument, "cannot launch the kernel {}: {}; {}", kernel_name(kernel), error.what(),
+         advice);
+  }
 }
 
 }  // namespace forebay::detail::opencl
