@@ -17,6 +17,12 @@ show_help() {
   exit 0
 }
 
+# For a script that takes only --help.
+read_no_arguments() {
+  [[ ${1:-} != -h && ${1:-} != --help ]] || show_help
+  (($# == 0)) || die "cannot understand '$*'; see --help"
+}
+
 # Takes --help or --preset NAME from the front of its arguments, and sets `preset` and the array `rest`.
 read_preset() {
   preset=release

@@ -1,6 +1,7 @@
 """The manual's pages, with their links and samples."""
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -37,6 +38,20 @@ def samples() -> Iterator[Sample]:
         text = page.read_text()
         for fence in FENCE.finditer(text):
             yield Sample(page, text.count("\n", 0, fence.start(3)) + 1, fence[2], fence[3])
+
+
+def commands() -> Iterator[Sample]:
+    """Each line of the shell samples, without its comment."""
+    for sample in samples():
+        if sample.language == "sh":
+            for offset, line in enumerate(sample.code.splitlines()):
+                if code := line.partition(" #")[0].strip():
+                    yield Sample(sample.page, sample.line + offset, "sh", code)
+
+
+def program_of(command: Sample) -> str:
+    """The first word that sets no variable."""
+    return next(word for word in shlex.split(command.code) if not re.match(r"[A-Z_]+=", word))
 
 
 def prose(page: Path) -> str:

@@ -1,10 +1,10 @@
-"""The manual's samples compile, and its commands and traces are ones that Forebay takes.
+"""The manual's samples of C, C++, CUDA and OpenCL C compile.
 
 The samples of one language are compiled together, each as the body of a function, after the file of context/
 that declares what they take for granted. One that is an excerpt of an example is compiled as part of that.
+commands_test.py runs the shell samples, and tests/python/manual_test.py those of Python.
 """
 
-import ast
 import ctypes
 import os
 import re
@@ -118,16 +118,6 @@ class Languages(unittest.TestCase):
         with self.assertRaisesRegex(AssertionError, r"page\.md:8:"):
             compile_together([faulty], "c.h", tool("CC"), "-xc", "-fsyntax-only")
 
-    def test_python_parses(self):
-        # tests/python/package_test.py also runs those of docs/python.md.
-        for sample in samples_of("python"):
-            ast.parse(sample.code, str(sample))
-
-    def test_shell_parses(self):
-        for sample in samples_of("sh"):
-            with self.subTest(str(sample)):
-                run("bash", "-n", text=sample.code)
-
 
 class Cpp(unittest.TestCase):
     def test_samples_compile(self):
@@ -156,33 +146,3 @@ class OpenCl(unittest.TestCase):
         program = ctypes.c_void_p()
         status = library.forebay_opencl_build_program(b"opencl:0", source, b"", ctypes.byref(program))
         self.assertEqual(status, 0, library.forebay_last_error().decode())
-
-
-class Command(unittest.TestCase):
-    def setUp(self):
-        self.command = tool("COMMAND")
-        self.shell = "".join(sample.code for sample in samples_of("sh"))
-
-    def test_each_subcommand_and_flag_exists(self):
-        calls = re.findall(
-            r"(?:(?<!-m )\bforebay|scripts/run) ([a-z]+\b)(.*?)(?: -- | #|\||$)", self.shell, re.MULTILINE
-        )
-        self.assertTrue(calls)
-        for subcommand, arguments in calls:
-            with self.subTest(subcommand + arguments):
-                usage = run(self.command, subcommand, "--help")
-                self.assertIn(f"Usage: forebay {subcommand}", usage)
-                flags = {word for word in shlex.split(arguments) if re.match(r"--?\w", word)}
-                self.assertLessEqual(flags, set(re.findall(r"--?[\w-]+", usage)))
-
-    def test_options_are_accepted(self):
-        settings = re.findall(r"(?:FOREBAY_OPTIONS=|(?<!\[)--options )('[^']*'|\S+)", self.shell)
-        self.assertTrue(settings)
-        for options in settings:
-            with self.subTest(options):
-                run(self.command, "info", FOREBAY_OPTIONS=shlex.split(options)[0])
-
-    def test_traces_are_read(self):
-        for sample in samples_of("csv"):
-            with self.subTest(str(sample)):
-                self.assertIn("\nalloc,", run(self.command, "convert", "-", text=sample.code))

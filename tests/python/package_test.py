@@ -1,6 +1,5 @@
 import ast
 import inspect
-import re
 from pathlib import Path
 
 import forebay
@@ -51,11 +50,3 @@ def test_everything_public_has_a_docstring():
                 if callable(value) or isinstance(value, property)
             }
     assert [name for name, thing in things.items() if not thing.__doc__] == []
-
-
-def test_the_manuals_examples_run(run_python):
-    manual = (Path(__file__).parents[2] / "docs/python.md").read_text()
-    examples = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
-    assert examples
-    result = run_python("\n".join(examples))
-    assert result.returncode == 0, result.stderr
