@@ -110,9 +110,9 @@ Result measure(const Trace& trace, const Device& device) {
                                       round_of(OnDriverPool{native})};
   for (const Round& warm_up : contenders) warm_up();
   Progress progress{1};
-  progress.begin_stage(trace.name());
+  progress.begin_stage(trace.name);
   const std::vector<Samples> times = interleave(contenders, seconds_for_each_trace, progress);
-  return {trace.name(),
+  return {trace.name,
           median(times[0]),
           median(times[1]),
           median(times[2]),
