@@ -1,6 +1,11 @@
 forebay_add_example(star_finder main.cpp LIBRARIES forebay_opencl_program ENVIRONMENT ${FOREBAY_POCL_ENVIRONMENT})
-target_sources(example_star_finder PRIVATE kernels.cpp pipeline.cpp reference.cpp sky.cpp)
+target_sources(example_star_finder PRIVATE pipeline.cpp reference.cpp sky.cpp)
 add_dependencies(example_star_finder forebay_pipes)
+
+# The device itself is then smaller than the program's two limits, so the pool and the pages compete for it.
+add_test(NAME example.star_finder.small_device COMMAND example_star_finder)
+set_tests_properties(example.star_finder.small_device PROPERTIES
+  TIMEOUT 120 SKIP_RETURN_CODE 77 ENVIRONMENT "FOREBAY_OPTIONS=opencl.memory=4MiB;${FOREBAY_POCL_ENVIRONMENT}")
 
 # The program carries its kernels, so it runs from any folder.
 file(READ kernels.cl kernel_source)

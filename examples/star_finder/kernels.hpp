@@ -7,16 +7,20 @@
 
 #include <cstddef>
 #include <memory>
+#include <string>
+
+#include "sky.hpp"
 
 namespace stars {
 
 class Kernels {
  public:
-  explicit Kernels(const forebay::Stream& stream);
+  explicit Kernels(const forebay::Stream& stream)
+      : stream_{stream},
+        program_{forebay::opencl::build_program(stream.device(), source, options()), clReleaseProgram} {}
 
   /// Each kernel takes `count` first, then `values`.
-  template <class... Values>
-  void run(const char* name, std::size_t count, const Values&... values) const {
+  void run(const char* name, std::size_t count, const auto&... values) const {
     const std::unique_ptr<_cl_kernel, decltype(&clReleaseKernel)> kernel{
         clCreateKernel(program_.get(), name, nullptr), clReleaseKernel};
     const std::size_t items = (count + group_size - 1) / group_size * group_size;
@@ -24,8 +28,17 @@ class Kernels {
   }
 
  private:
+  static constexpr const char* source =
+#include "kernels.cl.inc"
+      ;
   /// Fixed, since PoCL compiles a kernel again for each size.
   static constexpr std::size_t group_size = 64;
+
+  static std::string options() {
+    using std::to_string;
+    return "-cl-std=CL2.0 -DWIDTH=" + to_string(width) + " -DSAMPLE_STEP=" + to_string(sample_step) +
+           " -DTHRESHOLD=" + to_string(threshold) + " -DSTAMP_RADIUS=" + to_string(stamp_radius);
+  }
 
   forebay::Stream stream_;
   std::unique_ptr<_cl_program, decltype(&clReleaseProgram)> program_;

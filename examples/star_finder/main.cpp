@@ -1,6 +1,8 @@
 // Finds the stars in a frame, on "opencl:0" or the device that is named, with less memory there than one
 // frame takes, and compares the result with the CPU's. docs/guide.md says what each part of Forebay does
 // here.
+#include <forebay/forebay.hpp>
+
 #include <algorithm>
 #include <iostream>
 
@@ -9,6 +11,9 @@
 
 namespace stars {
 namespace {
+
+namespace managed = forebay::managed;
+using forebay::format_size;
 
 constexpr std::size_t frame_bytes = frame_pixels * sizeof(Pixel);
 constexpr std::size_t managed_limit = 2 << 20;
@@ -21,42 +26,33 @@ bool expect(bool holds, const char* claim) {
 }
 
 void show_traffic(const forebay::Buffer& frame) {
-  const auto counts = forebay::managed::stats(frame.data());
-  std::cout << frame.label() << ": " << forebay::format_size(counts.bytes_to_device) << " went to the device and "
-            << forebay::format_size(counts.bytes_to_host) << " came back; " << counts.evictions
-            << " pages were evicted\n";
-}
-
-void show_memory(const forebay::Pool& pool, const forebay::Workspace& scratch) {
-  std::cout << "pool: at most " << forebay::format_size(pool.stats().peak_in_use_bytes) << " in use and "
-            << forebay::format_size(pool.stats().peak_reserved_bytes) << " reserved\nworkspace: learned "
-            << forebay::format_size(scratch.stats().device.capacity_bytes) << " on the device and "
-            << forebay::format_size(scratch.stats().host.capacity_bytes) << " on the host\n";
+  const managed::Stats counts = managed::stats(frame.data());
+  std::cout << frame.label() << " of " << format_size(frame.bytes()) << ": " << format_size(counts.bytes_to_device)
+            << " went to the device and " << format_size(counts.bytes_to_host) << " came back\n";
 }
 
 bool run(const forebay::Device& device) {
-  forebay::managed::set_limit(device, managed_limit);
+  managed::set_limit(device, managed_limit);
   const forebay::Pool pool{device, {.limit = pool_limit}};
   const forebay::Stream stream{device};
-  const Pipeline pipeline{pool, stream};
-  const forebay::Buffer raw = forebay::managed::buffer(frame_bytes, "raw frame", stream);
-  const forebay::Buffer clean = forebay::managed::buffer(frame_bytes, "clean frame", stream);
+  const forebay::Buffer raw = managed::buffer(frame_bytes, "raw frame", stream);
+  const forebay::Buffer clean = managed::buffer(frame_bytes, "clean frame", stream);
 
   const std::vector<Position> planted = expose(raw.view<Pixel>());
-  const std::vector<Star> found = pipeline.find_stars(raw.view<Pixel>(), clean.view<Pixel>());
+  const std::vector<Star> found = find_stars(raw.view<Pixel>(), clean.view<Pixel>(), pool, stream);
+  const forebay::MemoryInfo memory = device.memory_info();
+  const std::size_t held = memory.total_bytes - memory.free_bytes;
 
   std::vector<Pixel> expected(frame_pixels);
-  const auto is_at = [](const Star& star, Position position) { return star.position == position; };
   bool right = expect(found == find_stars_on_cpu(raw.view<Pixel>(), expected), "the catalogue is the CPU's");
-  right &= expect(std::equal(expected.begin(), expected.end(), clean.data<Pixel>()), "so is every pixel");
-  right &= expect(std::equal(found.begin(), found.end(), planted.begin(), planted.end(), is_at),
+  right &= expect(std::ranges::equal(clean.view<Pixel>(), expected), "so is every pixel");
+  right &= expect(std::ranges::equal(found, planted, {}, &Star::position),
                   "it has each star that was planted, and no other");
+  right &= expect(held <= managed_limit + pool_limit, "the device holds less than one frame");
 
-  std::cout << device.description() << " found " << found.size() << " stars; each frame is "
-            << forebay::format_size(frame_bytes) << '\n';
+  std::cout << found.size() << " stars, with " << format_size(held) << " held on " << device.name() << '\n';
   show_traffic(raw);
   show_traffic(clean);
-  show_memory(pool, pipeline.scratch());
   return right;
 }
 

@@ -7,7 +7,7 @@
 
 namespace stars {
 
-/// `Pipeline::find_stars` in plain loops over the whole frame, with no Forebay and no OpenCL.
+/// `find_stars` in plain loops over the whole frame, with no Forebay and no OpenCL.
 [[nodiscard]] std::vector<Star> find_stars_on_cpu(std::span<const Pixel> raw, std::span<Pixel> clean);
 
 }  // namespace stars

@@ -28,7 +28,8 @@ std::vector<std::uint32_t> response_curve() {
 std::vector<Position> expose(std::span<Pixel> raw) {
   std::minstd_rand engine{1};
   const auto below = [&](int bound) { return static_cast<int>(engine() % static_cast<unsigned>(bound)); };
-  for (int at = 0; Pixel & pixel : raw) pixel = static_cast<Pixel>(300 + at++ / width / 4 + below(32));
+  int at = 0;
+  for (Pixel& pixel : raw) pixel = static_cast<Pixel>(300 + at++ / width / 4 + below(32));
 
   std::vector<Position> planted;
   for (int top = 0; top + 2 * cell <= height; top += cell) {

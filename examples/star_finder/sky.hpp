@@ -42,8 +42,8 @@ struct Position {
 /// A catalogue's entry, laid out as in kernels.cl.
 struct Star {
   Position position;
-  std::array<std::int32_t, std::size_t{stamp_side} * stamp_side>
-      stamp{};  ///< The light around it, less the sky.
+  /// The light around it, less the sky.
+  std::array<std::int32_t, std::size_t{stamp_side} * stamp_side> stamp{};
 
   friend bool operator==(const Star&, const Star&) = default;
   friend bool operator<(const Star& a, const Star& b) { return a.position < b.position; }

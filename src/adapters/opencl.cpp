@@ -58,8 +58,7 @@ DeviceBlock block_holding(const void* pointer) {
   if (memory == MemoryKind::pinned) {
     fail(ErrorCode::invalid_argument,
          "cannot get the cl_mem of {}: pinned memory stays mapped for the host, so no kernel may use it; "
-         "copy it "
-         "to device memory",
+         "copy it to device memory",
          pointer);
   }
   return {backend, {detail::pointer_to(block.base), block.bytes}};
@@ -76,8 +75,7 @@ _cl_mem* part_of(const DeviceBlock& block, const void* pointer, std::size_t byte
   if (offset % alignment != 0) {
     fail(ErrorCode::invalid_argument,
          "cannot make a sub-buffer {} bytes into a block: this device needs a multiple of {}; pass the "
-         "block's "
-         "start and an index, or use the buffer and offset that locate gives",
+         "block's start and an index, or use the buffer and offset that locate gives",
          offset, alignment);
   }
   return block.backend.sub_buffer(block.range, {pointer, bytes != 0 ? bytes : rest});

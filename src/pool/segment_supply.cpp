@@ -9,7 +9,8 @@ namespace {
 constexpr std::size_t own_segment_from = 16 * mib;
 // Smaller requests share segments of this size. On the recorded traces 16 MiB holds 2% more, and 64 no less.
 constexpr std::size_t shared_segment_bytes = 32 * mib;
-// Where each stream needs segments of its own, a few small blocks would spend this much on nearly empty pages.
+// Where each stream needs segments of its own, four streams with two blocks each can spend this much on nearly
+// empty pages. With less room, a small request gets a segment of just its size.
 constexpr std::size_t scarce_headroom = 16 * mib;
 
 class SegmentSupply final : public Supply {
@@ -24,13 +25,13 @@ class SegmentSupply final : public Supply {
       if (storage_.arena_of(kind).can_take(need)) return Supplied::yes;
       shares = shares && !is_newcomer(need.lane);
     }
-    const bool own_size = kind == RegionKind::single_block ||
-                          (storage_.traits.bound && headroom() < scarce_headroom && need.bytes < page_bytes / 2);
+    const bool scarce = storage_.traits.bound && std::min(headroom(), largest_) < scarce_headroom;
+    const bool own_size = kind == RegionKind::single_block || (scarce && need.bytes < page_bytes / 2);
     const std::size_t least = own_size ? need.bytes : segment_for(need.bytes);
     if (shares && !own_size) {
-      // A small limit is not spent on one segment, which a single live block would pin.
+      // A small limit or device is not spent on one segment, which a single live block would pin.
       const std::size_t shared =
-          align_down(std::min({shared_segment_bytes, limit_ / 8, largest_}), page_bytes);
+          align_down(std::min({shared_segment_bytes, limit_ / 8, largest_ / 8}), page_bytes);
       if (shared > least && shared <= headroom() && add(kind, shared, need.alignment)) return Supplied::yes;
     }
     if (least > limit_) return Supplied::at_limit;

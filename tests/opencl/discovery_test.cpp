@@ -124,6 +124,21 @@ TEST_F(Discovery, PoolsAndManagedPagesShareTheMemoryThatTheOptionAllows) {
   EXPECT_NE(pinned.allocate(16 * mib), nullptr);
 }
 
+TEST_F(Discovery, SmallBlocksLeaveMostOfASmallDeviceToOthers) {
+  setenv("FOREBAY_OPTIONS", "opencl.memory=8MiB", 1);
+  const Device device{"opencl:0"};
+  const Pool pool{device};
+  const Buffer small = pool.buffer(100, "small");
+  const Buffer medium = pool.buffer(100 * kib, "medium");
+  const Buffer large = pool.buffer(mib, "large");
+  EXPECT_EQ(device.memory_info().free_bytes, 6 * mib - 164 * kib);
+}
+
+TEST_F(Discovery, TheOptionMustAllowOnePage) {
+  setenv("FOREBAY_OPTIONS", "opencl.memory=1MiB", 1);
+  EXPECT_ERROR(invalid_argument, Device{"opencl:0"}, "opencl.memory", "2 MiB");
+}
+
 TEST_F(Discovery, AContextThatCannotBeMadeIsTriedAgain) {
   const Device device{"opencl:0"};
   stand_in::fail_call(2, CL_DEVICE_NOT_AVAILABLE);
