@@ -11,8 +11,8 @@
 namespace {
 
 cl_kernel build_doubler(const forebay::Device& device) {
-  cl_program program =
-      forebay::opencl::build_program(device, "kernel void twice(global float* x) { x[get_global_id(0)] *= 2; }");
+  cl_program program = forebay::opencl::build_program(
+      device, "kernel void twice(global float* x) { x[get_global_id(0)] *= 2; }");
   cl_kernel kernel = clCreateKernel(program, "twice", nullptr);
   clReleaseProgram(program);
   return kernel;

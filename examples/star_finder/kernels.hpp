@@ -24,7 +24,8 @@ class Kernels {
     const std::unique_ptr<_cl_kernel, decltype(&clReleaseKernel)> kernel{
         clCreateKernel(program_.get(), name, nullptr), clReleaseKernel};
     const std::size_t items = (count + group_size - 1) / group_size * group_size;
-    forebay::opencl::launch(kernel.get(), stream_, {items}, {group_size}, static_cast<cl_int>(count), values...);
+    forebay::opencl::launch(kernel.get(), stream_, {items}, {group_size}, static_cast<cl_int>(count),
+                            values...);
   }
 
  private:

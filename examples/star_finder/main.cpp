@@ -27,8 +27,9 @@ bool expect(bool holds, const char* claim) {
 
 void show_traffic(const forebay::Buffer& frame) {
   const managed::Stats counts = managed::stats(frame.data());
-  std::cout << frame.label() << " of " << format_size(frame.bytes()) << ": " << format_size(counts.bytes_to_device)
-            << " went to the device and " << format_size(counts.bytes_to_host) << " came back\n";
+  std::cout << frame.label() << " of " << format_size(frame.bytes()) << ": "
+            << format_size(counts.bytes_to_device) << " went to the device and "
+            << format_size(counts.bytes_to_host) << " came back\n";
 }
 
 bool run(const forebay::Device& device) {

@@ -97,12 +97,13 @@ std::vector<Star> find_stars(std::span<const Pixel> raw, std::span<Pixel> clean,
 
     const Image smooth = smoothed(kernels, in, forebay::Texture<cl_uint>{curve});
     const int sky = sky_level(kernels, smooth, band);
-    kernels.run("subtract_sky", band.pixels, smooth.read_device(), band.own, band.window_rows, sky, out, peaks);
+    kernels.run("subtract_sky", band.pixels, smooth.read_device(), band.own, band.window_rows, sky, out,
+                peaks);
 
     // The stars outlive the band, so they go to the pool. `size` waits for the kernel.
     const forebay::Array<Star> part{{peaks.size()}, {pool, stream}};
-    kernels.run("cut_stamps", part.size(), peaks, smooth.read_device(), band.window_top, band.window_rows, sky,
-                part.overwrite_device());
+    kernels.run("cut_stamps", part.size(), peaks, smooth.read_device(), band.window_top, band.window_rows,
+                sky, part.overwrite_device());
     parts.push_back(part);
   }
   return joined(parts);

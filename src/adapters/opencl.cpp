@@ -259,7 +259,8 @@ void launch(_cl_kernel* kernel, const Stream& stream, const std::vector<std::siz
   }
   // Some drivers divide by it.
   if (std::find(group.begin(), group.end(), 0U) != group.end()) {
-    fail(ErrorCode::invalid_argument, "cannot launch a kernel in groups of 0 work-items; {{}} lets the driver choose");
+    fail(ErrorCode::invalid_argument,
+         "cannot launch a kernel in groups of 0 work-items; {{}} lets the driver choose");
   }
   // OpenCL allows an empty launch only from 2.1 on.
   if (std::find(items.begin(), items.end(), 0U) != items.end()) return;

@@ -55,7 +55,9 @@ bool has_any(std::string_view text, std::initializer_list<std::string_view> part
 
 /// Only where they might be used, since their conditionals cost the rewriter a question to the device.
 std::string with_macros(std::string_view source, std::string_view options) {
-  const auto may_use = [](std::string_view text) { return has_any(text, {"FOREBAY_", "forebay_", "include"}); };
+  const auto may_use = [](std::string_view text) {
+    return has_any(text, {"FOREBAY_", "forebay_", "include"});
+  };
   if (!may_use(source) && !may_use(options)) return std::string{source};
   // Compilers accept one only at the very start.
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";

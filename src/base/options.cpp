@@ -161,10 +161,11 @@ constexpr std::array table{
            }},
     Option{"managed.warn", process, [](Options& to, Word value) { to.managed_warn = parse_switch(value); }},
     Option{"opencl.library", process, [](Options& to, Word value) { to.opencl_library = parse_path(value); }},
-    Option{"opencl.memory", process, 
+    Option{"opencl.memory", process,
            [](Options& to, Word value) {
              to.opencl_memory = parse_size(value);
-             if (to.opencl_memory < 2 * mib) fail(ErrorCode::invalid_argument, "'{}' is too small; give at least 2 MiB, one page", value);
+             if (to.opencl_memory < 2 * mib)
+               fail(ErrorCode::invalid_argument, "'{}' is too small; give at least 2 MiB, one page", value);
            }},
     Option{"pipes.force", process, [](Options& to, Word value) { to.pipes_force = parse_switch(value); }},
     Option{"sim.devices", process,

@@ -9,8 +9,8 @@ namespace {
 constexpr std::size_t own_segment_from = 16 * mib;
 // Smaller requests share segments of this size. On the recorded traces 16 MiB holds 2% more, and 64 no less.
 constexpr std::size_t shared_segment_bytes = 32 * mib;
-// Where each stream needs segments of its own, four streams with two blocks each can spend this much on nearly
-// empty pages. With less room, a small request gets a segment of just its size.
+// Where each stream needs segments of its own, four streams with two blocks each can spend this much on
+// nearly empty pages. With less room, a small request gets a segment of just its size.
 constexpr std::size_t scarce_headroom = 16 * mib;
 
 class SegmentSupply final : public Supply {

@@ -83,8 +83,10 @@ TEST_F(OpenClLaunch, TheMacrosComeOnceWhereverTheyAreNamedAndKeepTheLineNumbers)
   const std::string joined = std::string{opencl::array_source()} + opencl::texture_source() + reverse_source;
   EXPECT_NE(build(joined, "reverse_groups"), nullptr);
   EXPECT_NE(build("\xEF\xBB\xBFkernel void k(FOREBAY_SHAPE(x)) {}", "k"), nullptr);
-  EXPECT_NE(build("kernel void k(SHAPE(x)) { (void)x_shape_offset; }", "k", "-DSHAPE=FOREBAY_SHAPE"), nullptr);
-  EXPECT_ERROR(invalid_argument, build("\nkernel void k(FOREBAY_SHAPE(x)) { nonsense; }", "k"), ":2:", "nonsense");
+  EXPECT_NE(build("kernel void k(SHAPE(x)) { (void)x_shape_offset; }", "k", "-DSHAPE=FOREBAY_SHAPE"),
+            nullptr);
+  EXPECT_ERROR(invalid_argument, build("\nkernel void k(FOREBAY_SHAPE(x)) { nonsense; }", "k"),
+               ":2:", "nonsense");
 }
 
 TEST_F(OpenClLaunch, OnlyPipesNeedTheirLibrary) {

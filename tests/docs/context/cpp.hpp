@@ -21,7 +21,6 @@ extern forebay::Pipe<int> pipe;
 extern cl_kernel kernel;
 extern cl_command_queue my_queue;
 extern cl_event my_event;
-cl_kernel build(cl_context context);
 
 struct Cache {
   bool drop_oldest();
