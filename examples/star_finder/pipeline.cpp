@@ -82,6 +82,7 @@ std::vector<Star> find_stars(std::span<const Pixel> raw, std::span<Pixel> clean,
   const Kernels kernels{stream};
   const forebay::Buffer curve = upload_curve(pool, stream);
   const forebay::Workspace scratch{stream, {.name = "band", .device_pool = pool}};
+  const forebay::LabelScope label{"peaks and stars"};  // For all that has no name of its own.
   const forebay::Pipe<cl_int> peaks{pool, most_peaks, stream};
   // The device then gets copies, which it can drop when it needs the room.
   managed::advise(raw.data(), raw.size_bytes(), managed::Advice::set_read_mostly);

@@ -106,7 +106,8 @@ void copy(void* to, const void* from, std::size_t bytes) {
 std::size_t detail::bytes_to_copy(std::size_t to_bytes, std::size_t from_bytes) {
   if (to_bytes != from_bytes) {
     fail(ErrorCode::invalid_argument,
-         "cannot copy {} bytes to a place of {} bytes: the two sides must be the same size; pass a span of the "
+         "cannot copy {} bytes to a place of {} bytes: the two sides must be the same size; pass a span of "
+         "the "
          "larger one",
          from_bytes, to_bytes);
   }

@@ -9,8 +9,7 @@ namespace {
 constexpr std::size_t own_segment_from = 16 * mib;
 // Smaller requests share segments of this size. On the recorded traces 16 MiB holds 2% more, and 64 no less.
 constexpr std::size_t shared_segment_bytes = 32 * mib;
-// Where each stream needs segments of its own, four streams with two blocks each can spend this much on
-// nearly empty pages. With less room, a small request gets a segment of just its size.
+// Four streams, each with a nearly empty page of slabs and another of blocks, would spend this much.
 constexpr std::size_t scarce_headroom = 16 * mib;
 
 class SegmentSupply final : public Supply {
@@ -25,8 +24,7 @@ class SegmentSupply final : public Supply {
       if (storage_.arena_of(kind).can_take(need)) return Supplied::yes;
       shares = shares && !is_newcomer(need.lane);
     }
-    const bool scarce = storage_.traits.bound && std::min(headroom(), largest_) < scarce_headroom;
-    const bool own_size = kind == RegionKind::single_block || (scarce && need.bytes < page_bytes / 2);
+    const bool own_size = kind == RegionKind::single_block || cannot_spare_a_page(need.bytes);
     const std::size_t least = own_size ? need.bytes : segment_for(need.bytes);
     if (shares && !own_size) {
       // A small limit or device is not spent on one segment, which a single live block would pin.
@@ -59,6 +57,12 @@ class SegmentSupply final : public Supply {
     storage_.blocks.for_each_lane(
         [&](LaneId each, const FreeLists& lists) { others |= each != ready_lane && lists.count() != 0; });
     return others;
+  }
+
+  /// Where each stream needs segments of its own: on a small device, or for a small request near the limit.
+  [[nodiscard]] bool cannot_spare_a_page(std::size_t bytes) const noexcept {
+    return storage_.traits.bound &&
+           (largest_ < scarce_headroom || (headroom() < scarce_headroom && bytes < page_bytes / 2));
   }
 
   [[nodiscard]] std::size_t segment_for(std::size_t bytes) const noexcept {

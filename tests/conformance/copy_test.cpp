@@ -36,7 +36,8 @@ TEST_P(Copies, OddOffsetsAndLengthsTouchOnlyTheirOwnBytes) {
 }
 
 template <class To, class From>
-constexpr bool copies = requires(const Stream& on) { forebay::copy(std::declval<To>(), std::declval<From>(), on); };
+constexpr bool copies =
+    requires(const Stream& on) { forebay::copy(std::declval<To>(), std::declval<From>(), on); };
 static_assert(copies<std::span<int>, const std::vector<int>&> && copies<const Buffer&, ArrayView<const int>>);
 static_assert(!copies<Buffer&, std::vector<int>>, "a temporary would be gone before the copy ran");
 static_assert(!copies<std::span<float>, std::span<int>> && !copies<std::span<const int>, std::span<int>>);

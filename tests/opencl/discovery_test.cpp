@@ -91,8 +91,8 @@ TEST_F(Discovery, NoBufferExceedsTheLargestAllocationOrTheDevice) {
   const Pool pool{device};
   EXPECT_ERROR(out_of_memory, pool.allocate(6 * mib + 1), "6 MiB");
   for (int i = 0; i < 3; ++i) EXPECT_NE(pool.allocate(6 * mib), nullptr);
-  for (int i = 0; i < 6; ++i) EXPECT_NE(pool.allocate(mib), nullptr);
-  EXPECT_EQ(device.memory_info().free_bytes, mib);
+  for (int i = 0; i < 7; ++i) EXPECT_NE(pool.allocate(mib), nullptr);
+  EXPECT_EQ(device.memory_info().free_bytes, 0U);
   EXPECT_THROW((void)pool.allocate(mib), OutOfMemory);
 
   const Pool pinned{device, {.memory = MemoryKind::pinned}};
@@ -124,14 +124,14 @@ TEST_F(Discovery, PoolsAndManagedPagesShareTheMemoryThatTheOptionAllows) {
   EXPECT_NE(pinned.allocate(16 * mib), nullptr);
 }
 
-TEST_F(Discovery, SmallBlocksLeaveMostOfASmallDeviceToOthers) {
+TEST_F(Discovery, BlocksTakeNoMoreOfASmallDeviceThanTheyNeed) {
   setenv("FOREBAY_OPTIONS", "opencl.memory=8MiB", 1);
   const Device device{"opencl:0"};
   const Pool pool{device};
   const Buffer small = pool.buffer(100, "small");
   const Buffer medium = pool.buffer(100 * kib, "medium");
   const Buffer large = pool.buffer(mib, "large");
-  EXPECT_EQ(device.memory_info().free_bytes, 6 * mib - 164 * kib);
+  EXPECT_EQ(device.memory_info().free_bytes, 7 * mib - 164 * kib);
 }
 
 TEST_F(Discovery, TheOptionMustAllowOnePage) {

@@ -84,10 +84,11 @@ void set_value_argument(cl_kernel kernel, std::uint32_t index, const void* value
     cl().set_kernel_argument(kernel, index, bytes, value);
   } catch (const DriverError& error) {
     if (error.status() > CL_INVALID_VALUE) throw;
-    fail(ErrorCode::invalid_argument,
-         "cannot pass {} bytes as argument {} of the kernel {}: {}; give it the parameter's own type, such as "
-         "cl_int for an int, and Local, of 1 byte or more, for a local pointer",
-         bytes, index, kernel_name(kernel), error.what());
+    fail(
+        ErrorCode::invalid_argument,
+        "cannot pass {} bytes as argument {} of the kernel {}: {}; give it the parameter's own type, such as "
+        "cl_int for an int, and Local, of 1 byte or more, for a local pointer",
+        bytes, index, kernel_name(kernel), error.what());
   }
 }
 
@@ -99,8 +100,8 @@ void enqueue_kernel(cl_kernel kernel, cl_command_queue queue, std::span<const st
   } catch (const DriverError& error) {
     const char* const advice = advice_on_launch(error.status());
     if (advice == nullptr) throw;
-    fail(ErrorCode::invalid_argument, "cannot launch the kernel {}: {}; {}", kernel_name(kernel), error.what(),
-         advice);
+    fail(ErrorCode::invalid_argument, "cannot launch the kernel {}: {}; {}", kernel_name(kernel),
+         error.what(), advice);
   }
 }
 
