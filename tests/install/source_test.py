@@ -14,6 +14,7 @@ PROJECT = SCRATCH / "build"
 
 # As on a machine with no vendor's headers. With no build type, nothing is optimised.
 OPTIONS = ["-DFOREBAY_CUDA=OFF", "-DFOREBAY_OPENCL=OFF", "-DFOREBAY_UNITY=ON", "-DFOREBAY_CCACHE=ON"]
+CLANG = ["-DCMAKE_C_COMPILER=clang-19", "-DCMAKE_CXX_COMPILER=clang++-19", "-DFOREBAY_WERROR=ON"]
 
 
 def commit_a_copy(repository: Path) -> None:
@@ -28,22 +29,29 @@ def commit_a_copy(repository: Path) -> None:
 
 
 class FromSource(unittest.TestCase):
-    def build_and_run(self, language: str, option: str) -> None:
+    def setUp(self):
+        shutil.rmtree(SCRATCH, ignore_errors=True)
+        self.addCleanup(shutil.rmtree, SCRATCH)
+        self.repository = SCRATCH / "repository"
+        commit_a_copy(self.repository)
+
+    def build_and_run(self, language: str, *options: str) -> None:
         consumer = ["-S", Path(__file__).parent / "consumer", f"-DLANGUAGE={language}"]
-        run(CMAKE, *consumer, "-B", PROJECT, "-GNinja", f"-DPROGRAM={PROGRAMS[language]}", option, *OPTIONS)
+        run(CMAKE, *consumer, "-B", PROJECT, "-GNinja", f"-DPROGRAM={PROGRAMS[language]}", *options, *OPTIONS)
         run(CMAKE, "--build", PROJECT, "--parallel", 2)
         self.assertIn("in use", run(PROJECT / "consumer"))
-        # Neither the optimisation level nor the back ends change what is exported.
+        # Neither the compiler, the optimisation level nor the back ends change what is exported.
         self.assertEqual(complaints(kept("symbols"), symbols(PROJECT / "_deps/forebay-build")), "")
 
     def test_by_fetch_content_and_then_by_add_subdirectory(self):
-        shutil.rmtree(SCRATCH, ignore_errors=True)
-        self.addCleanup(shutil.rmtree, SCRATCH)
-        repository, source = SCRATCH / "repository", PROJECT / "_deps/forebay-src"
-        commit_a_copy(repository)
-        self.build_and_run("CXX", f"-DFOREBAY_URL=file://{repository}")
+        self.build_and_run("CXX", f"-DFOREBAY_URL=file://{self.repository}")
 
         # A new build, with the sources where the first had them.
+        source = PROJECT / "_deps/forebay-src"
         shutil.rmtree(PROJECT)
-        shutil.copytree(repository, source)
+        shutil.copytree(self.repository, source)
         self.build_and_run("C", f"-DFOREBAY_SOURCE={source}")
+
+    @unittest.skipUnless(shutil.which("clang++-19"), "it needs Clang 19, which scripts/setup --lint installs")
+    def test_with_clang_and_no_warning(self):
+        self.build_and_run("CXX", f"-DFOREBAY_URL=file://{self.repository}", *CLANG)
