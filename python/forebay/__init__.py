@@ -6,7 +6,18 @@ Importing it reads no option and opens no driver; the first device that is named
 from . import _core, sim
 from ._arguments import format_size, parse_size
 from ._array import Array, ArrayStats
-from ._block import BlockInfo, LabelTotal, find, label, live_blocks, lock, record_use, unlock
+from ._block import (
+    BlockInfo,
+    LabelTotal,
+    current_label,
+    find,
+    label,
+    live_blocks,
+    live_labels,
+    lock,
+    record_use,
+    unlock,
+)
 from ._buffer import Buffer, Texture
 from ._check import Finding, checking, take_findings
 from ._device import Abilities, BackendStatus, Device, MemoryInfo, backends
@@ -68,12 +79,14 @@ __all__ = [
     "backends",
     "checking",
     "copy",
+    "current_label",
     "fill",
     "find",
     "flush_trace",
     "format_size",
     "label",
     "live_blocks",
+    "live_labels",
     "lock",
     "mark_step",
     "parse_size",

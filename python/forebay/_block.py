@@ -87,6 +87,11 @@ def label(text: str) -> Iterator[None]:
             _core.keep_for_ever(opened.scope)
 
 
+def current_label() -> str:
+    """The label that this thread's blocks get now; empty if none. Hand it to a worker thread's `label`."""
+    return _core.current_label()
+
+
 def find(address: int) -> BlockInfo | None:
     """The block whose requested bytes include `address`, if there is one."""
     fields = _core.find(unsigned(address, "an address"))
@@ -110,8 +115,16 @@ def unlock(address: int) -> None:
 
 def live_blocks(device: Device | str | None = None, memory: MemoryKind | None = None) -> list[BlockInfo]:
     """The live and the locked blocks of every pool, and adopted memory, by address. None matches any."""
-    wanted = None if device is None else Device(device)
-    if memory is not None:
-        choice(memory, MEMORY_KINDS, "memory")
-    blocks = map(block_of, _core.live_blocks())
-    return [block for block in blocks if wanted in (None, block.device) and memory in (None, block.memory)]
+    return [block_of(fields) for fields in _core.live_blocks(*_filter(device, memory))]
+
+
+def live_labels(device: Device | str | None = None, memory: MemoryKind | None = None) -> list[LabelTotal]:
+    """What `live_blocks` lists, totalled by label, largest first."""
+    return [LabelTotal(*total) for total in _core.live_labels(*_filter(device, memory))]
+
+
+def _filter(device: Device | str | None, memory: MemoryKind | None) -> tuple[_core.Device | None, int | None]:
+    return (
+        None if device is None else Device(device)._native,
+        None if memory is None else choice(memory, MEMORY_KINDS, "memory"),
+    )

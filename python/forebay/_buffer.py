@@ -51,8 +51,8 @@ class Buffer(Exportable):
     def adopt(
         address: int,
         size: Size,
+        label: str,
         stream: Stream,
-        label: str = "",
         *,
         owner: object = None,
         memory: MemoryKind = "device",
@@ -80,7 +80,7 @@ class Buffer(Exportable):
     @property
     def nbytes(self) -> int:
         """Its size, as requested."""
-        return self._live().size()
+        return self._live().nbytes()
 
     @property
     def label(self) -> str:
@@ -183,7 +183,7 @@ class Buffer(Exportable):
             space: Side = "host" if self.memory == "pinned" else "device"
             region = Region(device_of(native.device()), space, self._stream, native)
             region.users = _users.setdefault(self._hash, region.users)
-            self._bytes = whole = View(region, native.address(), (native.size(),), BYTE)
+            self._bytes = whole = View(region, native.address(), (native.nbytes(),), BYTE)
         return whole
 
     def _to_export(self, side: Side) -> View:

@@ -8,9 +8,12 @@ from collections.abc import Iterator
 from . import _core
 from ._arguments import Size, optional_size, require, unsigned
 from ._device import Device, device_of
+from ._errors import ArgumentError
 from ._stream import Stream
 
 __all__ = ["add_device", "delay", "driver_calls", "fail_call", "hold"]
+
+_DAY = 24 * 60 * 60
 
 
 def add_device(
@@ -31,8 +34,10 @@ def driver_calls(device: Device | str) -> int:
 
 
 def delay(stream: Stream, seconds: float) -> None:
-    """Queues a pause on a stream of any device."""
-    _core.sim_delay(require(stream, Stream, "stream")._native, unsigned(round(seconds * 1e6), "a delay"))
+    """Queues a pause, of up to a day, on a stream of any device."""
+    if not 0 <= seconds <= _DAY:
+        raise ArgumentError(f"a delay is from 0 seconds to a day, not {seconds} seconds")
+    _core.sim_delay(require(stream, Stream, "stream")._native, round(seconds * 1e6))
 
 
 @contextlib.contextmanager

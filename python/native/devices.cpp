@@ -66,6 +66,7 @@ void bind_device(nb::module_& module) {
 
 void bind_stream(nb::module_& module) {
   nb::class_<HeldEvent>{module, "Event"}
+      .def("c_handle", [](const HeldEvent& event) { return address(event->c_handle()); })
       .def(
           "done", [](const HeldEvent& event) { return event->done(); }, no_gil)
       .def(

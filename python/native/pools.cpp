@@ -100,6 +100,14 @@ std::optional<Block> block_at(Address inside) {
   return block ? std::optional{tuple_of(*block)} : std::nullopt;
 }
 
+auto list_live_blocks(const std::optional<Device>& device, std::optional<int> memory) {
+  return tuples_of(live_blocks({device, enum_if_given<MemoryKind>(memory)}));
+}
+
+auto list_live_labels(const std::optional<Device>& device, std::optional<int> memory) {
+  return tuples_of(live_labels({device, enum_if_given<MemoryKind>(memory)}));
+}
+
 void bind_blocks(nb::module_& module) {
   module.def("find", block_at, no_gil)
       .def(
@@ -109,7 +117,9 @@ void bind_blocks(nb::module_& module) {
           "lock", [](Address inside) { lock(pointer(inside)); }, no_gil)
       .def(
           "unlock", [](Address inside) { unlock(pointer(inside)); }, no_gil)
-      .def("live_blocks", [] { return tuples_of(live_blocks()); }, no_gil);
+      .def("live_blocks", list_live_blocks, nb::arg().none(), nb::arg().none(), no_gil)
+      .def("live_labels", list_live_labels, nb::arg().none(), nb::arg().none(), no_gil)
+      .def("current_label", current_label, no_gil);
   bind_scope<LabelScope>(module, "LabelScope", [](Held<LabelScope>* self, std::string_view label) {
     new (self) Held<LabelScope>{std::in_place, label};
   });
@@ -140,7 +150,7 @@ void bind_buffer(nb::module_& module) {
       .def_static("find", buffer_at, no_gil)
       .def("c_handle", [](const HeldBuffer& buffer) { return address(buffer->c_handle()); })
       .def("address", [](const HeldBuffer& buffer) { return address(buffer->data()); })
-      .def("size", [](const HeldBuffer& buffer) { return buffer->bytes(); })
+      .def("nbytes", [](const HeldBuffer& buffer) { return buffer->bytes(); })
       .def("device", [](const HeldBuffer& buffer) { return buffer->device(); })
       .def("use_count", [](const HeldBuffer& buffer) { return buffer->use_count(); })
       .def(
@@ -149,9 +159,6 @@ void bind_buffer(nb::module_& module) {
           "memory", [](const HeldBuffer& buffer) { return static_cast<int>(buffer->memory()); }, no_gil)
       .def(
           "stream", [](const HeldBuffer& buffer) { return HeldStream{buffer->stream()}; }, no_gil)
-      .def(
-          "record_use", [](const HeldBuffer& buffer, const HeldStream& by) { buffer->record_use(*by); },
-          no_gil)
       .def(
           "lock", [](const HeldBuffer& buffer) { buffer->lock(); }, no_gil)
       .def(

@@ -18,6 +18,8 @@ PROTOCOLS = (
     "__len__",
     "__setitem__",
 )
+# Only the package calls these constructors.
+NOT_CONSTRUCTED = ("Buffer", "Event", "Report", "Reservation", "View")
 
 
 def keywords(name: str, value: object) -> Iterator[str]:
@@ -33,7 +35,8 @@ def members(name: str, kind: type) -> Iterator[str]:
     for base in kind.__mro__:
         if not base.__module__.startswith("forebay"):
             continue
-        yield from keywords(name, vars(base).get("__init__"))
+        if kind.__name__ not in NOT_CONSTRUCTED:
+            yield from keywords(name, vars(base).get("__init__"))
         for key, value in {**inspect.get_annotations(base), **vars(base)}.items():
             if key.startswith(PROTOCOLS):
                 yield f"{name}.{key}"

@@ -108,6 +108,22 @@ def test_labels_nest_decorate_and_belong_to_a_thread():
     assert forebay.LabelTotal("decorated", 2, 2) in pool.labels()
 
 
+def test_live_memory_is_totalled_by_label_across_pools():
+    device = sim.add_device()
+    first, second, pinned = forebay.Pool(device), forebay.Pool(device), forebay.Pool(device, memory="pinned")
+    with forebay.label("halo"):
+        assert forebay.current_label() == "halo"
+        kept = [first.buffer(700), second.buffer(600), pinned.buffer(1000, "staging")]
+    assert forebay.current_label() == ""
+    halo, staging = forebay.LabelTotal("halo", 1300, 2), forebay.LabelTotal("staging", 1000, 1)
+    assert forebay.live_labels(device) == [halo, staging]
+    assert forebay.live_labels(device.name, "pinned") == [staging]
+    assert halo in forebay.live_labels(memory="device")
+    assert forebay.live_blocks(device, "pinned") == [forebay.find(kept[2].address)]
+    with pytest.raises(forebay.ArgumentError, match="pinned"):
+        forebay.live_labels(memory="fast")
+
+
 def labelled(text):
     with forebay.label(text):
         yield
@@ -160,7 +176,7 @@ def test_an_adopted_buffer_holds_its_owner_until_queued_work_is_done():
     stream, owner = forebay.Stream("host"), numpy.zeros(64, "uint8")
     gone = weakref.ref(owner)
     with sim.hold(stream):
-        buffer = forebay.Buffer.adopt(owner.ctypes.data, 64, stream, "theirs", owner=owner)
+        buffer = forebay.Buffer.adopt(owner.ctypes.data, 64, "theirs", stream, owner=owner)
         forebay.fill(buffer, 7)
         del buffer, owner
         assert gone() is not None

@@ -1,5 +1,8 @@
+import ctypes
+import math
 import threading
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,6 +23,29 @@ def test_work_runs_in_order_and_later():
     second.synchronize()
     assert event.done()
     assert seen == [1, 2]
+
+
+def test_native_code_takes_an_event_by_its_handle():
+    library = ctypes.CDLL(str(Path(forebay.__file__).parent / "lib/libforebay.so"))
+    stream, done = forebay.Stream("sim"), ctypes.c_int()
+
+    def is_done(event):
+        assert library.forebay_event_done(ctypes.c_void_p(event.c_handle), ctypes.byref(done)) == 0
+        return done.value
+
+    with sim.hold(stream):
+        event = stream.record()
+        assert not is_done(event)
+    stream.synchronize()
+    assert is_done(event)
+    with pytest.raises(TypeError, match="record"):
+        forebay.Event(stream)
+
+
+@pytest.mark.parametrize("seconds", [-1, math.nan, math.inf, 1e13])
+def test_a_delay_that_is_no_time_is_refused(seconds):
+    with pytest.raises(forebay.ArgumentError, match="seconds"):
+        sim.delay(forebay.Stream("sim"), seconds)
 
 
 def test_what_a_function_raises_is_the_cause_of_the_next_synchronisations_error(device):
