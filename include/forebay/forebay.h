@@ -3,7 +3,8 @@
  * Every function is thread-safe unless its header says otherwise, and none lets an exception out. A call
  * that fails has changed nothing, and forebay_last_error() says why. A null stream is the device's default
  * stream, a null device name is the default device, and null options are none. The destroy functions ignore
- * null. */
+ * null. A name, label or path that a function gives is valid for the life of the process. A listing is made
+ * first and then given to `visit` an item at a time, so `visit` may call Forebay. */
 #ifndef FOREBAY_FOREBAY_H
 #define FOREBAY_FOREBAY_H
 

@@ -7,8 +7,8 @@
 #include <atomic>
 #include <charconv>
 #include <cstdlib>
-#include <initializer_list>
 #include <memory>
+#include <vector>
 
 #include "base/fail.hpp"
 #include "base/option_syntax.hpp"
@@ -20,17 +20,6 @@ namespace {
 
 constexpr std::size_t most_sim_devices = 64;
 constexpr std::size_t largest_exit_status = 255;
-
-template <class Value>
-Value choose(std::string_view word, std::initializer_list<std::pair<std::string_view, Value>> choices) {
-  const std::string lower = lower_case(word);
-  std::string known;
-  for (const auto& [name, value] : choices) {
-    if (name == lower) return value;
-    append_to_list(known, name);
-  }
-  fail(ErrorCode::invalid_argument, "'{}' is not one of {}", word, known);
-}
 
 /// Up to the first comma that is outside quotes.
 std::size_t length_of_first_pair(std::string_view pairs) noexcept {
@@ -75,6 +64,13 @@ std::size_t parse_count(std::string_view word, std::size_t most) {
   return count;
 }
 
+namespace {
+
+struct OptionPair {
+  std::string_view key;
+  std::string_view value;
+};
+
 std::vector<OptionPair> split_pairs(std::string_view pairs) {
   std::vector<OptionPair> split;
   while (!pairs.empty()) {
@@ -89,6 +85,7 @@ std::vector<OptionPair> split_pairs(std::string_view pairs) {
   return split;
 }
 
+/// Runs `parse` if the pair has a value, and adds the key to what it throws.
 void use_value(const OptionPair& pair, const std::function<void()>& parse) {
   if (pair.value.empty())
     fail(ErrorCode::invalid_argument, "option '{0}' needs a value: write {0}=VALUE", pair.key);
@@ -96,6 +93,21 @@ void use_value(const OptionPair& pair, const std::function<void()>& parse) {
     parse();
   } catch (const Error& error) {
     fail(error.code(), "option '{}': {}", pair.key, error.what());
+  }
+}
+
+}  // namespace
+
+void apply_options(std::string_view pairs, std::string_view owner, std::initializer_list<OptionSetter> keys) {
+  for (const OptionPair& pair : split_pairs(pairs)) {
+    const auto* const found = std::ranges::find(keys, pair.key, &OptionSetter::key);
+    if (found == keys.end()) {
+      std::string known;
+      for (const OptionSetter& each : keys) append_to_list(known, each.key);
+      fail(ErrorCode::invalid_argument, "unknown option '{}' for {}; the known ones are {}", pair.key, owner,
+           known);
+    }
+    use_value(pair, [&] { found->set(pair.value); });
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <forebay/array.hpp>
+#include <forebay/buffer.hpp>
 
 #include <cstdint>
 #include <initializer_list>
@@ -45,6 +46,22 @@ template <class Enum, class CEnum>
   return name == "pinned" ? MemoryKind::pinned : MemoryKind::device;
 }
 
+[[nodiscard]] inline const char* kind_name(MemoryKind memory) noexcept {
+  return memory == MemoryKind::pinned ? "pinned" : "device";
+}
+
+/// Null matches any.
+[[nodiscard]] inline MemoryFilter filter_of(const char* device, const char* memory) {
+  MemoryFilter filter;
+  if (device != nullptr) filter.device.emplace(device);
+  if (memory != nullptr) filter.memory = kind_named(memory);
+  return filter;
+}
+
+[[nodiscard]] inline Pool pool_of(forebay_pool* pool) {
+  return Pool{required(pool, "pool")};
+}
+
 [[nodiscard]] inline AnyArray array_of(forebay_array* array) {
   return AnyArray{required(array, "array")};
 }
@@ -53,15 +70,17 @@ template <class Enum, class CEnum>
   return pool != nullptr ? std::optional<Pool>{std::in_place, pool} : std::nullopt;
 }
 
-[[nodiscard]] inline std::uint64_t counter_named(
-    const char* name, std::initializer_list<std::pair<std::string_view, std::uint64_t>> counters) {
+/// `what` is the word for such a value in an error, such as "counter".
+[[nodiscard]] inline std::uint64_t value_named(
+    const char* name, std::string_view what,
+    std::initializer_list<std::pair<std::string_view, std::uint64_t>> values) {
   const std::string_view wanted = required(name, "name");
-  for (const auto& [known, value] : counters) {
+  for (const auto& [known, value] : values) {
     if (known == wanted) return value;
   }
   std::string names;
-  for (const auto& each : counters) append_to_list(names, each.first);
-  fail(ErrorCode::invalid_argument, "unknown counter \"{}\"; the known ones are {}", wanted, names);
+  for (const auto& each : values) append_to_list(names, each.first);
+  fail(ErrorCode::invalid_argument, "unknown {} \"{}\"; the known ones are {}", what, wanted, names);
 }
 
 }  // namespace forebay::detail

@@ -106,8 +106,8 @@ forebay_status forebay_array_write_range(forebay_array* array, size_t first, siz
   return guarded([&] { array_of(array).write_range(first, count, values); });
 }
 
-forebay_status forebay_array_move_to(forebay_array* array, forebay_pool* pool) {
-  return guarded([&] { array_of(array).move_to(Pool{required(pool, "pool")}); });
+forebay_status forebay_array_move_to(forebay_array* array, forebay_pool* pool, forebay_pool* host_pool) {
+  return guarded([&] { array_of(array).move_to(pool_of(pool), {.host_pool = pool_if_given(host_pool)}); });
 }
 
 forebay_status forebay_array_lock(forebay_array* array, void** block) {
@@ -122,10 +122,11 @@ forebay_status forebay_array_unlock(forebay_array* array) {
 forebay_status forebay_array_stat(forebay_array* array, const char* name, uint64_t* out) {
   return produce(out, [&] {
     const AnyArray held = array_of(array);
-    return counter_named(name, {{"uploads", held.stats().uploads},
-                                {"downloads", held.stats().downloads},
-                                {"bytes", held.bytes()},
-                                {"valid", held.valid()},
-                                {"locked", held.locked()}});
+    return value_named(name, "counter",
+                       {{"uploads", held.stats().uploads},
+                        {"downloads", held.stats().downloads},
+                        {"bytes", held.bytes()},
+                        {"valid", held.valid()},
+                        {"locked", held.locked()}});
   });
 }

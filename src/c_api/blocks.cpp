@@ -10,12 +10,6 @@ using namespace forebay::detail;
 
 namespace {
 
-FoundBlock block_holding(const void* pointer) {
-  const FoundBlock block = look_up(address_of(pointer)).block;
-  if (block.base == 0) fail_not_in_block(address_of(pointer), "find");
-  return block;
-}
-
 [[gnu::noinline, gnu::aligned(cache_line_bytes)]] forebay_status allocate_guarded(forebay_pool* pool,
                                                                                   size_t bytes,
                                                                                   forebay_stream* stream,
@@ -89,12 +83,12 @@ forebay_status forebay_find(const void* ptr, void** base, size_t* bytes) {
   return block.base != 0 ? FOREBAY_OK : guarded([&] { fail_not_in_block(address_of(ptr), "find"); });
 }
 
-forebay_status forebay_find_label(const void* ptr, const char** out) {
-  return produce(out, [&] { return label_text(block_holding(ptr).label).data(); });
+forebay_status forebay_set_label(const char* label) {
+  return guarded([&] { this_thread().label = intern_label(text_or_empty(label)); });
 }
 
-forebay_status forebay_set_label(const char* label) {
-  return guarded([&] { this_thread().label = intern_label(label != nullptr ? label : ""); });
+const char* forebay_current_label() {
+  return label_text(this_thread().label).data();
 }
 
 forebay_status forebay_copy(void* to, const void* from, size_t bytes, forebay_stream* stream) {

@@ -1,46 +1,18 @@
 #include <forebay/buffer.hpp>
-#include <forebay/managed.hpp>
 #include <forebay/texture.hpp>
 
 #include "base/fail.hpp"
 #include "c_api/arguments.hpp"
 
 using forebay::Buffer;
-using forebay::MemoryKind;
 using namespace forebay::detail;
-
-namespace {
-
-forebay_buffer* hand_over(const Buffer& buffer) noexcept {
-  return forebay_buffer_retain(buffer.c_handle());
-}
-
-std::string_view label_or_none(const char* label) noexcept {
-  return label != nullptr ? label : "";
-}
-
-forebay::MemoryFilter filter_of(const char* device, const char* memory) {
-  forebay::MemoryFilter filter;
-  if (device != nullptr) filter.device.emplace(device);
-  if (memory != nullptr) filter.memory = kind_named(memory);
-  return filter;
-}
-
-}  // namespace
 
 forebay_status forebay_buffer_create(forebay_pool* pool, size_t bytes, const char* label,
                                      forebay_stream* stream, forebay_buffer** out) {
   return produce(out, [&] {
-    const forebay::Pool from{required(pool, "pool")};
-    return hand_over(stream != nullptr ? from.buffer(bytes, label_or_none(label), forebay::Stream{stream})
-                                       : from.buffer(bytes, label_or_none(label)));
-  });
-}
-
-forebay_status forebay_managed_buffer(size_t bytes, const char* label, forebay_stream* stream,
-                                      forebay_buffer** out) {
-  return produce(out, [&] {
-    return hand_over(forebay::managed::buffer(bytes, label_or_none(label), stream_or_default(stream)));
+    const forebay::Pool from = pool_of(pool);
+    return hand_over(stream != nullptr ? from.buffer(bytes, text_or_empty(label), forebay::Stream{stream})
+                                       : from.buffer(bytes, text_or_empty(label)));
   });
 }
 
@@ -50,8 +22,8 @@ forebay_status forebay_buffer_adopt(void* data, size_t bytes, const char* label,
   return produce(out, [&] {
     Buffer::Deleter call;
     if (deleter != nullptr) call = [deleter, arg](void* adopted) { deleter(adopted, arg); };
-    return hand_over(Buffer::adopt(data, bytes, label_or_none(label), stream_or_default(stream),
-                                   std::move(call), kind_named(memory != nullptr ? memory : "device")));
+    return hand_over(Buffer::adopt(data, bytes, text_or_empty(label), stream_or_default(stream),
+                                   std::move(call), kind_named(memory)));
   });
 }
 
@@ -94,17 +66,6 @@ const char* forebay_buffer_label(forebay_buffer* buffer) {
 
 const char* forebay_buffer_device(forebay_buffer* buffer) {
   return buffer != nullptr ? Buffer{buffer}.device().name().c_str() : "";
-}
-
-forebay_status forebay_live_labels(const char* device, const char* memory,
-                                   void (*visit)(const char* label, size_t bytes, size_t blocks, void* arg),
-                                   void* arg) {
-  return guarded([&] {
-    static_cast<void>(required(visit, "visit"));
-    for (const forebay::LabelTotal& each : forebay::live_labels(filter_of(device, memory))) {
-      visit(each.label.data(), each.bytes, each.blocks, arg);
-    }
-  });
 }
 
 forebay_status forebay_texture_view(const void* ptr, size_t element_bytes, forebay_buffer* buffer,

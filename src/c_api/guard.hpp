@@ -2,6 +2,7 @@
 
 #include <forebay/forebay.h>
 
+#include <forebay/buffer.hpp>
 #include <forebay/device.hpp>
 #include <forebay/handle.hpp>
 #include <forebay/stream.hpp>
@@ -42,10 +43,14 @@ template <class T, class Compute>
 }
 
 /// Gives the caller a reference of its own.
-template <class State>
-[[nodiscard]] State* hand_over(const Handle<State>& handle) noexcept {
+template <class CountedHandle>
+[[nodiscard]] auto* hand_over(const CountedHandle& handle) noexcept {
   retain(handle.c_handle());
   return handle.c_handle();
+}
+
+[[nodiscard]] inline std::string_view text_or_empty(const char* text) noexcept {
+  return text != nullptr ? text : "";
 }
 
 /// Null is the default device.

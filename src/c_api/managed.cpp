@@ -1,14 +1,12 @@
 #include <forebay/managed.hpp>
+#include <forebay/size.hpp>
 
-#include <algorithm>
-#include <initializer_list>
-#include <limits>
 #include <utility>
+#include <vector>
 
 #include "base/fail.hpp"
-#include "base/words.hpp"
+#include "base/option_syntax.hpp"
 #include "c_api/arguments.hpp"
-#include "c_api/guard.hpp"
 #include "managed/attribute_map.hpp"
 
 namespace managed = forebay::managed;
@@ -36,31 +34,48 @@ Enum as_enum(std::int64_t number, std::string_view name) {
   return static_cast<Enum>(number);
 }
 
-template <class Value>
-Value field_named(const char* name, std::initializer_list<std::pair<std::string_view, Value>> fields) {
-  std::string known;
-  for (const auto& [key, value] : fields) {
-    if (key == required(name, "name")) return value;
-    append_to_list(known, key);
-  }
-  fail(ErrorCode::invalid_argument, "unknown name \"{}\"; the known ones are {}", name, known);
+managed::Options managed_options_of(const char* pairs) {
+  using managed::Attach;
+  using managed::Trap;
+  managed::Options to;
+  const auto set_attach = [&](std::string_view value) {
+    to.attach = choose<Attach>(value, {{"global", Attach::global}, {"host", Attach::host}});
+  };
+  const auto set_trap = [&](std::string_view value) {
+    to.trap = choose<Trap>(
+        value, {{"userfaultfd", Trap::userfaultfd}, {"protection", Trap::protection}, {"none", Trap::none}});
+  };
+  const auto set_largest_fault = [&](std::string_view value) {
+    to.largest_fault = forebay::parse_size(value);
+  };
+  apply_options(text_or_empty(pairs), "managed memory",
+                {{"attach", set_attach}, {"trap", set_trap}, {"largest_fault", set_largest_fault}});
+  return to;
 }
 
 }  // namespace
 
-forebay_status forebay_managed_support(const char* device, const char* name, int* out) {
+forebay_status forebay_managed_support(const char* device, const char* name, uint64_t* out) {
   return produce(out, [&] {
     const managed::Support support = managed::support(device_or_default(device));
-    return field_named<int>(name, {{"available", support.available},
-                                   {"migrates", support.migrates},
-                                   {"concurrent_access", support.concurrent_access},
-                                   {"observable", support.observable}});
+    return value_named(name, "ability",
+                       {{"available", support.available},
+                        {"migrates", support.migrates},
+                        {"concurrent_access", support.concurrent_access},
+                        {"observable", support.observable}});
   });
 }
 
-forebay_status forebay_managed_allocate(const char* device, size_t bytes, unsigned attach, void** out) {
+forebay_status forebay_managed_allocate(const char* device, size_t bytes, const char* options, void** out) {
+  return produce(
+      out, [&] { return managed::allocate(bytes, device_or_default(device), managed_options_of(options)); });
+}
+
+forebay_status forebay_managed_buffer(size_t bytes, const char* label, forebay_stream* stream,
+                                      const char* options, forebay_buffer** out) {
   return produce(out, [&] {
-    return managed::allocate(bytes, device_or_default(device), {as_enum<managed::Attach>(attach, "attach")});
+    return hand_over(
+        managed::buffer(bytes, text_or_empty(label), stream_or_default(stream), managed_options_of(options)));
   });
 }
 
@@ -141,11 +156,12 @@ forebay_status forebay_managed_residence(const void* ptr, int32_t* ids, size_t c
 forebay_status forebay_managed_stat(const void* ptr, const char* name, uint64_t* out) {
   return produce(out, [&] {
     const managed::Stats counts = managed::stats(ptr);
-    return field_named<uint64_t>(name, {{"faults", counts.faults},
-                                        {"migrations", counts.migrations},
-                                        {"bytes_to_device", counts.bytes_to_device},
-                                        {"bytes_to_host", counts.bytes_to_host},
-                                        {"evictions", counts.evictions},
-                                        {"thrashing", counts.thrashing}});
+    return value_named(name, "counter",
+                       {{"faults", counts.faults},
+                        {"migrations", counts.migrations},
+                        {"bytes_to_device", counts.bytes_to_device},
+                        {"bytes_to_host", counts.bytes_to_host},
+                        {"evictions", counts.evictions},
+                        {"thrashing", counts.thrashing}});
   });
 }

@@ -76,11 +76,12 @@ forebay_status forebay_pipe_stat(forebay_pipe* pipe, const char* name, uint64_t*
     PipeState& state = pipe_of(pipe);
     // These two can wait for a GPU, so they are found only when asked for.
     const std::string_view wanted = required(name, "name");
-    return counter_named(name, {{"size", wanted == "size" ? state.size() : 0},
-                                {"finished", wanted == "finished" && state.finished() ? 1 : 0},
-                                {"capacity", state.capacity()},
-                                {"packet_bytes", state.packet_bytes()},
-                                {"closed", state.closed() ? 1 : 0}});
+    return value_named(name, "counter",
+                       {{"size", wanted == "size" ? state.size() : 0},
+                        {"finished", wanted == "finished" && state.finished() ? 1 : 0},
+                        {"capacity", state.capacity()},
+                        {"packet_bytes", state.packet_bytes()},
+                        {"closed", state.closed() ? 1 : 0}});
   });
 }
 

@@ -52,6 +52,10 @@ void forebay_stream_destroy(forebay_stream* stream) {
   if (stream != nullptr) release(stream);
 }
 
+forebay_status forebay_stream_device(forebay_stream* stream, const char** out) {
+  return produce(out, [&] { return stream_or_default(stream).device().name().c_str(); });
+}
+
 forebay_status forebay_stream_native_handle(forebay_stream* stream, void** out) {
   return produce(out, [&] { return stream_or_default(stream).native_handle(); });
 }

@@ -1,18 +1,23 @@
 #include <forebay/trace.hpp>
 
-#include "c_api/guard.hpp"
+#include "base/labels.hpp"
+#include "c_api/arguments.hpp"
 
 using namespace forebay::detail;
 
 forebay_status forebay_mark_step(const char* label) {
-  return guarded([&] { forebay::mark_step(label != nullptr ? label : ""); });
+  return guarded([&] { forebay::mark_step(text_or_empty(label)); });
 }
 
-forebay_status forebay_flush_trace(void) {
+forebay_status forebay_trace_path(const char** out) {
+  // Kept as a label is, so that it outlasts the recording: a forked child has another.
+  return produce(out, [] { return label_text(intern_label(forebay::trace_path())).data(); });
+}
+
+forebay_status forebay_flush_trace() {
   return guarded([] { forebay::flush_trace(); });
 }
 
 forebay_status forebay_pool_write_state(forebay_pool* pool, const char* path) {
-  return guarded(
-      [&] { forebay::write_state(forebay::Pool{required(pool, "pool")}, required(path, "path")); });
+  return guarded([&] { forebay::write_state(pool_of(pool), required(path, "path")); });
 }

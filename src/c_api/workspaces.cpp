@@ -20,7 +20,7 @@ Workspace workspace_of(forebay_workspace* workspace) {
 forebay_status forebay_workspace_create(forebay_stream* stream, const char* options,
                                         const forebay_workspace_memory* memory, forebay_workspace** out) {
   return produce(out, [&] {
-    auto parsed = forebay::WorkspaceOptions::parse(options != nullptr ? options : "");
+    auto parsed = forebay::WorkspaceOptions::parse(text_or_empty(options));
     if (memory != nullptr) {
       parsed.device_pool = pool_if_given(memory->device_pool);
       parsed.host_pool = pool_if_given(memory->host_pool);
@@ -62,19 +62,20 @@ forebay_status forebay_workspace_allocate(forebay_workspace* workspace, forebay_
 forebay_status forebay_workspace_stat(forebay_workspace* workspace, const char* name, uint64_t* out) {
   return produce(out, [&] {
     const auto [device, host, cycles, open_scopes] = workspace_of(workspace).stats();
-    return counter_named(name, {{"device_capacity_bytes", device.capacity_bytes},
-                                {"device_offset_bytes", device.offset_bytes},
-                                {"device_peak_bytes", device.peak_bytes},
-                                {"device_spilled_bytes", device.spilled_bytes},
-                                {"device_total_spilled_bytes", device.total_spilled_bytes},
-                                {"device_growths", device.growths},
-                                {"host_capacity_bytes", host.capacity_bytes},
-                                {"host_offset_bytes", host.offset_bytes},
-                                {"host_peak_bytes", host.peak_bytes},
-                                {"host_spilled_bytes", host.spilled_bytes},
-                                {"host_total_spilled_bytes", host.total_spilled_bytes},
-                                {"host_growths", host.growths},
-                                {"cycles", cycles},
-                                {"open_scopes", open_scopes}});
+    return value_named(name, "counter",
+                       {{"device_capacity_bytes", device.capacity_bytes},
+                        {"device_offset_bytes", device.offset_bytes},
+                        {"device_peak_bytes", device.peak_bytes},
+                        {"device_spilled_bytes", device.spilled_bytes},
+                        {"device_total_spilled_bytes", device.total_spilled_bytes},
+                        {"device_growths", device.growths},
+                        {"host_capacity_bytes", host.capacity_bytes},
+                        {"host_offset_bytes", host.offset_bytes},
+                        {"host_peak_bytes", host.peak_bytes},
+                        {"host_spilled_bytes", host.spilled_bytes},
+                        {"host_total_spilled_bytes", host.total_spilled_bytes},
+                        {"host_growths", host.growths},
+                        {"cycles", cycles},
+                        {"open_scopes", open_scopes}});
   });
 }

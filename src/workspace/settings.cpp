@@ -3,13 +3,11 @@
 #include <forebay/size.hpp>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <cmath>
 
 #include "base/fail.hpp"
 #include "base/option_syntax.hpp"
-#include "base/words.hpp"
 #include "device/operand.hpp"
 
 namespace forebay {
@@ -25,31 +23,6 @@ double parse_fraction(Word word) {
     fail(ErrorCode::invalid_argument, "'{}' is not a number such as 0.25", word);
   }
   return value;
-}
-
-struct WorkspaceOption {
-  Word key;
-  void (*set)(WorkspaceOptions& to, Word value);
-};
-
-constexpr std::array<WorkspaceOption, 7> workspace_options{{
-    {"device_bytes", [](WorkspaceOptions& to, Word value) { to.device_bytes = parse_size(value); }},
-    {"host_bytes", [](WorkspaceOptions& to, Word value) { to.host_bytes = parse_size(value); }},
-    {"name", [](WorkspaceOptions& to, Word value) { to.name = value; }},
-    {"spill", [](WorkspaceOptions& to, Word value) { to.spill = parse_switch(value); }},
-    {"learning_cycles",
-     [](WorkspaceOptions& to, Word value) { to.learning_cycles = parse_count(value, SIZE_MAX); }},
-    {"headroom", [](WorkspaceOptions& to, Word value) { to.headroom = parse_fraction(value); }},
-    {"max_bytes", [](WorkspaceOptions& to, Word value) { to.max_bytes = parse_size(value); }},
-}};
-
-const WorkspaceOption& find_workspace_option(Word key) {
-  std::string known;
-  for (const WorkspaceOption& option : workspace_options) {
-    if (option.key == key) return option;
-    append_to_list(known, option.key);
-  }
-  fail(ErrorCode::invalid_argument, "unknown option '{}' for a workspace; the known ones are {}", key, known);
 }
 
 /// `side` is "device" or "host".
@@ -103,12 +76,18 @@ const WorkspaceOptions& checked(const WorkspaceOptions& options, const Device& d
 }  // namespace detail
 
 WorkspaceOptions WorkspaceOptions::parse(std::string_view text) {
-  WorkspaceOptions options;
-  for (const detail::OptionPair& pair : detail::split_pairs(text)) {
-    const detail::WorkspaceOption& option = detail::find_workspace_option(pair.key);
-    detail::use_value(pair, [&] { option.set(options, pair.value); });
-  }
-  return options;
+  using detail::Word;
+  WorkspaceOptions to;
+  detail::apply_options(
+      text, "a workspace",
+      {{"device_bytes", [&](Word value) { to.device_bytes = parse_size(value); }},
+       {"host_bytes", [&](Word value) { to.host_bytes = parse_size(value); }},
+       {"name", [&](Word value) { to.name = value; }},
+       {"spill", [&](Word value) { to.spill = detail::parse_switch(value); }},
+       {"learning_cycles", [&](Word value) { to.learning_cycles = detail::parse_count(value, SIZE_MAX); }},
+       {"headroom", [&](Word value) { to.headroom = detail::parse_fraction(value); }},
+       {"max_bytes", [&](Word value) { to.max_bytes = parse_size(value); }}});
+  return to;
 }
 
 }  // namespace forebay

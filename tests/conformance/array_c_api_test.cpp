@@ -77,7 +77,7 @@ TEST_P(ArraysInC, AScopeHoldsArraysUntilItCloses) {
   EXPECT_EQ(forebay_array_flat_index(kept, indices, 2, &flat), FOREBAY_OK);
   EXPECT_EQ(forebay_array_write_range(kept, flat, 1, &value), FOREBAY_OK);
   EXPECT_EQ(forebay_array_data(kept, FOREBAY_DEVICE, FOREBAY_WRITE, &data), FOREBAY_OK);
-  EXPECT_EQ(forebay_array_move_to(kept, pool.c_handle()), FOREBAY_OK);
+  EXPECT_EQ(forebay_array_move_to(kept, pool.c_handle(), nullptr), FOREBAY_OK);
   forebay_workspace_scope_close(scope);
 
   EXPECT_EQ(forebay_array_data(lost, FOREBAY_HOST, FOREBAY_READ, &data), FOREBAY_ERROR_INVALID_STATE);

@@ -254,8 +254,8 @@ TEST_P(Buffers, CAndCppShareOneCount) {
   EXPECT_EQ(adopted.use_count(), 1U);
 
   std::size_t listed = 0;
-  const auto visit = [](const char* label, std::size_t bytes, std::size_t /*blocks*/, void* total) {
-    if (std::string_view{label} == "from C") *static_cast<std::size_t*>(total) += bytes;
+  const auto visit = [](const forebay_label_total* total, void* sum) {
+    if (std::string_view{total->label} == "from C") *static_cast<std::size_t*>(sum) += total->bytes;
   };
   EXPECT_EQ(forebay_live_labels(nullptr, nullptr, visit, &listed), FOREBAY_OK);
   EXPECT_EQ(listed, 100U);

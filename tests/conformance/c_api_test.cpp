@@ -112,7 +112,7 @@ TEST_P(CApi, ANullThatHasNoMeaningIsRefused) {
       forebay_allocate_aligned(c_pool, 1, 64, nullptr, nullptr),
       forebay_free(nullptr, block, nullptr),
       forebay_find(nullptr, nullptr, nullptr),
-      forebay_find_label(block, nullptr),
+      forebay_find_info(block, nullptr),
       forebay_stream_create(name, nullptr),
       forebay_stream_default(name, nullptr),
       forebay_stream_wrap(name, stream.native_handle(), nullptr),
@@ -183,9 +183,9 @@ TEST_P(CApi, DefaultPoolsAndStreamsAreThoseOfCxxAndSurviveBeingDestroyed) {
 
 TEST_P(CApi, LabelsAreSetAndFound) {
   const auto label_of_new_block = [&] {
-    const char* label = nullptr;
-    EXPECT_OK(forebay_find_label(offset(pool.allocate(100), 99), &label));
-    return label;
+    forebay_block_info info{};
+    EXPECT_OK(forebay_find_info(offset(pool.allocate(100), 99), &info));
+    return info.label;
   };
   EXPECT_OK(forebay_set_label(std::string{"a label whose text was a temporary"}.c_str()));
   EXPECT_STREQ(label_of_new_block(), "a label whose text was a temporary");

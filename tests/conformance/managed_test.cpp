@@ -83,7 +83,7 @@ TEST_P(ManagedMemory, ABufferOwnsItUntilTheLastHandleAndTheQueuedWorkHaveGone) {
 TEST_P(ManagedMemory, ABufferTakesTheThreadsLabelAndRefusesWhatAllocateOrABufferWould) {
   const LabelScope label{"outer"};
   forebay_buffer* made = nullptr;
-  ASSERT_EQ(forebay_managed_buffer(1, nullptr, stream.c_handle(), &made), FOREBAY_OK);
+  ASSERT_EQ(forebay_managed_buffer(1, nullptr, stream.c_handle(), nullptr, &made), FOREBAY_OK);
   const BlockInfo block = forebay::find(forebay_buffer_data(made)).value();
   EXPECT_TRUE(block.managed && block.label == "outer" && Buffer{made}.label() == "outer");
   forebay_buffer_release(made);
@@ -257,11 +257,12 @@ TEST_P(ManagedMemory, WorkThatIsQueuedOutlastsTheFree) {
 TEST_P(ManagedMemory, TheCApiGivesTheSameAnswers) {
   const char* name = device.name().c_str();
   void* data = &pool;
-  for (const unsigned attach : {0U, 3U, 145U, 257U}) {
-    EXPECT_EQ(forebay_managed_allocate(name, 1, attach, &data), FOREBAY_ERROR_INVALID_ARGUMENT);
+  for (const char* options : {"attach=0", "attach=single", "trap=driver", "largest_fault=5000"}) {
+    EXPECT_EQ(forebay_managed_allocate(name, 1, options, &data), FOREBAY_ERROR_INVALID_ARGUMENT);
     EXPECT_EQ(data, nullptr);
   }
-  ASSERT_EQ(forebay_managed_allocate(name, small_page, FOREBAY_ATTACH_GLOBAL, &data), FOREBAY_OK);
+  ASSERT_EQ(forebay_managed_allocate(name, small_page, "attach=host", &data), FOREBAY_OK);
+  EXPECT_EQ(managed::find(data)->attach, managed::Attach::host);
   EXPECT_EQ(forebay_managed_advise(data, 1, FOREBAY_ADVICE_SET_READ_MOSTLY, "ignored"), FOREBAY_OK);
   EXPECT_EQ(forebay_managed_advise(data, 1, FOREBAY_ADVICE_SET_ACCESSED_BY, "none"),
             FOREBAY_ERROR_INVALID_ARGUMENT);
@@ -285,7 +286,7 @@ TEST_P(ManagedMemory, TheCApiGivesTheSameAnswers) {
   stream.synchronize();
   EXPECT_TRUE(all_equal(data, 64, 4));
 
-  int observable = -1;
+  std::uint64_t observable = 2;
   std::uint64_t faults = 0;
   EXPECT_EQ(forebay_managed_support(name, "observable", &observable), FOREBAY_OK);
   const forebay_status expected = observable == 1 ? FOREBAY_OK : FOREBAY_ERROR_UNSUPPORTED;

@@ -2,6 +2,7 @@ forebay_add_gtest(forebay_pipe_tests SOURCES calls_test.cpp threads_test.cpp LIB
 add_test(NAME pipe.without_membarrier COMMAND forebay_pipe_tests --gtest_filter=PipeThreads.*)
 
 add_executable(forebay_pipe_c_test c_api_test.c)
+target_include_directories(forebay_pipe_c_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(forebay_pipe_c_test PRIVATE forebay::forebay)
 add_test(NAME pipe.c_api COMMAND forebay_pipe_c_test)
 

@@ -1,19 +1,8 @@
 /* The C form of pipes, from C. */
 #include <forebay/forebay.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-static void require(int holds, int line) {
-  if (holds) return;
-  fprintf(stderr, "line %d failed; the last error is \"%s\"\n", line, forebay_last_error());
-  abort();
-}
-
-#define REQUIRE(condition) require(condition, __LINE__)
-#define OK(call) REQUIRE((call) == FOREBAY_OK)
-#define INVALID(call, word) \
-  REQUIRE((call) == FOREBAY_ERROR_INVALID_ARGUMENT && strstr(forebay_last_error(), word) != NULL)
+#include "support/c_checks.h"
 
 static uint64_t counter(forebay_pipe* pipe, const char* name) {
   uint64_t value = 0;

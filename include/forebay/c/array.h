@@ -80,8 +80,9 @@ FOREBAY_API forebay_status forebay_array_read_range(forebay_array* array, size_t
                                                     void* out);
 FOREBAY_API forebay_status forebay_array_write_range(forebay_array* array, size_t first, size_t count,
                                                      const void* values);
-/** Moves the data to a pool, so that it outlives its scope. */
-FOREBAY_API forebay_status forebay_array_move_to(forebay_array* array, forebay_pool* pool);
+/** Moves the data to a pool, so that it outlives its scope. `host_pool` may be null, as in the options. */
+FOREBAY_API forebay_status forebay_array_move_to(forebay_array* array, forebay_pool* pool,
+                                                 forebay_pool* host_pool);
 /** Locks the device side, which then outlives the array until forebay_unlock. `block` may be null. */
 FOREBAY_API forebay_status forebay_array_lock(forebay_array* array, void** block);
 FOREBAY_API forebay_status forebay_array_unlock(forebay_array* array);

@@ -6,6 +6,7 @@
 
 /* NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): this is C */
 #include <forebay/c/common.h>
+#include <forebay/c/pool.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -32,13 +33,15 @@ FOREBAY_API void forebay_buffer_release(forebay_buffer* buffer);
 FOREBAY_API void* forebay_buffer_data(forebay_buffer* buffer);
 FOREBAY_API size_t forebay_buffer_bytes(forebay_buffer* buffer);
 FOREBAY_API size_t forebay_buffer_use_count(forebay_buffer* buffer);
-/** These two are valid for the life of the process. */
 FOREBAY_API const char* forebay_buffer_label(forebay_buffer* buffer);
 FOREBAY_API const char* forebay_buffer_device(forebay_buffer* buffer);
-/** Calls `visit` with each label's live memory, largest first. A null `device` or `memory` matches any. */
+/** As forebay_pool_blocks and forebay_pool_labels, for every pool and the adopted memory outside them. A null
+ * `device` or `memory` matches any. */
+FOREBAY_API forebay_status forebay_live_blocks(const char* device, const char* memory,
+                                               void (*visit)(const forebay_block_info* block, void* arg),
+                                               void* arg);
 FOREBAY_API forebay_status forebay_live_labels(const char* device, const char* memory,
-                                               void (*visit)(const char* label, size_t bytes, size_t blocks,
-                                                             void* arg),
+                                               void (*visit)(const forebay_label_total* total, void* arg),
                                                void* arg);
 
 #ifdef __cplusplus

@@ -4,13 +4,12 @@
 #define FOREBAY_C_MANAGED_H
 
 /* NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): this is C */
-#include <forebay/c/buffer.h>
+#include <forebay/c/common.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-enum { FOREBAY_ATTACH_GLOBAL = 1, FOREBAY_ATTACH_HOST = 2 };
 enum {
   FOREBAY_ADVICE_SET_READ_MOSTLY = 1,
   FOREBAY_ADVICE_UNSET_READ_MOSTLY = 2,
@@ -34,16 +33,17 @@ enum { FOREBAY_ID_HOST = -1, FOREBAY_ID_NONE = -2 };
 typedef struct forebay_managed_scope forebay_managed_scope;
 
 /** Sets `out` to 0 or 1 for "available", "migrates", "concurrent_access" or "observable". */
-FOREBAY_API forebay_status forebay_managed_support(const char* device, const char* name, int* out);
-/** Page-aligned memory that commits nothing until it is touched. `attach` is a FOREBAY_ATTACH_ value. */
-FOREBAY_API forebay_status forebay_managed_allocate(const char* device, size_t bytes, unsigned attach,
+FOREBAY_API forebay_status forebay_managed_support(const char* device, const char* name, uint64_t* out);
+/** Page-aligned memory that commits nothing until it is touched. Options are pairs such as
+ * "attach=host,trap=protection,largest_fault=64KiB". */
+FOREBAY_API forebay_status forebay_managed_allocate(const char* device, size_t bytes, const char* options,
                                                     void** out);
 /** The memory lasts for the work queued on `stream` so far; with null, only for work that declared it. */
 FOREBAY_API forebay_status forebay_managed_free(void* ptr, forebay_stream* stream);
 /** The same memory for the stream's device, as a buffer: its last release frees it, after the work queued on
  * `stream`. A null label is the thread's. */
 FOREBAY_API forebay_status forebay_managed_buffer(size_t bytes, const char* label, forebay_stream* stream,
-                                                  forebay_buffer** out);
+                                                  const char* options, forebay_buffer** out);
 /** `device` is read only when setting the preferred location and by the accessed-by advices. */
 FOREBAY_API forebay_status forebay_managed_advise(const void* ptr, size_t bytes, int advice,
                                                   const char* device);

@@ -9,6 +9,24 @@
 extern "C" {
 #endif
 
+/** A live block, as it was when asked. */
+typedef struct forebay_block_info {
+  void* base;
+  size_t bytes; /* as requested */
+  const char* label;
+  const char* device;
+  const char* memory; /* "device" or "pinned" */
+  int locked;
+  int managed; /* it is a managed allocation, and no pool's */
+} forebay_block_info;
+
+/** The live blocks that carry one label. */
+typedef struct forebay_label_total {
+  const char* label;
+  size_t bytes; /* as requested */
+  size_t blocks;
+} forebay_label_total;
+
 /** Options are pairs such as "limit=2GiB,strategy=exact". */
 FOREBAY_API forebay_status forebay_pool_create(const char* device, const char* options, forebay_pool** out);
 /** The device's shared pool of "pinned" or, with null too, "device" memory. It lasts as long as the process;
@@ -16,6 +34,10 @@ FOREBAY_API forebay_status forebay_pool_create(const char* device, const char* o
 FOREBAY_API forebay_status forebay_pool_default(const char* device, const char* memory, forebay_pool** out);
 /** The pool's memory goes too, live blocks included, once queued work has finished with it. */
 FOREBAY_API void forebay_pool_destroy(forebay_pool* pool);
+/** The name of its device. */
+FOREBAY_API forebay_status forebay_pool_device(forebay_pool* pool, const char** out);
+/** Its kind of memory: "device" or "pinned". */
+FOREBAY_API forebay_status forebay_pool_memory(forebay_pool* pool, const char** out);
 /** Waits for pending frees, empties every thread's cache, and returns all that it can to the driver. */
 FOREBAY_API forebay_status forebay_pool_collect(forebay_pool* pool);
 /** A counter by name, such as "in_use_bytes", "step", or "limit", which is SIZE_MAX if there is none. An
@@ -30,6 +52,16 @@ FOREBAY_API forebay_status forebay_pool_set_step(forebay_pool* pool, size_t byte
 FOREBAY_API forebay_status forebay_pool_set_out_of_memory_handler(forebay_pool* pool,
                                                                   int (*handler)(size_t bytes, void* arg),
                                                                   void* arg);
+/** Calls `visit` with each live or locked block, by address. The record is valid during its visit. */
+FOREBAY_API forebay_status forebay_pool_blocks(forebay_pool* pool,
+                                               void (*visit)(const forebay_block_info* block, void* arg),
+                                               void* arg);
+/** The same, totalled by label, largest first. */
+FOREBAY_API forebay_status forebay_pool_labels(forebay_pool* pool,
+                                               void (*visit)(const forebay_label_total* total, void* arg),
+                                               void* arg);
+/** Checks every invariant of the pool's metadata. The error names the first that is broken. */
+FOREBAY_API forebay_status forebay_pool_validate(forebay_pool* pool);
 
 /* Blocks */
 
@@ -50,10 +82,12 @@ FOREBAY_API forebay_status forebay_unlock(const void* ptr);
 /** The block that holds `ptr`, and its size as requested. Either result may be null. A miss is
  * FOREBAY_ERROR_INVALID_ARGUMENT. */
 FOREBAY_HOT_API forebay_status forebay_find(const void* ptr, void** base, size_t* bytes);
-/** The label of the block that holds `ptr`, valid for the life of the process. */
-FOREBAY_API forebay_status forebay_find_label(const void* ptr, const char** out);
+/** The same, with all that is known of the block. */
+FOREBAY_API forebay_status forebay_find_info(const void* ptr, forebay_block_info* out);
 /** Labels the blocks that this thread allocates from now on. Null clears it. */
 FOREBAY_API forebay_status forebay_set_label(const char* label);
+/** The label that this thread's blocks get now, to set again later; "" if none. */
+FOREBAY_API const char* forebay_current_label(void);
 
 #ifdef __cplusplus
 }

@@ -19,6 +19,8 @@ FOREBAY_API forebay_status forebay_stream_borrow(const char* device, void* nativ
                                                  forebay_stream** out);
 /** Returns at once; queued work still runs. */
 FOREBAY_API void forebay_stream_destroy(forebay_stream* stream);
+/** The name of its device. */
+FOREBAY_API forebay_status forebay_stream_device(forebay_stream* stream, const char** out);
 /** The driver's own stream, for the caller's kernels. */
 FOREBAY_API forebay_status forebay_stream_native_handle(forebay_stream* stream, void** out);
 /** Queues a host function. Inside it a free only queues, and an allocation comes from the cache or fails. */

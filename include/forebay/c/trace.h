@@ -11,6 +11,8 @@ extern "C" {
 
 /** Ends an iteration in the recording that the option `trace` asks for. `label` may be null. */
 FOREBAY_API forebay_status forebay_mark_step(const char* label);
+/** The file that this process records in, with its rank's or its own suffix; "" without that option. */
+FOREBAY_API forebay_status forebay_trace_path(const char** out);
 /** Trims the recording's file to its rows, for other tools and before `_exit`. */
 FOREBAY_API forebay_status forebay_flush_trace(void);
 /** Writes the pool's live blocks, and the memory that it holds, as a trace for `forebay report`. */
