@@ -33,15 +33,15 @@ Request PoolState::prepare(std::size_t bytes, std::size_t alignment, StreamState
   const Traits& traits = storage_.traits;
   const std::size_t step = step_.load(std::memory_order_relaxed);
   Request request{.requested = bytes, .label = this_thread_or_throw().label};
+  stream.device().require_present("allocate with a stream");
+  request.position = stream.position(driver_calls_);
   if (bytes <= settings_.largest_block)
     request.charged = align_up(round_to_step(bytes, step), traits.alignment);
   if (request.charged == 0 || request.charged > settings_.largest_block) {
-    fail_out_of_memory(bytes,
+    fail_out_of_memory(request,
                        text("no block there can be larger than {}", format_size(settings_.largest_block)),
                        "check how the size was computed, or split the request");
   }
-  stream.device().require_present("allocate with a stream");
-  request.position = stream.position(driver_calls_);
   request.alignment = std::max(alignment, traits.alignment);
   request.shortage = shortage_for(request.charged, request.alignment, request.position);
   return request;

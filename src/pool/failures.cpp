@@ -59,13 +59,13 @@ void PoolState::fail_bad_free(Address address) const {
        address);
 }
 
-void PoolState::fail_out_of_memory(std::size_t requested, std::string_view cause, std::string_view advice) {
-  const LabelId label = this_thread().label;
+void PoolState::fail_out_of_memory(const Request& request, std::string_view cause, std::string_view advice) {
+  const std::size_t requested = request.requested;
   if (storage_.observer) {
     const std::lock_guard guard{storage_.lock};
-    storage_.observer->on_failure(requested, label);
+    storage_.observer->on_failure(requested, request.label, number_of(request.position.timeline));
   }
-  pools_observer->on_out_of_memory(*this, requested, label);
+  pools_observer->on_out_of_memory(*this, requested, request.label);
   const PoolStats now = stats();
   const std::string locked =
       now.locked_bytes == 0 ? "" : text(" ({} of it locked)", format_size(now.locked_bytes));

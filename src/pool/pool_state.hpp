@@ -217,7 +217,7 @@ class PoolState final : public forebay_pool,
 
   // failures.cpp
   [[noreturn]] void fail_bad_free(Address address) const;
-  [[noreturn]] void fail_out_of_memory(std::size_t requested, std::string_view cause,
+  [[noreturn]] void fail_out_of_memory(const Request& request, std::string_view cause,
                                        std::string_view advice);
 
   // inspect.cpp

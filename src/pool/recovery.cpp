@@ -44,8 +44,7 @@ void* PoolState::Recovery::run() {
   if (void* block = take_cheaply()) return block;
   if (in_stream_callback()) {
     pool_.fail_out_of_memory(
-        request_.requested,
-        "a stream callback may not call the driver, and the pool has no such block cached",
+        request_, "a stream callback may not call the driver, and the pool has no such block cached",
         "allocate before queueing the callback, or warm the pool first");
   }
   do {
@@ -314,7 +313,7 @@ void PoolState::Recovery::give_up() {
     cause += ", which counts whole 2 MiB pages";
   }
   if (pool_.checker_) advice += "; checked mode's guards take memory too";
-  pool_.fail_out_of_memory(request_.requested, cause, advice);
+  pool_.fail_out_of_memory(request_, cause, advice);
 }
 
 }  // namespace forebay::detail

@@ -41,8 +41,8 @@ class PoolRows final : public PoolObserver {
     write({.op = "use", .address = address, .stream = stream});
   }
 
-  void on_failure(std::size_t bytes, LabelId label) noexcept override {
-    write({.op = "fail", .size = bytes, .label = label_text(label)});
+  void on_failure(std::size_t bytes, LabelId label, StreamNumber stream) noexcept override {
+    write({.op = "fail", .size = bytes, .stream = stream, .label = label_text(label)});
   }
 
   void on_reserved(std::size_t bytes) noexcept override {

@@ -119,6 +119,25 @@ TEST(Recording, HoldsEveryEventInOrderWithItsLabelAndStream) {
   });
 }
 
+TEST(Recording, AFailedRequestNamesItsStream) {
+  in_empty_folder("trace=run.csv", [] {
+    const Device device{"sim:0"};
+    const Stream side{device};
+    const Pool pool{device, {.limit = 8 * mib}};
+    const Buffer held = pool.buffer(100, "", side);
+    EXPECT_THROW(static_cast<void>(pool.allocate(16 * mib, side)), OutOfMemory);
+    EXPECT_THROW(static_cast<void>(pool.allocate(SIZE_MAX, side)), OutOfMemory);
+    EXPECT_THROW(static_cast<void>(pool.allocate(16 * mib)), OutOfMemory);
+    std::vector<std::string> streams;
+    for (const TraceRow& row : trace_rows("run.csv")) {
+      if (row.op == "alloc" || row.op == "fail") streams.push_back(row.stream);
+    }
+    const std::string number = streams.at(0);
+    EXPECT_NE(number, "0");
+    EXPECT_THAT(streams, ElementsAre(number, number, number, "0"));
+  });
+}
+
 TEST(Recording, ALockedBlockIsFreedWhenItIsUnlocked) {
   in_empty_folder("trace=run.csv", [] {
     const Pool pool{Device{"host"}};
