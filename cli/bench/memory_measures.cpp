@@ -10,12 +10,6 @@
 namespace forebay::cli {
 namespace {
 
-PoolStats stats_after(const Script& script, const Setting& setting) {
-  const Rig rig{setting, script.streams};
-  rig.run(script);
-  return rig.pool().stats();
-}
-
 Figure over_live(std::size_t bytes, const Trace& trace) {
   return {.value = ratio_of(bytes, trace.peak_live_bytes),
           .note = text_of("{} for {}", format_size(bytes), format_size(trace.peak_live_bytes))};

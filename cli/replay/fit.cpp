@@ -83,6 +83,12 @@ class LimitSearch {
 
 }  // namespace
 
+PoolStats stats_after(const Script& script, const Setting& setting) {
+  const Rig rig{setting, script.streams};
+  rig.run(script);
+  return rig.pool().stats();
+}
+
 std::size_t smallest_limit(const Script& script, const Setting& setting, const PoolStats& roomy,
                            Progress& progress) {
   return LimitSearch{script, setting, progress}.find(roomy);

@@ -5,6 +5,9 @@
 
 namespace forebay::cli {
 
+/// The counters of a fresh pool that has run the script once. Throws `Exhausted`.
+[[nodiscard]] PoolStats stats_after(const Script& script, const Setting& setting);
+
 /// The lowest `limit` under which a fresh pool runs the script, by bisection: the result has been seen to
 /// work, and one byte less to fail. `roomy` is from a run that worked. Throws `Exhausted` if no limit does.
 [[nodiscard]] std::size_t smallest_limit(const Script& script, const Setting& setting, const PoolStats& roomy,

@@ -124,11 +124,7 @@ class Replayer {
     RetryResult result{trace.failures.size()};
     const Script script = make_script(trace, FailedRequests::retry);
     try {
-      const PoolStats stats = [&] {
-        const Rig rig{setting_, script.streams};
-        rig.run(script);
-        return rig.pool().stats();
-      }();
+      const PoolStats stats = stats_after(script, setting_);
       result.served = true;
       if (request_.fit) result.smallest_limit_bytes = smallest_limit(script, setting_, stats, progress_);
       return result;

@@ -36,11 +36,7 @@ struct Needs {
 
 Needs needs_of(const Script& script, const Device& device, Progress& progress) {
   const Setting setting{device};
-  const PoolStats roomy = [&] {
-    const Rig rig{setting, 1};
-    rig.run(script);
-    return rig.pool().stats();
-  }();
+  const PoolStats roomy = stats_after(script, setting);
   return {smallest_limit(script, setting, roomy, progress), roomy.peak_reserved_bytes};
 }
 
