@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import importlib.util
 import os
 import sys
+import zipimport
 from typing import NoReturn
 
 from . import Error, __version__, parse_size
@@ -86,6 +88,29 @@ def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
     return arguments[:position], arguments[position:]
 
 
+def _missing(program: list[str]) -> str | None:
+    """Python would say it only after start-up, when the recording has replaced an earlier one."""
+    first, *rest = program
+    if first.startswith("-m"):
+        # Finding a module inside a package would run the package.
+        name = (first[2:] or rest[0]).partition(".")[0]
+        found = name in sys.modules or (name and importlib.util.find_spec(name))
+        return None if found else f"no module named {name!r}"
+    script = rest[0] if first == "--" else first
+    if script == "-" or first.startswith("-c") or os.path.exists(script) or _is_in_archive(script):
+        return None
+    return f"cannot find the script {script}"
+
+
+def _is_in_archive(path: str) -> bool:
+    """Python also runs a folder of a zip file, as app.zip/tool."""
+    try:
+        zipimport.zipimporter(path)
+    except ImportError:
+        return False
+    return True
+
+
 def _interpreter_flags() -> list[str]:
     """What came before `-m forebay`, which may be written as `-um forebay` or `-mforebay` too."""
     *flags, last = sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]
@@ -132,6 +157,8 @@ def main() -> NoReturn:
         parser.error("name the program to run: script.py, -m module or -c code")
     if sys.flags.ignore_environment or sys.flags.no_site:
         parser.error("python's -E, -I and -S shut the plug-ins out; use forebay.numpy.install()")
+    if fault := _missing(program):
+        parser.error(fault)
     os.execve(sys.executable, [sys.executable, *_interpreter_flags(), *program], _environment(options))
 
 

@@ -50,8 +50,9 @@ class _Process:
     def _check_options(self) -> None:
         """Also claims the trace's own name, before any child can."""
         try:
-            trace_path()
+            # The pool first, so that options which it refuses cost no earlier recording.
             Device("host").default_pool()
+            trace_path()
         except Error as error:
             self._say(str(error))
             # An exception would not stop the interpreter this early.

@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+import zipfile
 
 import pytest
 from programs import labels_by_size, launch, passed, python, rows, run, sizes, write
@@ -81,6 +82,31 @@ def test_bad_arguments_are_explained_before_the_program_runs(tmp_path, arguments
     result = python(tmp_path, "-m", "forebay", *arguments)
     assert (result.returncode, result.stdout, path.read_text()) == (2, "", "print('ran')")
     assert words in result.stderr and "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["missing.py"], "cannot find the script missing.py"),
+        (["--", "missing.py"], "cannot find the script missing.py"),
+        (["-m", "missing.train"], "no module named 'missing'"),
+        (["-mmissing"], "no module named 'missing'"),
+        (["--limit", "1KiB", "-c", "pass"], "2 MiB"),
+    ],
+)
+def test_a_program_that_cannot_start_leaves_the_earlier_recording(tmp_path, arguments, words):
+    earlier = write(tmp_path, "earlier", "run.csv")
+    result = python(tmp_path, "-m", "forebay", "--trace", "run.csv", *arguments)
+    assert (result.returncode, earlier.read_text()) == (2, "earlier")
+    assert words in result.stderr
+
+
+@pytest.mark.parametrize("program", ["-", "tool", "app.zip/tool"])
+def test_a_program_need_not_be_a_file(tmp_path, program):
+    main = write(tmp_path, "print('ran')", "tool/__main__.py")
+    with zipfile.ZipFile(tmp_path / "app.zip", "w") as archive:
+        archive.write(main, "tool/__main__.py")
+    assert passed(python(tmp_path, "-m", "forebay", program, stdin="print('ran')")).stdout == "ran\n"
 
 
 def test_the_limit_can_be_caught_and_the_summary_says_why(tmp_path):
