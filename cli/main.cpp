@@ -2,6 +2,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <new>
 #include <string>
 
 #include "arguments.hpp"
@@ -68,6 +69,10 @@ int run(int count, const char* const* words) {
     const bool asked_amiss = error.code() == ErrorCode::invalid_argument ||
                              error.code() == ErrorCode::unavailable || error.code() == ErrorCode::unsupported;
     return complain(error, asked_amiss ? bad_input : work_failed);
+  } catch (const std::bad_alloc&) {
+    return complain(
+        WorkFailed{"the command itself ran out of memory; raise ulimit -v, or use a shorter trace"},
+        work_failed);
   } catch (const std::exception& error) {
     return complain(error, work_failed);
   }

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "output/format.hpp"
-#include "report/findings.hpp"
 #include "output/words.hpp"
+#include "report/findings.hpp"
 
 namespace forebay::cli {
 namespace {
@@ -79,6 +79,7 @@ Finding shared_finding(const Summaries& summaries, std::string_view kind) {
 
 std::vector<Finding> compare_traces(const Summaries& summaries) {
   std::vector<Finding> findings;
+  if (summaries.size() < 2) return findings;
   if (Finding failed = shared_finding(summaries, "failure"); !failed.kind.empty()) {
     failed.headline += " ran out of memory";
     findings.push_back(failed);

@@ -44,8 +44,9 @@ std::optional<Trace> TraceFiles::read(std::size_t index) {
     Trace trace = read_trace(files_[index], options_);
     trace.name = names_[index];
     return trace;
-  } catch (const IdleTrace&) {
+  } catch (const IdleTrace& error) {
     if (size() == 1) throw;
+    why_idle_.emplace_back(error.what());
   }
   idle_.push_back(input_name(files_[index]));
   if (idle_.size() == size()) throw BadInput{text_of("none of the {} traces has an allocation", size())};
@@ -62,7 +63,9 @@ std::vector<Trace> TraceFiles::read_all() {
 }
 
 void TraceFiles::warn_of_idle() const {
-  for (const std::string& file : idle_) print_warning(file, "It has no allocation, and is left out.");
+  for (const std::string& why : why_idle_) {
+    std::fputs(text_of("forebay: warning: {}, so it is left out.\n", why).c_str(), stderr);
+  }
 }
 
 void print_warning(const std::string& file, std::string_view sentence) {

@@ -34,6 +34,7 @@ class TraceFiles {
   ReadOptions options_;
   std::vector<std::string> names_;
   std::vector<std::string> idle_;
+  std::vector<std::string> why_idle_;  ///< Each one's place and cause: it may have been cut short.
 };
 
 /// Writes a warning about a file to standard error.

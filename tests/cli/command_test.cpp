@@ -82,9 +82,12 @@ TEST_F(Command, HelpHasExamplesAndVersionIsTheLibrarys) {
 TEST_F(Command, BadInputExitsWithTwo) {
   write("bad.csv", "op,id,size\nfree,1,8\nfree,1,8\n");
   expect_failure("forebay", 2, "name a subcommand");
-  expect_failure("forebay reply", 2, "reply");
+  expect_failure("forebay reply", 2, "'reply' is not a subcommand");
+  expect_failure("forebay run --hip ./program -v", 2, "'./program' was not expected; put -- before");
+  expect_failure("forebay convert gap.csv out.csv", 2, "-o names its output");
+  expect_failure("forebay replay - - <gap.csv", 2, "only once");
   expect_failure("forebay replay", 2, "forebay replay --help");
-  expect_failure("forebay replay gap.csv --fast", 2, "--fast");
+  expect_failure("forebay replay gap.csv --fast", 2, "'--fast' is not an option");
   expect_failure("forebay replay gap.csv --streams 0", 2, "--streams");
   expect_failure("forebay replay gap.csv --streams -1", 2, "--streams");
   expect_failure("forebay replay gap.csv --device tpu:0", 2, "tpu");
@@ -138,6 +141,36 @@ TEST_F(Command, SeveralFilesGiveOneReportWithGeometricMeans) {
   const double second = result.at("traces").at(1).at("reserved_over_live");
   EXPECT_NEAR(result.at("geometric_mean").at("reserved_over_live"), std::sqrt(first * second), 1e-9);
   EXPECT_THAT(output(line), AllOf(HasSubstr("tangled"), HasSubstr("9 MiB"), HasSubstr("geometric mean")));
+}
+
+TEST_F(Command, ReplayAndBenchLeaveOutAnIdleTrace) {
+  write("idle.csv", "op,id,size\n");
+  const Outcome replayed = run("forebay replay idle.csv gap.csv -d sim:0 --json");
+  EXPECT_THAT(replayed.err, AllOf(HasSubstr("idle.csv"), HasSubstr("left out")));
+  const json result = json::parse(replayed.out);
+  EXPECT_EQ(result.at("idle_files"), json::array({"idle.csv"}));
+  EXPECT_EQ(named(result.at("traces"), "gap").at("peak_live_bytes"), 9 * mib);
+  const json bench = json::parse(run("forebay bench idle.csv gap.csv --alone --rows memory-fit --json").out);
+  EXPECT_DOUBLE_EQ(named(bench.at("rows"), "memory-fit").at("figure"), 10.0 / 9);
+}
+
+TEST_F(Command, BenchTakesTheSourceThatIsNamed) {
+  write("two.csv", "op,id,size,pool\nalloc,a,1048576,1\nalloc,b,2097152,2\n");
+  const json rows = report("forebay bench two.csv --alone --rows memory-fit --source pool1").at("rows");
+  EXPECT_DOUBLE_EQ(named(rows, "memory-fit").at("figure"), 2);
+}
+
+TEST_F(Command, JsonIsAsciiWhateverAFileIsCalled) {
+  write("\u00e9\xff.csv", read("gap.csv"));
+  const std::string text = output("forebay replay -d sim:0 --json \u00e9*.csv");
+  EXPECT_THAT(text, HasSubstr(R"("file": "\u00E9\uFFFD.csv")"));
+}
+
+TEST_F(Command, SaysWhenATraceOutgrowsItsOwnMemory) {
+  const std::string capped = "ulimit -v 100000; ";
+  if (run(capped + "forebay --version").status != 0) GTEST_SKIP() << "a sanitizer needs more addresses";
+  expect_failure(capped + "(echo op,id,size; yes fail,,8) | forebay convert -", 1,
+                 "itself ran out of memory");
 }
 
 TEST_F(Command, ATraceOfEmptyBlocksHasNoRatio) {

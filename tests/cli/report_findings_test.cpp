@@ -321,5 +321,24 @@ TEST_F(Report, ComparesRanksAndTellsFilesOfOneNameApart) {
               AllOf(HasSubstr("1/t.csv has the highest"), HasSubstr("\"logits\", by 48 MiB")));
 }
 
+TEST_F(Report, LeavesOutIdleRanksAndSaysWhy) {
+  write("0.csv", TraceText{}.text());
+  write("1.csv", chequered("").text());
+  write("2.csv", TraceText{}.text() + std::string(100, '\0'));
+  const Json found = Json::parse(output("forebay report ?.csv --json -o page.html"));
+  EXPECT_THAT(read("err"),
+              AllOf(HasSubstr("0.csv:3: the trace ends without a single allocation, so it is left out"),
+                    HasSubstr("2.csv:3: the file is cut short")));
+  EXPECT_EQ(found["idle_files"], Json({"0.csv", "2.csv"}));
+  EXPECT_EQ(found["findings"], Json::array());
+  ASSERT_EQ(found["traces"].size(), 1);
+  EXPECT_EQ(found["traces"][0]["peak_live_bytes"], 64 * mib);
+  EXPECT_THAT(output("forebay report ?.csv --no-fit"), HasSubstr("64 MiB was live at the peak"));
+
+  const Outcome all_idle = run("forebay report 0.csv 2.csv");
+  EXPECT_EQ(all_idle.status, 2);
+  EXPECT_THAT(all_idle.err, HasSubstr("none of the 2 traces has an allocation"));
+}
+
 }  // namespace
 }  // namespace forebay::cli

@@ -166,7 +166,7 @@ TEST_F(Report, RefusesWhatItCannotDoAndLosesNoFile) {
   }
   const Outcome full = run("trap '' XFSZ; ulimit -f 16; forebay report t.csv --no-fit -o page.html");
   EXPECT_EQ(full.status, 1);
-  EXPECT_THAT(full.err, HasSubstr("cannot write the page"));
+  EXPECT_THAT(full.err, HasSubstr("cannot write page.html: File too large"));
   EXPECT_EQ(output("ls page*"), "page.html\n");
   EXPECT_EQ(read("t.csv") + read("other.csv") + read("page.html"), trace + trace + "earlier");
 }

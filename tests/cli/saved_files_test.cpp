@@ -164,6 +164,16 @@ TEST_F(Reader, ConvertWritesAFileAndNeverItsOwnInput) {
   EXPECT_EQ(run("forebay convert in.csv -o /dev/full").status, 1);
 }
 
+TEST_F(Reader, ConvertReplacesItsOwnOutputButNoOtherToolsTrace) {
+  const std::string original = made_by("tee rank0.csv rank1.csv <'" + sample("rmm.csv") + "'");
+  const Outcome outcome = run("forebay convert -o rank*.csv");
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_THAT(outcome.err, HasSubstr("rank0.csv, which is another tool's trace (RMM log)"));
+  EXPECT_EQ(read("rank0.csv"), original);
+  const std::string convert = "forebay convert rank0.csv -o new.csv.gz && ";
+  EXPECT_EQ(made_by("umask 027; " + convert + convert + "stat -c %a new.csv.gz"), "640\n");
+}
+
 TEST_F(Reader, ConvertReplacesAFileOnlyWithAWholeOne) {
   const std::string convert = "forebay convert '" + recorded("resnet50_train_fixed") + "' -o ";
   write("old.csv", "precious");
