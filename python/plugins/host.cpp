@@ -48,6 +48,16 @@ class NumpyAllocator {
     return serve([&] { return allocate_cleared(pool_, bytes); });
   }
 
+  /// Room to spare is a wish. Were it refused, a recording would show a failure that the program never had.
+  [[nodiscard]] bool within_limit(std::size_t bytes) const noexcept {
+    // The block's two ends may each take a page of their own.
+    constexpr std::size_t rounding = std::size_t{4} << 20;
+    const std::optional<std::size_t> limit = pool_.limit();
+    bool within = !limit;
+    if (limit) succeeds([&] { within = pool_.stats().in_use_bytes + bytes + rounding <= *limit; });
+    return within;
+  }
+
   // NumPy's text readers grow an array by a fixed amount each time, which would take quadratic time if each
   // step copied it. So a block grows by a quarter at least, and stays while it is three quarters full.
   [[nodiscard]] void* resize(void* block, std::size_t bytes) const noexcept {
@@ -59,7 +69,7 @@ class NumpyAllocator {
 
     void* moved = nullptr;
     const std::size_t roomy = held + held / 4;
-    if (bytes > held && bytes < roomy) moved = allocate(roomy);
+    if (bytes > held && bytes < roomy && within_limit(roomy)) moved = allocate(roomy);
     if (moved == nullptr) moved = allocate(bytes);
     if (moved == nullptr) return bytes <= held ? block : nullptr;
     move_bytes(moved, block, std::min(bytes, held));

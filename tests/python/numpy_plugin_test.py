@@ -150,6 +150,17 @@ def test_resizing_keeps_the_data_and_seldom_copies_it(check):
     """)
 
 
+def test_growing_near_the_limit_is_no_failed_request(check, tmp_path):
+    program = """
+        forebay.numpy.install(forebay.Pool("host", limit="64MiB"))
+        array = np.ones(30 * MIB, np.uint8)
+        array.resize(31 * MIB, refcheck=False)
+        assert ours(array) and array.sum() == 30 * MIB
+    """
+    check(program, FOREBAY_OPTIONS="trace.out_of_memory=failed.csv")
+    assert not list(tmp_path.glob("failed*"))
+
+
 def test_the_limit_raises_memory_error_and_the_program_goes_on(check):
     check("""
         forebay.numpy.install(forebay.Pool("host", limit="32MiB"))
