@@ -180,7 +180,8 @@ std::string explain_extras(const CLI::App& app) {
   const auto chosen = app.get_subcommands();
   if (word.starts_with('-')) return text_of("{} is not an option here.", in_quotes(word));
   if (chosen.empty()) {
-    return text_of("{} is not a subcommand; they are info, report, replay, convert, bench and run.", in_quotes(word));
+    return text_of("{} is not a subcommand; they are info, report, replay, convert, bench and run.",
+                   in_quotes(word));
   }
   std::string_view advice;
   if (chosen.front()->get_name() == "run") advice = "; put -- before the program";

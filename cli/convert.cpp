@@ -8,8 +8,8 @@
 #include "../src/trace/format.hpp"
 #include "failure.hpp"
 #include "output/format.hpp"
-#include "output/words.hpp"
 #include "output/output_file.hpp"
+#include "output/words.hpp"
 #include "trace/input.hpp"
 #include "trace/trace_files.hpp"
 #include "trace/writer.hpp"
@@ -49,8 +49,9 @@ void convert(const ConvertRequest& request) {
   // In `-o rank*.json` the shell makes the first trace the output, and our format does not keep all of it.
   const std::string format = check_output(output, {request.file}) ? foreign_format_of(output) : "";
   if (!format.empty()) {
-    throw BadInput{text_of("the output would overwrite {}, which is another tool's trace ({}); give -o another name",
-                           showable(output), format)};
+    throw BadInput{
+        text_of("the output would overwrite {}, which is another tool's trace ({}); give -o another name",
+                showable(output), format)};
   }
   const Trace trace = read_trace(request.file, request.reading);
   print_remarks(trace);

@@ -93,7 +93,8 @@ BenchReport bench(const BenchRequest& request) {
   report.device = bench.device.name();
   // Options that cannot work are bad input, not the failure of every row.
   static_cast<void>(Pool{bench.device, bench.options});
-  bench.traces = TraceFiles{request.files.empty() ? recorded_traces() : request.files, request.reading}.read_all();
+  bench.traces =
+      TraceFiles{request.files.empty() ? recorded_traces() : request.files, request.reading}.read_all();
   for (const Trace& trace : bench.traces) {
     if (trace.allocations.empty())
       throw BadInput{text_of("{}: the trace has no allocation to time", showable(trace.path))};

@@ -95,7 +95,8 @@ class ResultJson : public PrintedJson {
     write_if_any("smallest_limit_with_failed_bytes", trace.failed.smallest_limit_bytes);
     field("notices", trace.notices);
     field("warnings", trace.warnings);
-    if (!trace.peers.empty()) objects("peers", trace.peers, [&](const PeerResult& peer) { write_peer(peer); });
+    if (!trace.peers.empty())
+      objects("peers", trace.peers, [&](const PeerResult& peer) { write_peer(peer); });
   }
 
   void write_peer(const PeerResult& peer) {

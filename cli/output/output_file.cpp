@@ -67,7 +67,8 @@ bool check_output(const std::string& path, const std::vector<std::string>& trace
     struct stat input{};
     const int status = trace == "-" ? fstat(STDIN_FILENO, &input) : stat(trace.c_str(), &input);
     if (status == 0 && input.st_dev == output.st_dev && input.st_ino == output.st_ino) {
-      throw BadInput{text_of("the output would overwrite the trace {}; give -o another name", showable(path))};
+      throw BadInput{
+          text_of("the output would overwrite the trace {}; give -o another name", showable(path))};
     }
   }
   return output.st_size != 0;

@@ -5,9 +5,9 @@
 #include <set>
 
 #include "output/format.hpp"
-#include "output/words.hpp"
 #include "output/print.hpp"
 #include "output/table.hpp"
+#include "output/words.hpp"
 
 namespace forebay::cli {
 namespace {

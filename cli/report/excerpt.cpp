@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "output/format.hpp"
-#include "report/holders.hpp"
 #include "output/words.hpp"
+#include "report/holders.hpp"
 
 namespace forebay::cli {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "failure.hpp"
 #include "output/format.hpp"
-#include "report/holders.hpp"
 #include "output/words.hpp"
+#include "report/holders.hpp"
 
 namespace forebay::cli {
 namespace {

@@ -6,8 +6,8 @@
 #include <cctype>
 
 #include "output/format.hpp"
-#include "report/growth.hpp"
 #include "output/words.hpp"
+#include "report/growth.hpp"
 
 namespace forebay::cli {
 namespace {

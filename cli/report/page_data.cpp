@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "output/format.hpp"
-#include "report/assets.hpp"
 #include "output/json_writer.hpp"
 #include "output/words.hpp"
+#include "report/assets.hpp"
 
 namespace forebay::cli {
 namespace {

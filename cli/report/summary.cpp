@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "output/words.hpp"
 #include "report/failed_request.hpp"
 #include "report/growth.hpp"
 #include "report/holders.hpp"
-#include "output/words.hpp"
 
 namespace forebay::cli {
 namespace {

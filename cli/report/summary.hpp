@@ -103,8 +103,8 @@ struct Summary {
   std::string name;
   std::string format;
   std::vector<std::string> sources;  ///< The chosen devices or allocators,
-  std::string source;  ///< and the same for people.
-  std::string allocator;  ///< "PyTorch", "Forebay"; empty where the file does not tell.
+  std::string source;                ///< and the same for people.
+  std::string allocator;             ///< "PyTorch", "Forebay"; empty where the file does not tell.
   Grouping grouping{};
   bool has_history{};
   std::uint64_t allocations{};

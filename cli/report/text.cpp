@@ -3,8 +3,8 @@
 #include <forebay/size.hpp>
 
 #include "output/format.hpp"
-#include "report/findings.hpp"
 #include "output/words.hpp"
+#include "report/findings.hpp"
 
 namespace forebay::cli {
 namespace {

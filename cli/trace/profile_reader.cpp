@@ -117,7 +117,8 @@ class ProfileReader {
     const auto time = parse_scaled(record[ts], 3);
     if (!time) throw BadRecord{text_of("a memory event's ts {} is not a time", in_quotes(record[ts]))};
     const auto size = parse_scaled(record[bytes], 0);
-    if (!size) throw BadRecord{text_of("a memory event's Bytes {} is not a number", in_quotes(record[bytes]))};
+    if (!size)
+      throw BadRecord{text_of("a memory event's Bytes {} is not a number", in_quotes(record[bytes]))};
     const auto number = [&](Field field, std::int64_t otherwise) {
       return parse_scaled(record[field], 0).value_or(otherwise);
     };

@@ -105,8 +105,8 @@ void choose_named(Trace& trace, const std::string& names) {
     }
     if (found) continue;
     for (Trace::Source& source : trace.sources) source.chosen = false;
-    refuse_trace(trace, text_of("--source: the file has no device or allocator {}; it has {}", in_quotes(name),
-                                list_sources(trace, false)));
+    refuse_trace(trace, text_of("--source: the file has no device or allocator {}; it has {}",
+                                in_quotes(name), list_sources(trace, false)));
   }
 }
 
