@@ -14,13 +14,6 @@ namespace forebay::detail {
 class ReferenceCount {
  public:
   void retain() noexcept { count_.fetch_add(1, std::memory_order_relaxed); }
-  /// Fails once the last reference has gone.
-  [[nodiscard]] bool try_retain() noexcept {
-    std::size_t seen = count_.load(std::memory_order_relaxed);
-    while (seen != 0 && !count_.compare_exchange_weak(seen, seen + 1, std::memory_order_relaxed)) {
-    }
-    return seen != 0;
-  }
   /// True for the last reference.
   [[nodiscard]] bool release() noexcept { return count_.fetch_sub(1, std::memory_order_acq_rel) == 1; }
 

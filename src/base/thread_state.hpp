@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <memory>
@@ -13,6 +14,8 @@
 struct forebay_workspace;
 
 namespace forebay::detail {
+
+class Lease;
 
 /// What a higher layer keeps for one thread. It is destroyed on that thread, as the thread exits.
 class ThreadAttachment {
@@ -38,6 +41,8 @@ struct alignas(cache_line_bytes) ThreadState {
   /// Records for buffers. They pass to the next thread with this record.
   void* spare_buffers{};
   std::uint32_t spare_buffer_count{};
+  /// These pass on too. Each may be used only inside a `ReadSection`.
+  std::array<std::atomic<Lease*>, 32> leases{};
   std::unique_ptr<ThreadAttachment> caches;
   std::string last_error;
   /// The host had no memory for that message.

@@ -248,7 +248,7 @@ forebay::Buffer forebay::Buffer::adopt(void* data, std::size_t bytes, std::strin
     return_record(thread, record);
     throw;
   }
-  retain(record.stream);
+  record.stream_lease = ordering.references.retain_on_lease(thread, Lease::Kind::stream);
   record.count.store(1, std::memory_order_release);
   return Buffer{Counted<forebay_buffer>{&record}};
 }

@@ -24,8 +24,8 @@ namespace {
     return_record(thread, record);
     throw;
   }
-  pool.references.retain();
-  stream.references.retain();
+  record.pool_lease = pool.references.retain_on_lease(thread, Lease::Kind::pool);
+  record.stream_lease = stream.references.retain_on_lease(thread, Lease::Kind::stream);
   record.data = record.block.data;
   record.bytes = bytes;
   record.pool = &pool;
@@ -46,19 +46,25 @@ void free_block(const BufferRecord& record) noexcept {
   }
 }
 
+template <class Object>
+void release_leased(Object* object, Lease* lease, ThreadState& thread) noexcept {
+  if (lease == nullptr || lease->hand_back(thread)) release(object);
+}
+
 }  // namespace
 
 void destroy(forebay_buffer* buffer) noexcept {
   BufferRecord& record = record_of(buffer);
+  ThreadState& thread = this_thread();
   if (record.attributes.load(std::memory_order_relaxed) != nullptr) destroy_attributes(record);
   if (record.pool != nullptr) {
     free_block(record);
-    release(record.pool);
+    release_leased(record.pool, record.pool_lease, thread);
   } else {
     end_adoption(record);
   }
-  release(record.stream);
-  return_record(this_thread(), record);
+  release_leased(record.stream, record.stream_lease, thread);
+  return_record(thread, record);
 }
 
 void warn_not_freed(const BufferRecord& record, const std::exception& error) noexcept {

@@ -11,20 +11,6 @@
 namespace forebay::detail {
 namespace {
 
-// Records move between a thread and the store this many at a time, and a thread keeps up to twice as many.
-constexpr std::uint32_t batch_records = 32;
-
-void push(void*& list, BufferRecord& record) noexcept {
-  record.next_spare = static_cast<BufferRecord*>(list);
-  list = &record;
-}
-
-BufferRecord& pop(void*& list) noexcept {
-  BufferRecord& record = *static_cast<BufferRecord*>(list);
-  list = record.next_spare;
-  return record;
-}
-
 class RecordStore final : ForkParticipant {
  public:
   struct Chunk {
@@ -34,18 +20,18 @@ class RecordStore final : ForkParticipant {
 
   RecordStore() { join_forks(ForkStage::labels); }
 
-  [[gnu::noinline]] void refill(ThreadState& thread) {
+  void refill(ThreadState& thread) {
     const std::lock_guard guard{lock_};
     if (spare_ == nullptr) {
       auto* const fresh = new Chunk{{}, chunks_.load()};
-      for (BufferRecord& each : fresh->records) push(spare_, each);
+      for (BufferRecord& each : fresh->records) push_record(spare_, each);
       chunks_ = fresh;
     }
     move_batch(spare_, thread.spare_buffers);
     thread.spare_buffer_count += batch_records;
   }
 
-  [[gnu::noinline]] void drain(ThreadState& thread) noexcept {
+  void drain(ThreadState& thread) noexcept {
     const std::lock_guard guard{lock_};
     move_batch(thread.spare_buffers, spare_);
     thread.spare_buffer_count -= batch_records;
@@ -55,7 +41,7 @@ class RecordStore final : ForkParticipant {
 
  private:
   static void move_batch(void*& from, void*& to) noexcept {
-    for (std::uint32_t moved = 0; moved < batch_records; ++moved) push(to, pop(from));
+    for (std::uint32_t moved = 0; moved < batch_records; ++moved) push_record(to, pop_record(from));
   }
 
   void before_fork() noexcept override { lock_.lock(); }
@@ -68,15 +54,12 @@ class RecordStore final : ForkParticipant {
 
 }  // namespace
 
-BufferRecord& take_record(ThreadState& thread) {
-  if (thread.spare_buffer_count == 0) immortal<RecordStore>().refill(thread);
-  --thread.spare_buffer_count;
-  return pop(thread.spare_buffers);
+void take_batch_of_records(ThreadState& thread) {
+  immortal<RecordStore>().refill(thread);
 }
 
-void return_record(ThreadState& thread, BufferRecord& record) noexcept {
-  push(thread.spare_buffers, record);
-  if (++thread.spare_buffer_count > 2 * batch_records) immortal<RecordStore>().drain(thread);
+void return_batch_of_records(ThreadState& thread) noexcept {
+  immortal<RecordStore>().drain(thread);
 }
 
 Buffer try_share(BufferRecord& record) noexcept {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/labels.hpp"
+#include "base/lease.hpp"
 #include "base/thread_state.hpp"
 #include "pool/pool_state.hpp"
 
@@ -20,19 +21,26 @@ struct Attribute;
 /// One buffer. Records are reused, never freed, so a search may try to retain one that it saw a moment ago.
 /// Only `count`, which is 0 while a record is spare, may be touched without a reference.
 struct alignas(cache_line_bytes) BufferRecord : forebay_buffer {
-  /// These two hold a reference each. Adopted memory has no pool.
+  /// These two hold a reference each: on the lease, or if that is null a plain one. Adopted memory has no
+  /// pool.
   PoolState* pool;
   StreamState* stream;
+  Lease* pool_lease;
+  Lease* stream_lease;
   std::atomic<Attribute*> attributes;
   LabelId label;
   MemoryKind memory;
   DeviceState* device;
-  OwnedBlock block;
+  union {
+    OwnedBlock block;
+    BufferRecord* next_spare;
+  };
   std::shared_ptr<Adoption> adoption;
-  BufferRecord* next_spare;
 
   [[nodiscard]] bool holds(Address address) const noexcept { return address - address_of(data) < bytes; }
 };
+
+static_assert(sizeof(BufferRecord) == 2 * cache_line_bytes);
 
 [[nodiscard]] inline BufferRecord& record_of(forebay_buffer* buffer) noexcept {
   return *static_cast<BufferRecord*>(buffer);
@@ -48,9 +56,34 @@ struct alignas(cache_line_bytes) BufferRecord : forebay_buffer {
 
 void warn_not_freed(const BufferRecord& record, const std::exception& error) noexcept;
 
+/// Records move between a thread and the store this many at a time, and a thread keeps up to twice as many.
+inline constexpr std::uint32_t batch_records = 32;
+void take_batch_of_records(ThreadState& thread);
+void return_batch_of_records(ThreadState& thread) noexcept;
+
+inline void push_record(void*& list, BufferRecord& record) noexcept {
+  record.next_spare = static_cast<BufferRecord*>(list);
+  list = &record;
+}
+
+inline BufferRecord& pop_record(void*& list) noexcept {
+  BufferRecord& record = *static_cast<BufferRecord*>(list);
+  list = record.next_spare;
+  return record;
+}
+
 /// A spare record has no adoption and no attributes.
-[[nodiscard]] BufferRecord& take_record(ThreadState& thread);
-void return_record(ThreadState& thread, BufferRecord& record) noexcept;
+[[nodiscard]] inline BufferRecord& take_record(ThreadState& thread) {
+  if (thread.spare_buffer_count == 0) take_batch_of_records(thread);
+  --thread.spare_buffer_count;
+  return pop_record(thread.spare_buffers);
+}
+
+inline void return_record(ThreadState& thread, BufferRecord& record) noexcept {
+  push_record(thread.spare_buffers, record);
+  if (++thread.spare_buffer_count > 2 * batch_records) return_batch_of_records(thread);
+}
+
 /// Every record that is in use.
 [[nodiscard]] std::vector<Buffer> share_all_records();
 

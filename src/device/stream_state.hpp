@@ -12,11 +12,12 @@
 #include <vector>
 
 #include "base/counted.hpp"
+#include "base/lease.hpp"
 #include "device/device_state.hpp"
 #include "device/timeline.hpp"
 
 struct forebay_stream {
-  forebay::detail::ReferenceCount references;
+  forebay::detail::LeasableCount references;
 };
 
 namespace forebay::detail {

@@ -18,6 +18,38 @@ namespace {
   return pool.allocate(bytes, 1, stream);
 }
 
+/// A late `record_use`, meant for the last block at an address, may be changing the new one's flags too. But
+/// a second thread waits for this one's section before it first does that, so while this one is alone in the
+/// pool `change` needs neither the lock nor an atomic instruction. False, without running it, if it is not.
+template <class Change>
+[[gnu::always_inline]] inline bool change_if_alone(const ThreadCaches& caches,
+                                                   const Change& change) noexcept {
+  ThreadState& thread = this_thread();
+  const ReadSection section{thread, ReadSection::unfenced};
+  if (!caches.has_shortcut(thread) || !cache_of(thread).alone) return false;
+  change();
+  return true;
+}
+
+template <class Change>
+[[gnu::always_inline]] inline void change_word(const ThreadCaches& caches, Slot& slot,
+                                               const Change& change) noexcept {
+  const auto load = [&] { return slot.word.load(std::memory_order_relaxed); };
+  const auto plainly = [&] { slot.word.store(change(SlotWord{load()}).bits, std::memory_order_release); };
+  if (change_if_alone(caches, plainly)) return;
+  SlotWord word{load()};
+  while (!slot.word.compare_exchange_weak(word.bits, change(word).bits)) {
+  }
+}
+
+template <class Change>
+[[gnu::always_inline]] inline void change_block(const ThreadCaches& caches, SpinLock& lock,
+                                                const Change& change) noexcept {
+  if (change_if_alone(caches, change)) return;
+  const std::lock_guard guard{lock};
+  change();
+}
+
 }  // namespace
 
 OwnedBlock PoolState::allocate_owned(std::size_t bytes, StreamState& stream, LabelId label, void* owner) {
@@ -28,30 +60,29 @@ OwnedBlock PoolState::allocate_owned(std::size_t bytes, StreamState& stream, Lab
   // The size only says where to look first.
   const Region& region =
       bytes <= largest_small_bytes ? storage_.regions.of_slab(address) : storage_.regions.of_block(address);
-  // A late `record_use`, meant for the last block at this address, may be changing the flags too.
   if (region.holds_slabs()) {
     Slot* const slot = region.slot_at(address).slot;
     slot->owner.set(owner);
-    SlotWord word{slot->word.load(std::memory_order_relaxed)};
-    while (!slot->word.compare_exchange_weak(
-        word.bits, SlotWord::live(bytes, word.charged(), label).bits | word.flags() | owned_flag)) {
-    }
+    change_word(caches_, *slot, [&](SlotWord word) {
+      return SlotWord::live(bytes, word.charged(), label).with_flags(word.flags() | owned_flag);
+    });
     return {data, slot, nullptr};
   }
   Block* const block = checker_ ? region.block_from(address) : region.block_starting_near(address);
-  const std::lock_guard guard{storage_.lock};
-  block->label = label;
-  block->owner.set(owner);
-  block->flags = block->flags | owned_flag;
+  change_block(caches_, storage_.lock, [&] {
+    block->label = label;
+    block->owner.set(owner);
+    block->flags = block->flags | owned_flag;
+  });
   return {data, nullptr, block};
 }
 
 void PoolState::free_owned(const OwnedBlock& owned, StreamState& stream) {
   if (owned.slot != nullptr) {
-    owned.slot->word.fetch_and(~std::uint64_t{owned_flag}, std::memory_order_relaxed);
+    change_word(caches_, *owned.slot,
+                [](SlotWord word) { return SlotWord{word.bits & ~std::uint64_t{owned_flag}}; });
   } else {
-    const std::lock_guard guard{storage_.lock};
-    owned.block->flags = owned.block->flags & ~owned_flag;
+    change_block(caches_, storage_.lock, [&] { owned.block->flags = owned.block->flags & ~owned_flag; });
   }
   free_on(*this, owned.data, stream);
 }

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "base/counted.hpp"
+#include "base/lease.hpp"
 #include "device/stream_state.hpp"
 #include "device/uses.hpp"
 #include "pool/backlog.hpp"
@@ -22,7 +23,7 @@
 #include "pool/thread_caches.hpp"
 
 struct forebay_pool {
-  forebay::detail::ReferenceCount references;
+  forebay::detail::LeasableCount references;
 };
 
 namespace forebay::detail {
