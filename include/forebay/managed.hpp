@@ -57,7 +57,7 @@ struct Options {
   /// Empty takes the option `managed.trap`. Ignored on `host` and where the driver moves pages.
   std::optional<Trap> trap{};
   /// The most that one host fault fetches: a power of two, from `page_bytes` up.
-  std::size_t largest_fault = std::size_t{2} << 20;
+  std::size_t largest_fault = std::size_t{16} << 20;
 };
 
 /// Page-aligned memory, which commits nothing until it is touched and may exceed the device's. It carries the
@@ -69,9 +69,9 @@ struct Options {
 FOREBAY_API void free(void* pointer);
 /// The same, and it lasts for all the work queued on `stream` so far.
 FOREBAY_API void free(void* pointer, const Stream& stream);
-/// An allocation for the stream's device that a counted handle owns, and frees after the work on `stream`; see
-/// buffer.hpp. An empty label means the thread's current one. Throws as `allocate` does, and for a borrowed
-/// stream.
+/// An allocation for the stream's device that a counted handle owns, and frees after the work on `stream`;
+/// see buffer.hpp. An empty label means the thread's current one. Throws as `allocate` does, and for a
+/// borrowed stream.
 [[nodiscard]] FOREBAY_API Buffer buffer(std::size_t bytes, std::string_view label, const Stream& stream,
                                         const Options& options = {});
 

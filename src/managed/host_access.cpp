@@ -10,7 +10,8 @@ namespace {
 
 // A fault costs about as much as copying this, and reading in order soon reaches `largest_fault`.
 constexpr std::size_t first_fault_bytes = 64 * kib;
-constexpr std::size_t read_ahead_growth = 4;
+// Faults in order fetch four times as much each, and from here on twice, since more may go unread.
+constexpr std::size_t end_of_fast_growth = mib;
 
 std::mutex serving;
 
@@ -202,7 +203,8 @@ Span PagedAllocation::read_ahead(std::size_t offset) {
   const std::size_t least = std::min(first_fault_bytes, largest_fault_);
   const std::size_t begin = align_down(offset, least);
   const bool in_order = begin == align_down(last_fetched_.end, least);
-  const std::size_t grown = align_up(last_fetched_.bytes() * read_ahead_growth, least);
+  const std::size_t last = last_fetched_.bytes();
+  const std::size_t grown = align_up(last * (last < end_of_fast_growth ? 4 : 2), least);
   return {begin, begin + (in_order ? std::clamp(grown, least, largest_fault_) : least)};
 }
 
