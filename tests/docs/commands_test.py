@@ -94,7 +94,9 @@ class Shell(unittest.TestCase):
         for command in chosen:
             with self.subTest(str(command)):
                 # Anything else would be the machine's own program, and could change the machine.
-                self.assertTrue((self.folder / program_of(command)).exists(), "add it to setUp or RUN_ELSEWHERE")
+                self.assertTrue(
+                    (self.folder / program_of(command)).exists(), "add it to setUp or RUN_ELSEWHERE"
+                )
                 if not SYNOPSIS.search(command.code):
                     self.run_line(command)
         self.assertIn("run.csv", (self.folder / "report.html").read_text("utf-8"))
