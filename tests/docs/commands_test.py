@@ -99,7 +99,8 @@ class Shell(unittest.TestCase):
                 )
                 if not SYNOPSIS.search(command.code):
                     self.run_line(command)
-        self.assertIn("run.csv", (self.folder / "report.html").read_text("utf-8"))
+        self.assertIn("\nalloc,", (self.folder / "run.csv").read_text("utf-8"))
+        self.assertIn("</html>", (self.folder / "report.html").read_text("utf-8"))
 
     def test_the_other_lines_parse_and_name_files_that_exist(self):
         for command in commands():
