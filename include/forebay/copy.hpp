@@ -50,7 +50,8 @@ FOREBAY_API void copy(void* to, const void* from, std::size_t bytes);
 template <detail::CopySide To, detail::CopySide From>
   requires detail::ElementsAgree<detail::ElementOf<To>, detail::ElementOf<From>>
 void copy(To&& to, From&& from, const Stream& stream) {
-  forebay::copy(to.data(), from.data(), detail::bytes_to_copy(detail::side_bytes(to), detail::side_bytes(from)), stream);
+  forebay::copy(to.data(), from.data(),
+                detail::bytes_to_copy(detail::side_bytes(to), detail::side_bytes(from)), stream);
 }
 
 /// Queues setting each byte of a range. Checks and throws as `copy` does. Thread-safe.

@@ -103,8 +103,8 @@ FOREBAY_API std::uint32_t set_texture(_cl_kernel* kernel, std::uint32_t index, c
                                       const forebay_texture& texture);
 
 /// Builds OpenCL C that may use the macros above, and pipes, whether or not the device has any. The caller
-/// releases the program. Source that does not compile is `invalid_argument`, with the build log; pipes without
-/// `libforebay_pipes.so` are `unavailable`.
+/// releases the program. Source that does not compile is `invalid_argument`, with the build log; pipes
+/// without `libforebay_pipes.so` are `unavailable`.
 [[nodiscard]] FOREBAY_API _cl_program* build_program(const Device& device, std::string_view source,
                                                      std::string_view options = {});
 /// Passes a pipe in the device's memory as a `pipe` parameter of such a program's kernel.
