@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "base/fork.hpp"
+#include "base/hash.hpp"
 #include "base/immortal.hpp"
 #include "base/spin_lock.hpp"
 #include "base/thread_state.hpp"
@@ -27,12 +28,11 @@ std::uint64_t word_at(const char* bytes) noexcept {
   return word;
 }
 
-/// Of the length and both ends of a label that is not empty. Its high bits are the good ones.
-std::uint64_t quick_hash(std::string_view label) noexcept {
-  constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15;
+/// Of the length and both ends of a label that is not empty.
+std::uint64_t quick_key(std::string_view label) noexcept {
   const auto of_ends = [&]<class Word>(Word) {
     const std::uint64_t front = word_at<Word>(label.data()) + label.size();
-    return (front * golden_ratio + word_at<Word>(label.data() + label.size() - sizeof(Word))) * golden_ratio;
+    return scrambled(front) + word_at<Word>(label.data() + label.size() - sizeof(Word));
   };
   if (label.size() >= sizeof(std::uint64_t)) return of_ends(std::uint64_t{});
   return label.size() >= sizeof(std::uint32_t) ? of_ends(std::uint32_t{}) : of_ends(std::uint8_t{});
@@ -43,7 +43,7 @@ class Labels final : ForkParticipant {
   Labels() { join_forks(ForkStage::labels); }
 
   LabelId intern(std::string_view label) {
-    std::atomic<LabelId>& recent = recent_[quick_hash(label) >> (64 - recent_bits)];
+    std::atomic<LabelId>& recent = recent_[hashed_index(quick_key(label), recent_bits)];
     LabelId id = recent.load(std::memory_order_acquire);
     if (id == 0 || text_of(id) != label) {
       id = find_or_add(label);

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "base/bytes.hpp"
+#include "base/hash.hpp"
 
 namespace forebay::detail {
 
@@ -12,9 +13,8 @@ namespace forebay::detail {
 /// parts of it can tell that there has been one. Blocks can share a counter, which errs on the safe side.
 [[nodiscard]] inline std::atomic<std::uint32_t>& host_uses_of(Address block) noexcept {
   constexpr unsigned index_bits = 14;
-  constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15;
   static std::array<std::atomic<std::uint32_t>, std::size_t{1} << index_bits> counters;
-  return counters[block * golden_ratio >> (64 - index_bits)];
+  return counters[hashed_index(block, index_bits)];
 }
 
 }  // namespace forebay::detail

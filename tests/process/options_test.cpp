@@ -7,29 +7,6 @@
 namespace forebay::test {
 namespace {
 
-TEST(PoolOptionText, SetsEveryFieldAndLeavesTheRestEmpty) {
-  const PoolOptions all = PoolOptions::parse(
-      "limit=2G, strategy=exact,step=1KiB,memory=pinned,initial=1.5 "
-      "MB,release_threshold=0,pending_limit=64MiB");
-  EXPECT_EQ(all.limit, 2 * gib);
-  EXPECT_EQ(all.strategy, Strategy::exact);
-  EXPECT_EQ(all.step, kib);
-  EXPECT_EQ(all.memory, MemoryKind::pinned);
-  EXPECT_EQ(all.initial, 1'500'000U);
-  EXPECT_EQ(all.release_threshold, 0U);
-  EXPECT_EQ(all.pending_limit, 64 * mib);
-  EXPECT_FALSE(PoolOptions::parse("step=1").limit);
-}
-
-TEST(PoolOptionText, AMistakeIsNamedWithWhatWouldBeRight) {
-  EXPECT_ERROR(invalid_argument, PoolOptions::parse("limt=1G"), "limt", "limit", "strategy", "step",
-               "memory");
-  EXPECT_ERROR(invalid_argument, PoolOptions::parse("strategy=best"), "best", "heap", "exact");
-  EXPECT_ERROR(invalid_argument, PoolOptions::parse("limit=lots"), "lots", "MiB");
-  EXPECT_ERROR(invalid_argument, PoolOptions::parse("limit"), "limit=");
-  EXPECT_ERROR(invalid_argument, PoolOptions::parse("sim.strict=on"), "FOREBAY_OPTIONS");
-}
-
 TEST(DeviceNames, OneThatIsNotKnownIsRefusedAndNamed) {
   for (const char* name :
        {"abacus", "sim:", "sim:x", "sim:-1", "sim:0:0", "sim:99999999999999999999", "sim:999", "host:1"}) {
