@@ -5,6 +5,7 @@
 #include <array>
 #include <atomic>
 #include <cstddef>
+#include <mutex>
 
 namespace forebay::detail {
 namespace {
@@ -13,7 +14,9 @@ constexpr std::size_t stage_count = static_cast<std::size_t>(ForkStage::labels) 
 
 // Joining takes no lock, since a participant may be made while an earlier stage's lock is held.
 std::array<std::atomic<ForkParticipant*>, stage_count> participants;
-// Those that `before_fork` reached; the C library runs one fork's handlers at a time.
+// Since glibc 2.36, two threads that fork run their handlers at once.
+std::mutex one_fork_at_a_time;
+// Those that `before_fork` reached.
 std::array<ForkParticipant*, stage_count> stopped;
 std::atomic<std::uint32_t> depth;
 
@@ -21,6 +24,7 @@ std::atomic<std::uint32_t> depth;
 
 struct ForkHandlers {
   static void stop() {
+    one_fork_at_a_time.lock();
     for (std::size_t stage = 0; stage < stage_count; ++stage) {
       stopped[stage] = participants[stage].load();
       for (auto* each = stopped[stage]; each != nullptr; each = each->next_) each->before_fork();
@@ -32,6 +36,7 @@ struct ForkHandlers {
     for (std::size_t stage = stage_count; stage-- > 0;) {
       for (auto* each = stopped[stage]; each != nullptr; each = each->next_) each->after_fork(in_child);
     }
+    one_fork_at_a_time.unlock();
   }
 };
 

@@ -5,7 +5,9 @@
 #include <array>
 #include <charconv>
 #include <mutex>
+#include <new>
 #include <optional>
+#include <utility>
 
 #include "base/fail.hpp"
 #include "base/immortal.hpp"
@@ -19,13 +21,16 @@ namespace {
 struct Family {
   std::string_view name;
   Discovery (*discover)();
+  /// Its discovery runs a vendor's code, which may take seconds and may itself fork: `cuInit` does, to load
+  /// a kernel module. So forks cannot wait for it, as they do for the others.
+  bool opens_driver{};
 };
 
 constexpr std::array families{
     Family{"host", discover_host},
     Family{"sim", discover_sim},
-    Family{"cuda", discover_cuda},
-    Family{"opencl", discover_opencl},
+    Family{"cuda", discover_cuda, true},
+    Family{"opencl", discover_opencl, true},
 };
 
 struct OpenedFamily {
@@ -45,13 +50,22 @@ class Registry final : ForkParticipant {
   Registry() { join_forks(ForkStage::devices); }
 
   OpenedFamily open(std::size_t family) {
-    const std::lock_guard guard{mutex_};
-    return open_locked(family);
+    const std::lock_guard turn{openings_[family].turn};
+    std::unique_lock lock{mutex_};
+    if (opened_[family]) return *opened_[family];
+    // A malformed FOREBAY_OPTIONS is reported here, whichever device comes first.
+    static_cast<void>(process_options());
+    Discovery found = families[family].opens_driver ? open_driver(family, lock) : families[family].discover();
+    OpenedFamily opened{{std::string{families[family].name}, found.state, std::move(found.reason), 0}, {}};
+    for (Backend* each : found.devices) append(opened, *each);
+    return opened_[family].emplace(std::move(opened));
   }
 
   DeviceState& add(Backend& backend) {
+    const std::size_t index = family_index(backend.family()).value();
+    static_cast<void>(open(index));
     const std::lock_guard guard{mutex_};
-    OpenedFamily& family = open_locked(family_index(backend.family()).value());
+    OpenedFamily& family = opened_[index].value();  // NOLINT(bugprone-unchecked-optional-access): just opened
     for (DeviceState* each : family.devices) {
       if (&each->backend() == &backend) return *each;
     }
@@ -68,14 +82,32 @@ class Registry final : ForkParticipant {
   }
 
  private:
-  OpenedFamily& open_locked(std::size_t family) {
-    if (opened_[family]) return *opened_[family];
-    // A malformed FOREBAY_OPTIONS is reported here, whichever device comes first.
-    static_cast<void>(process_options());
-    Discovery found = families[family].discover();
-    OpenedFamily opened{{std::string{families[family].name}, found.state, std::move(found.reason), 0}, {}};
-    for (Backend* each : found.devices) append(opened, *each);
-    return opened_[family].emplace(std::move(opened));
+  struct Opening {
+    std::mutex turn;  ///< Taken before `mutex_`, and never by a fork.
+    bool in_driver{};
+  };
+
+  Discovery open_driver(std::size_t family, std::unique_lock<std::mutex>& lock) {
+    bool& in_driver = openings_[family].in_driver;
+    // It is this thread's turn, so the one that is in the driver was left behind by a fork.
+    if (std::exchange(in_driver, true)) {
+      return {.state = BackendStatus::State::no_driver,
+              .reason = "this process was forked while its parent opened the driver; start it with exec or spawn",
+              .devices = {}};
+    }
+    const auto leave = [&] {
+      lock.lock();
+      in_driver = false;
+    };
+    lock.unlock();
+    try {
+      Discovery found = families[family].discover();
+      leave();
+      return found;
+    } catch (...) {
+      leave();
+      throw;
+    }
   }
 
   static DeviceState& append(OpenedFamily& family, Backend& backend) {
@@ -87,10 +119,16 @@ class Registry final : ForkParticipant {
   }
 
   void before_fork() noexcept override { mutex_.lock(); }
-  void after_fork(bool /*in_child*/) noexcept override { mutex_.unlock(); }
+  void after_fork(bool in_child) noexcept override {
+    if (in_child) {
+      for (Opening& each : openings_) new (&each.turn) std::mutex;
+    }
+    mutex_.unlock();
+  }
 
   std::mutex mutex_;
   std::array<std::optional<OpenedFamily>, families.size()> opened_;
+  std::array<Opening, families.size()> openings_;
 };
 
 std::optional<std::size_t> parse_number(std::string_view digits) noexcept {

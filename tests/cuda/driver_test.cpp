@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <future>
 #include <optional>
 
 #include "cuda/fixture.hpp"
@@ -189,6 +190,34 @@ TEST(CudaDriver, IsNotCalledByStaticDestructorsThatRunAfterItsExit) {
     std::exit(0);
   };
   EXPECT_EXIT(leave(), testing::ExitedWithCode(0), "");
+}
+
+TEST(CudaDriver, MayForkAsItStarts) {
+  bool forked = false;
+  driver::settings().during_init = [&] {
+    EXPECT_EXIT(std::_Exit(0), testing::ExitedWithCode(0), "");
+    forked = true;
+  };
+  EXPECT_NE(Device{"cuda:0"}.default_pool().allocate(1), nullptr);
+  EXPECT_TRUE(forked);
+}
+
+TEST(CudaDriver, WhileItStartsOtherDevicesWorkAndAForkedChildIsRefusedIt) {
+  std::promise<void> entered;
+  std::promise<void> forked;
+  driver::settings().during_init = [&] {
+    entered.set_value();
+    forked.get_future().wait();
+  };
+  auto opened = std::async(std::launch::async, [] { return Device{"cuda:0"}; });
+  entered.get_future().wait();
+  EXPECT_NE(Device{"host"}.default_pool().allocate(1), nullptr);
+  const auto child = [] {
+    std::_Exit(fails_with(ErrorCode::unavailable, [] { Device{"cuda:0"}; }, {"forked", "exec"}) ? 0 : 1);
+  };
+  EXPECT_EXIT(child(), testing::ExitedWithCode(0), "");
+  forked.set_value();
+  EXPECT_NE(opened.get().default_pool().allocate(1), nullptr);
 }
 
 TEST(CudaDriver, IsNotCalledInAForkedChild) {

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -34,6 +35,8 @@ enum class Rule {
 struct Settings {
   int driver_version = CUDA_VERSION;
   CUresult init_result = CUDA_SUCCESS;
+  /// Runs inside the first cuInit, where the real driver may fork to load a kernel module.
+  std::function<void()> during_init{};
   std::string missing_symbol;
   std::size_t memory_bytes = std::size_t{16} << 30;
   /// Off where the environment has CUDA_STAND_IN_SEGMENTS.
@@ -76,6 +79,7 @@ void shut_down();
 
 [[nodiscard]] std::size_t device_bytes_used(int device);
 [[nodiscard]] std::size_t pinned_bytes_used();
+[[nodiscard]] std::vector<void*> registered_ranges();
 [[nodiscard]] std::size_t managed_allocations();
 [[nodiscard]] int context_references(int device);
 

@@ -79,6 +79,7 @@ int device_of(CUcontext context) {
 void initialise() {
   if (settings().init_result != CUDA_SUCCESS) refuse(settings().init_result);
   if (std::exchange(state().initialised, true)) return;
+  if (settings().during_init) settings().during_init();
   pthread_atfork(nullptr, nullptr, [] { forked = true; });
   std::atexit([] {
     exiting = true;

@@ -166,6 +166,16 @@ std::pair<std::byte*, std::size_t> backing_of(Span span) {
   return {found->second.memory->data() + offset, std::min(span.bytes, found->second.bytes - offset)};
 }
 
+std::vector<void*> registered_ranges() {
+  std::vector<void*> starts;
+  locked([&] {
+    for (const auto& [start, range] : memory().usable) {
+      if (range.kind == Kind::registered) starts.push_back(reinterpret_cast<void*>(start));
+    }
+  });
+  return starts;
+}
+
 std::size_t pinned_bytes_used() {
   std::size_t bytes = 0;
   locked([&] {
