@@ -173,6 +173,26 @@ TEST(CudaCallbacks, WorkWhereHostMemoryCannotBeRegistered) {
   expect_callbacks_in_order();
 }
 
+TEST(CudaCallbacks, WorkWhereTheDeviceCannotMapHostMemory) {
+  driver::fail_call("cuMemHostGetDevicePointer", CUDA_ERROR_INVALID_VALUE);
+  expect_callbacks_in_order();
+}
+
+TEST(CudaCallbacks, StayOnTheDriversThreadWhereOnlyItMayTouchManagedMemory) {
+  driver::settings().concurrent_managed_access = false;
+  expect_callbacks_in_order();
+  EXPECT_FALSE(driver::take_calls().contains("cuStreamWaitValue32"));
+}
+
+TEST_F(Cuda, AForkedChildDoesNotShareThePagesThatStreamsWatch) {
+  stream.call([] {});
+  stream.synchronize();
+  constexpr std::size_t bytes = 64 * kib;
+  const void* words = driver::registered_ranges().at(0);
+  EXPECT_FALSE(all_equal(words, bytes, 0));
+  EXPECT_EXIT(std::_Exit(all_equal(words, bytes, 0) ? 0 : 1), testing::ExitedWithCode(0), "");
+}
+
 TEST(CudaCallbacks, CanBeLeftToTheDriversThread) {
   setenv("FOREBAY_OPTIONS", "cuda.callback_threads=off", 1);
   expect_callbacks_in_order();

@@ -111,4 +111,12 @@ Capture Current::prepare(CUstream stream) {
            : "this stream's capture was invalidated; end the capture before using the stream again");
 }
 
+unsigned Current::memory_type(CUdeviceptr address) {
+  CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+  unsigned type = 0;
+  void* answer = &type;
+  call(&Driver::pointer_attributes, 1U, &attribute, &answer, address);
+  return type;
+}
+
 }  // namespace forebay::detail::cuda

@@ -89,6 +89,8 @@ class Current {
   [[nodiscard]] Capture capture_of(CUstream stream);
   /// The same before queuing work: throws `Error` where that would invalidate another stream's capture.
   [[nodiscard]] Capture prepare(CUstream stream);
+  /// A `CUmemorytype`, or 0 for memory that the driver does not know.
+  [[nodiscard]] unsigned memory_type(CUdeviceptr address);
 
  private:
   void pop() noexcept;

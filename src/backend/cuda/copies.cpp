@@ -18,11 +18,8 @@ Place place_of(Current& current, const Operand& operand) {
     if (operand.owner->family() != "cuda") return Place::pageable;
     return operand.memory == MemoryKind::device ? Place::device : Place::pinned;
   }
-  // Another library may have had it from the driver. For memory that it does not know, the answer is 0.
-  CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
-  unsigned type = 0;
-  void* answer = &type;
-  current.call(&Driver::pointer_attributes, 1U, &attribute, &answer, device_pointer(operand.address));
+  // Another library may have had it from the driver.
+  const unsigned type = current.memory_type(device_pointer(operand.address));
   if (type == 0) return Place::pageable;
   return type == CU_MEMORYTYPE_HOST ? Place::pinned : Place::device;
 }

@@ -37,13 +37,13 @@ class CapturedStreamIds {
 
 }  // namespace
 
-CudaBackend::CudaBackend(const Driver& driver, DeviceFacts facts, bool callback_threads)
+CudaBackend::CudaBackend(const Driver& driver, DeviceFacts facts)
     : description_{std::move(facts.description)},
       context_{driver, facts.device, std::move(facts.name)},
       device_memory_{context_, std::move(facts.memory)},
       pinned_memory_{context_},
       events_{context_},
-      host_calls_{callback_threads},
+      host_calls_{facts.callback_threads},
       copies_{context_, events_, host_calls_, pinned_memory_} {}
 
 StreamAbilities CudaBackend::stream_abilities() const noexcept {

@@ -1,5 +1,7 @@
 #include "backend/cuda/host_calls.hpp"
 
+#include <sys/mman.h>
+
 #include <memory>
 #include <tuple>
 #include <utility>
@@ -167,16 +169,21 @@ bool HostCalls::add_signals(Current& current) {
   constexpr std::size_t count = signal_batch_bytes / sizeof(std::uint32_t);
   void* const memory = reserve_zeroed(signal_batch_bytes);
   if (memory == nullptr) return false;
+  // Were a child to share these pages, the next write could go to a copy that the device does not watch.
+  madvise(memory, signal_batch_bytes, MADV_WIPEONFORK);
+  bool registered = false;
+  CUdeviceptr device_words = 0;
   if (!succeeds([&] {
         current.call(&Driver::host_register, memory, signal_batch_bytes,
                      unsigned{CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP});
+        registered = true;
+        // A device that cannot map host memory says so only here.
+        current.call(&Driver::host_device_pointer, &device_words, memory, 0U);
       })) {
-    release_addresses(memory, signal_batch_bytes);
+    if (!registered) release_addresses(memory, signal_batch_bytes);
     can_signal_ = false;
     return false;
   }
-  CUdeviceptr device_words = 0;
-  current.call(&Driver::host_device_pointer, &device_words, memory, 0U);
 
   const std::scoped_lock lock{signals_mutex_};
   signals_.reserve(signal_count_ + count);  // So that `raise` never allocates.

@@ -25,14 +25,6 @@ class TextureObject final : public BackendTexture {
   Context& context_;
 };
 
-bool is_device_memory(Current& current, CUdeviceptr address) {
-  CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
-  unsigned type = 0;
-  void* answer = &type;
-  current.call(&Driver::pointer_attributes, 1U, &attribute, &answer, address);
-  return type == CU_MEMORYTYPE_DEVICE;
-}
-
 }  // namespace
 
 std::unique_ptr<BackendTexture> CudaBackend::create_texture(Range range, std::size_t texel_bytes) {
@@ -48,7 +40,8 @@ std::unique_ptr<BackendTexture> CudaBackend::create_texture(Range range, std::si
   const CUdeviceptr data = device_pointer(range.data);
   const CUdeviceptr start = align_down(data, std::max<std::size_t>(alignment, texel_bytes));
   const std::size_t width = (data - start + range.bytes) / texel_bytes;
-  if (width > std::min<std::size_t>(widest, INT_MAX) || !is_device_memory(current, start)) return nullptr;
+  if (width > std::min<std::size_t>(widest, INT_MAX)) return nullptr;
+  if (current.memory_type(start) != CU_MEMORYTYPE_DEVICE) return nullptr;
 
   CUDA_RESOURCE_DESC resource{};
   resource.resType = CU_RESOURCE_TYPE_LINEAR;

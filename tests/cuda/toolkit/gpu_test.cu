@@ -115,6 +115,9 @@ TEST_F(Gpu, CopiesFollowKernelsBetweenEveryKindOfMemory) {
 }
 
 TEST_F(Gpu, ABlockedCallbackStopsNoOtherStream) {
+  if (const managed::Support support = managed::support(device()); support.available && !support.concurrent_access) {
+    GTEST_SKIP() << "on this card, functions run on the driver's thread";
+  }
   const Stream held{device()};
   const Stream other{device()};
   void* block = device().default_pool().allocate(kib, other);
@@ -156,6 +159,39 @@ TEST_F(Gpu, AGraphKeepsItsScratchWhileAnotherThreadUsesThePool) {
   EXPECT_TRUE(holds(bystander, mib, 5, outside));
   ASSERT_CUDA(cudaGraphExecDestroy(instance));
   ASSERT_CUDA(cudaGraphDestroy(graph));
+}
+
+// A borrowed handle is checked and numbered at each use, and here no question may invalidate the capture.
+TEST_F(Gpu, ACaptureIsFoundFromABorrowedHandleAndKeepsItsScratch) {
+  const Pool pool{device()};
+  cudaStream_t created = nullptr;
+  ASSERT_CUDA(cudaStreamCreateWithFlags(&created, cudaStreamNonBlocking));
+  for (cudaStream_t native : {created, cudaStreamPerThread}) {
+    const auto borrowed = [&] { return borrow_cuda_stream(device(), native); };
+    void* result = pool.allocate(mib, borrowed());
+    ASSERT_CUDA(cudaStreamBeginCapture(native, cudaStreamCaptureModeGlobal));
+    const GraphMemory memory = GraphMemory::of(borrowed());
+    void* scratch = pool.allocate(8 * mib, borrowed());
+    write(scratch, 4, 8 * mib, native);
+    copy(result, scratch, mib, borrowed());
+    pool.free(scratch, borrowed());
+    EXPECT_ERROR(invalid_state, borrowed().synchronize(), "capture");
+    cudaGraph_t graph = nullptr;
+    ASSERT_CUDA(cudaStreamEndCapture(native, &graph));
+
+    void* bystander = allocate_filled(pool, 8 * mib, 5, borrowed());
+    cudaGraphExec_t instance = nullptr;
+    ASSERT_CUDA(cudaGraphInstantiate(&instance, graph));
+    ASSERT_CUDA(cudaGraphLaunch(instance, native));
+    EXPECT_TRUE(holds(result, mib, 4, borrowed()));
+    EXPECT_TRUE(holds(bystander, 8 * mib, 5, borrowed()));
+    ASSERT_CUDA(cudaGraphExecDestroy(instance));
+    ASSERT_CUDA(cudaGraphDestroy(graph));
+    for (void* block : {result, bystander}) pool.free(block, borrowed());
+    memory.release();
+    EXPECT_TRUE(lost_nothing(pool));
+  }
+  ASSERT_CUDA(cudaStreamDestroy(created));
 }
 
 TEST_F(Gpu, AKernelOnAPeerWritesTheFirstCardsPages) {
