@@ -10,6 +10,9 @@ from includes import ROOT, includes, sources, vendor_headers
 
 # The public headers, then the folders of src/. Each may include itself and those before it.
 LAYERS = "include base backend device pool buffer workspace managed pipe trace check adapters c_api".split()  # noqa: SIM905
+# These use the library as any program does, but for the headers that are written to be shared.
+CLIENTS = ("cli", "examples", "interop", "python")
+SHARED = ("src/adapters/interop_options.hpp", "src/trace/format.hpp")
 
 
 def layer_of(root: Path, file: Path) -> str:
@@ -17,7 +20,16 @@ def layer_of(root: Path, file: Path) -> str:
     return parts[1] if parts[0] == "src" else parts[0]
 
 
+def private_includes_of_clients(root: Path) -> Iterator[str]:
+    private = set(sources(root / "src")) - {root / name for name in SHARED}
+    for file in (file for folder in CLIENTS for file in sources(root / folder)):
+        for header in includes(root, file):
+            if isinstance(header, Path) and header in private:
+                yield f"{file.relative_to(root)} includes {header.relative_to(root)}, which is not public"
+
+
 def broken_rules(root: Path) -> Iterator[str]:
+    yield from private_includes_of_clients(root)
     for file in sources(root / "include") + sources(root / "src"):
         name, layer = file.relative_to(root), layer_of(root, file)
         if layer not in LAYERS:
@@ -65,6 +77,10 @@ class Layers(unittest.TestCase):
             }
         )
         self.assertIn("src/pool/a.cpp reaches <cuda.h>", broken)
+
+    def test_a_client_that_includes_an_internal_header_is_caught(self):
+        broken = broken_rules_of({"cli/a.cpp": '#include "../src/pool/b.hpp"', "src/pool/b.hpp": ""})
+        self.assertEqual(broken, ["cli/a.cpp includes src/pool/b.hpp, which is not public"])
 
     def test_a_folder_with_no_layer_is_caught(self):
         [broken] = broken_rules_of({"src/misc/a.cpp": ""})
