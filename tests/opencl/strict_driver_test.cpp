@@ -290,6 +290,16 @@ TEST_F(StrictDriver, DroppedStreamsAndEventsReleaseTheirHandles) {
   EXPECT_LE(counts().events, before.events + 1);
 }
 
+TEST_F(StrictDriver, ADroppedStreamsQueueIsReleasedOnlyAfterItsFunctions) {
+  const std::size_t before = counts().queues;
+  Stall stall{Stream{device}};
+  EXPECT_EQ(counts().queues, before + 1);
+  stall.release();
+  for (int tries = 0; tries < 30'000 && counts().queues != before; ++tries)
+    std::this_thread::sleep_for(std::chrono::milliseconds{1});
+  EXPECT_EQ(counts().queues, before);
+}
+
 TEST(StrictImages, OneCoversItsBufferAloneAndAWiderBufferGetsPlainLoads) {
   const Pool pool{Device{"opencl:0"}};
   const Buffer wide = pool.buffer((stand_in::widest_image + 1) * sizeof(float), "wide");

@@ -136,4 +136,15 @@ template <class Value, class Function, class Object>
   return value;
 }
 
+/// The same, where the answer is text.
+template <class Function, class... Subject>
+[[nodiscard]] std::string text_query(const Entry<Function>& info, Subject... subject) {
+  std::size_t bytes = 0;
+  info(subject..., std::size_t{}, nullptr, &bytes);
+  std::string answer(bytes, '\0');
+  if (bytes != 0) info(subject..., bytes, answer.data(), nullptr);
+  answer.resize(std::char_traits<char>::length(answer.c_str()));
+  return answer;
+}
+
 }  // namespace forebay::detail::opencl

@@ -37,7 +37,7 @@ NativeStream ClBackend::default_stream() {
 }
 
 void ClBackend::destroy_stream(NativeStream stream) noexcept {
-  Release{}(queue_of(stream));
+  host_functions_.release_after_functions(Owned<cl_command_queue>{queue_of(stream)});
 }
 
 NativeStream ClBackend::accept_stream(NativeStream stream) {

@@ -18,11 +18,7 @@ constexpr std::size_t least_alignment = 256;
 constexpr std::size_t greatest_alignment = 4096;
 
 std::string device_text(cl_device_id device, cl_device_info name) {
-  std::size_t bytes = 0;
-  cl().device_info(device, name, 0U, nullptr, &bytes);
-  std::string answer(bytes, '\0');
-  cl().device_info(device, name, bytes, answer.data(), nullptr);
-  return std::string{trimmed(std::string_view{answer}.substr(0, answer.find('\0')))};
+  return std::string{trimmed(text_query(cl().device_info, device, name))};
 }
 
 // A version reads "OpenCL <major>.<minor> <the vendor's words>".

@@ -31,7 +31,15 @@ void HostFunctions::enqueue(cl_context context, cl_command_queue queue, std::fun
   api.enqueue_barrier(queue, 1U, &returned, &barrier);
   task.barrier.reset(barrier);
   lane.tasks.splice(lane.tasks.end(), one);
+  ++lane.unfinished;
   lane.arrived.notify_one();
+}
+
+void HostFunctions::release_after_functions(Owned<cl_command_queue> queue) noexcept {
+  if (!may_release()) return;
+  const std::lock_guard lock{mutex_};
+  const auto lane = lanes_.find(queue.get());
+  if (lane != lanes_.end() && lane->second.unfinished != 0) lane->second.dropped = std::move(queue);
 }
 
 HostFunctions::Lane& HostFunctions::lane_of(cl_command_queue queue) {
@@ -52,8 +60,15 @@ void HostFunctions::serve(cl_command_queue queue) noexcept {
   Lane& lane = lanes_.find(queue)->second;
   while (lane.arrived.wait_for(lock, idle_thread_life, [&] { return !lane.tasks.empty(); })) {
     std::list<Task> batch = std::exchange(lane.tasks, {});
+    const std::size_t count = batch.size();
     lock.unlock();
     for (; !batch.empty(); batch.pop_front()) batch.front().run();
+    lock.lock();
+    lane.unfinished -= count;
+    if (lane.unfinished != 0 || !lane.dropped) continue;
+    Owned<cl_command_queue> dropped = std::move(lane.dropped);
+    lock.unlock();
+    dropped.reset();
     lock.lock();
   }
   lanes_.erase(queue);

@@ -16,6 +16,9 @@ namespace forebay::detail::opencl {
 class HostFunctions {
  public:
   void enqueue(cl_context context, cl_command_queue queue, std::function<void()> function);
+  /// Releases the queue once its functions have run. OpenCL leaves that undefined while it waits for a user
+  /// event, and a driver may block in it.
+  void release_after_functions(Owned<cl_command_queue> queue) noexcept;
 
  private:
   struct Task {
@@ -32,6 +35,8 @@ class HostFunctions {
   struct Lane {
     std::list<Task> tasks;
     std::condition_variable arrived;
+    std::size_t unfinished{};
+    Owned<cl_command_queue> dropped;
   };
 
   Lane& lane_of(cl_command_queue queue);

@@ -1,7 +1,6 @@
 #include "backend/opencl/pinned_memory.hpp"
 
-#include <unistd.h>
-
+#include "backend/host/machine.hpp"
 #include "backend/opencl/buffer.hpp"
 #include "backend/opencl/event.hpp"
 #include "base/fail.hpp"
@@ -17,10 +16,7 @@ MemoryAbilities PinnedMemory::abilities() const noexcept {
 }
 
 MemoryInfo PinnedMemory::info() {
-  const auto bytes_of = [](int pages) {
-    return static_cast<std::size_t>(sysconf(pages) * sysconf(_SC_PAGESIZE));
-  };
-  return {.total_bytes = bytes_of(_SC_PHYS_PAGES), .free_bytes = bytes_of(_SC_AVPHYS_PAGES)};
+  return machine_memory();
 }
 
 void* PinnedMemory::allocate(std::size_t bytes, std::size_t alignment) {

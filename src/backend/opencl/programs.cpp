@@ -23,16 +23,6 @@ const ProgramApi& programs() {
   return found;
 }
 
-template <class Function, class... Subject>
-std::string text_query(const Entry<Function>& info, Subject... subject) {
-  std::size_t bytes = 0;
-  info(subject..., std::size_t{}, nullptr, &bytes);
-  std::string answer(bytes, '\0');
-  if (bytes != 0) info(subject..., bytes, answer.data(), nullptr);
-  answer.resize(std::char_traits<char>::length(answer.c_str()));
-  return answer;
-}
-
 std::string kernel_name(cl_kernel kernel) {
   return text_query(cl().kernel_info, kernel, cl_uint{CL_KERNEL_FUNCTION_NAME});
 }
