@@ -39,7 +39,8 @@ void apply_options(std::string_view pairs, std::string_view owner, std::initiali
 [[nodiscard]] std::string parse_path(std::string_view word);
 
 template <class Value>
-[[nodiscard]] Value choose(std::string_view word, std::initializer_list<std::pair<std::string_view, Value>> choices) {
+[[nodiscard]] Value choose(std::string_view word,
+                           std::initializer_list<std::pair<std::string_view, Value>> choices) {
   const std::string lower = lower_case(word);
   std::string known;
   for (const auto& [name, value] : choices) {

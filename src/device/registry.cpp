@@ -91,9 +91,10 @@ class Registry final : ForkParticipant {
     bool& in_driver = openings_[family].in_driver;
     // It is this thread's turn, so the one that is in the driver was left behind by a fork.
     if (std::exchange(in_driver, true)) {
-      return {.state = BackendStatus::State::no_driver,
-              .reason = "this process was forked while its parent opened the driver; start it with exec or spawn",
-              .devices = {}};
+      return {
+          .state = BackendStatus::State::no_driver,
+          .reason = "this process was forked while its parent opened the driver; start it with exec or spawn",
+          .devices = {}};
     }
     const auto leave = [&] {
       lock.lock();

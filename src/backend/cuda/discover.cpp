@@ -27,7 +27,7 @@ class Survey {
       std::array<char, 256> product{};
       ask(driver_.device_name, product.data(), static_cast<int>(product.size() - 1), device);
       all.push_back({device, text("cuda:{}", all.size()), product.data(), memory_of(device),
- hands_off_functions(device)});
+                     hands_off_functions(device)});
     }
     return all;
   }
