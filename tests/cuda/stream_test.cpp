@@ -178,10 +178,21 @@ TEST(CudaCallbacks, WorkWhereTheDeviceCannotMapHostMemory) {
   expect_callbacks_in_order();
 }
 
-TEST(CudaCallbacks, StayOnTheDriversThreadWhereOnlyItMayTouchManagedMemory) {
+TEST(CudaCallbacks, StayOnTheDriversThreadWhileOnlyItMayTouchManagedMemory) {
   driver::settings().concurrent_managed_access = false;
-  expect_callbacks_in_order();
-  EXPECT_FALSE(driver::take_calls().contains("cuStreamWaitValue32"));
+  const Stream stream{Device{"cuda:0"}};
+  const auto is_handed_off = [&] {
+    bool ran = false;
+    stream.call([&] { ran = true; });
+    stream.synchronize();
+    EXPECT_TRUE(ran);
+    return driver::take_calls().contains("cuStreamWaitValue32");
+  };
+  EXPECT_TRUE(is_handed_off());
+  void* data = managed::allocate(1, stream.device());
+  EXPECT_FALSE(is_handed_off());
+  managed::free(data);
+  EXPECT_TRUE(eventually(is_handed_off));
 }
 
 TEST_F(Cuda, AForkedChildDoesNotShareThePagesThatStreamsWatch) {

@@ -37,13 +37,13 @@ class CapturedStreamIds {
 
 }  // namespace
 
-CudaBackend::CudaBackend(const Driver& driver, DeviceFacts facts)
+CudaBackend::CudaBackend(const Driver& driver, DeviceFacts facts, bool callback_threads)
     : description_{std::move(facts.description)},
       context_{driver, facts.device, std::move(facts.name)},
       device_memory_{context_, std::move(facts.memory)},
       pinned_memory_{context_},
       events_{context_},
-      host_calls_{facts.callback_threads},
+      host_calls_{callback_threads},
       copies_{context_, events_, host_calls_, pinned_memory_} {}
 
 StreamAbilities CudaBackend::stream_abilities() const noexcept {
@@ -133,7 +133,13 @@ void CudaBackend::synchronize(NativeStream stream) {
 
 void CudaBackend::call(NativeStream stream, std::function<void()> function) {
   Current current{context_};
-  host_calls_.call(current, as_cuda(stream), current.prepare(as_cuda(stream)), std::move(function));
+  const Capture capture = current.prepare(as_cuda(stream));
+  if (managed_memory_.needs_idle_device() && !capture.active()) {
+    // The stream counts as idle during the driver's callback, but not while it waits for a thread of ours.
+    call_on_driver_thread(current, as_cuda(stream), std::move(function));
+  } else {
+    host_calls_.call(current, as_cuda(stream), capture, std::move(function));
+  }
 }
 
 bool CudaBackend::reaches(const Operand& operand) const noexcept {

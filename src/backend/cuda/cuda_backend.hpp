@@ -15,13 +15,11 @@ struct DeviceFacts {
   std::string name;
   std::string description;
   MemoryFacts memory;
-  /// Host functions may run on threads of ours.
-  bool callback_threads{};
 };
 
 class CudaBackend final : public Backend {
  public:
-  CudaBackend(const Driver& driver, DeviceFacts facts);
+  CudaBackend(const Driver& driver, DeviceFacts facts, bool callback_threads);
 
   [[nodiscard]] std::string_view family() const noexcept override { return "cuda"; }
   [[nodiscard]] std::string description() const override { return description_; }

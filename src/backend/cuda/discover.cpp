@@ -26,8 +26,7 @@ class Survey {
     for (const CUdevice device : devices_) {
       std::array<char, 256> product{};
       ask(driver_.device_name, product.data(), static_cast<int>(product.size() - 1), device);
-      all.push_back({device, text("cuda:{}", all.size()), product.data(), memory_of(device),
-                     hands_off_functions(device)});
+      all.push_back({device, text("cuda:{}", all.size()), product.data(), memory_of(device)});
     }
     return all;
   }
@@ -49,12 +48,6 @@ class Survey {
   [[nodiscard]] bool maps_pages(CUdevice device) const {
     return options_.cuda_virtual_memory &&
            has(device, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED);
-  }
-
-  // Without concurrent access, managed memory is the CPU's only while the driver's own callback runs.
-  [[nodiscard]] bool hands_off_functions(CUdevice device) const {
-    return options_.cuda_callback_threads && (!has(device, CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY) ||
-                                              has(device, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS));
   }
 
   [[nodiscard]] MemoryFacts memory_of(CUdevice device) const {
@@ -98,7 +91,7 @@ Discovery discover_cuda() {
   try {
     const cuda::Driver& driver = cuda::Driver::open();
     for (cuda::DeviceFacts& facts : cuda::Survey{driver, options}.devices()) {
-      found.devices.push_back(new cuda::CudaBackend{driver, std::move(facts)});
+      found.devices.push_back(new cuda::CudaBackend{driver, std::move(facts), options.cuda_callback_threads});
     }
   } catch (const Error& error) {
     return {.state = BackendStatus::State::no_driver, .reason = error.what(), .devices = {}};

@@ -43,13 +43,6 @@ void destroy_elsewhere(HostFunction* function) noexcept {
   succeeds([function] { run_on_worker([function] { delete function; }); });
 }
 
-void call_on_driver_thread(Current& current, CUstream stream, HostFunction function) {
-  add_callback(current, stream, [function = std::move(function)](CUresult status) mutable {
-    if (may_run(status)) function();
-    succeeds([&] { destroy_elsewhere(new HostFunction{std::exchange(function, nullptr)}); });
-  });
-}
-
 // A graph runs the function at each launch, so the graph and its instances own it.
 void add_to_graph(Current& current, CUstream stream, CUgraph graph, HostFunction function) {
   auto owned = std::make_unique<HostFunction>(std::move(function));
@@ -69,6 +62,13 @@ void add_to_graph(Current& current, CUstream stream, CUgraph graph, HostFunction
 }
 
 }  // namespace
+
+void call_on_driver_thread(Current& current, CUstream stream, HostFunction function) {
+  add_callback(current, stream, [function = std::move(function)](CUresult status) mutable {
+    if (may_run(status)) function();
+    succeeds([&] { destroy_elsewhere(new HostFunction{std::exchange(function, nullptr)}); });
+  });
+}
 
 struct HostCalls::Job {
   enum class State : std::uint8_t { queued, taken, finished };

@@ -31,11 +31,18 @@ void* ManagedMemory::allocate(std::size_t bytes, managed::Attach attach) {
   const bool allocated =
       Current{context_}.call_unless(CUDA_ERROR_OUT_OF_MEMORY, &Driver::managed_allocate, &base, bytes,
                                     unsigned{to_host ? CU_MEM_ATTACH_HOST : CU_MEM_ATTACH_GLOBAL});
-  return allocated ? pointer_to(base) : nullptr;
+  if (!allocated) return nullptr;
+  ++allocations_;
+  return pointer_to(base);
 }
 
 void ManagedMemory::release(void* base) {
   context_.release([&](Current& current) { current.call(&Driver::memory_free, device_pointer(base)); });
+  --allocations_;
+}
+
+bool ManagedMemory::needs_idle_device() {
+  return allocations_ != 0 && !has(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS);
 }
 
 bool ManagedMemory::takes_hints(ManagedSource* place) {

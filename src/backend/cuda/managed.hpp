@@ -1,5 +1,8 @@
 #pragma once
 
+#include <atomic>
+#include <cstddef>
+
 #include "backend/cuda/context.hpp"
 
 namespace forebay::detail::cuda {
@@ -15,6 +18,9 @@ class ManagedMemory final : public ManagedSource {
   void advise(Range pages, managed::Advice advice, ManagedSource* named) override;
   void prefetch(NativeStream stream, Range pages, ManagedSource* target) override;
 
+  /// Whether there is an allocation that the CPU may touch only while the device is idle.
+  [[nodiscard]] bool needs_idle_device();
+
  private:
   [[nodiscard]] bool has(CUdevice_attribute attribute);
   /// Null is the host, which always does.
@@ -22,6 +28,7 @@ class ManagedMemory final : public ManagedSource {
   [[nodiscard]] static CUdevice ordinal_of(ManagedSource* place) noexcept;
 
   Context& context_;
+  std::atomic<std::size_t> allocations_{};
 };
 
 }  // namespace forebay::detail::cuda

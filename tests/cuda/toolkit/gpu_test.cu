@@ -115,10 +115,6 @@ TEST_F(Gpu, CopiesFollowKernelsBetweenEveryKindOfMemory) {
 }
 
 TEST_F(Gpu, ABlockedCallbackStopsNoOtherStream) {
-  if (const managed::Support support = managed::support(device());
-      support.available && !support.concurrent_access) {
-    GTEST_SKIP() << "on this card, functions run on the driver's thread";
-  }
   const Stream held{device()};
   const Stream other{device()};
   void* block = device().default_pool().allocate(kib, other);
