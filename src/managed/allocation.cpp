@@ -2,8 +2,8 @@
 
 #include <forebay/size.hpp>
 
-#include "base/counted.hpp"
 #include "base/fail.hpp"
+#include "buffer/deferred.hpp"
 
 namespace forebay::detail::paging {
 
@@ -37,18 +37,19 @@ std::shared_ptr<Allocation> Allocation::at(Address address) noexcept {
 bool Allocation::free() {
   if (freed_.exchange(true)) return false;
   if (lost_in_fork()) return true;
+  // `self_` stays until the work is done, so that no failure here can unmap memory that is in use.
+  const auto let_go = [this] {
+    std::shared_ptr<Allocation> self;
+    const std::lock_guard guard{mutex_};
+    self.swap(self_);
+  };
   std::unique_lock guard{mutex_};
-  std::shared_ptr<Allocation> self = std::move(self_);
   std::vector<Mark> pending;
   for (Timeline* each : users_) {
     if (const Mark mark = Mark::now(*each); !mark.done()) pending.push_back(mark);
   }
   guard.unlock();
-  if (pending.empty()) return true;
-  clean_up_in_background([self = std::move(self), pending = std::move(pending)] {
-    CallCounter calls;
-    for (const Mark& each : pending) succeeds([&] { each.timeline->wait(each.sequence, calls); });
-  });
+  pending.empty() ? let_go() : run_after(device, std::move(pending), let_go);
   return true;
 }
 
