@@ -12,8 +12,8 @@ namespace {
 constexpr std::size_t smallest_reservation = 64 * mib;
 constexpr std::size_t largest_slab_reservation = 2 * gib;
 
-// They share the process's addresses.
-std::atomic<std::size_t> page_supply_count;
+// Of every pool, since all share the process's addresses.
+std::atomic<std::size_t> reservation_count;
 
 /// Idle pages that have been taken out of their arenas. Those that are not marked as gone go back.
 class IdlePages {
@@ -70,12 +70,7 @@ class PageSupply final : public Supply {
              CallCounter& calls)
       : Supply{storage, source, limit, calls},
         // Gaps waste addresses, and more so the fuller a pool runs.
-        reservation_bytes_{std::max(limit < capacity / 2 ? 4 * limit : 2 * capacity, smallest_reservation)} {
-    ++page_supply_count;
-  }
-  PageSupply(const PageSupply&) = delete;
-  PageSupply& operator=(const PageSupply&) = delete;
-  ~PageSupply() override { --page_supply_count; }
+        reservation_bytes_{std::max(limit < capacity / 2 ? 4 * limit : 2 * capacity, smallest_reservation)} {}
 
   Supplied grow(RegionKind kind, const Need& need, bool pressure) override {
     if (need.bytes > limit_) return Supplied::at_limit;
@@ -158,15 +153,20 @@ class PageSupply final : public Supply {
   bool reserve(RegionKind kind, const Need& need) {
     // Reservations that the last shortage of addresses led to must not cause the next.
     release_unused_reservations();
-    const std::size_t least =
+    const std::size_t needed =
         align_up(need.bytes + (need.alignment > page_bytes ? need.alignment : 0), page_bytes);
+    // The first of a kind lasts as long as the pool. A request that is too large for it gets a second one.
+    const Regions& regions = storage_.regions;
+    const bool lasts = (kind == RegionKind::slabs ? regions.main_slabs() : regions.main_blocks()) == nullptr;
+    const std::size_t least = lasts ? page_bytes : needed;
     // A pool that holds much is not kept to the share of one among many that hold little.
-    const std::size_t share = std::max(address_budget(page_supply_count), storage_.reserved_bytes);
+    const std::size_t share = std::max(address_budget(reservation_count + 1), storage_.reserved_bytes);
     const std::size_t usual = std::min({reservation_bytes_, address_budget(), share,
                                         kind == RegionKind::slabs ? largest_slab_reservation : SIZE_MAX});
     for (std::size_t bytes = std::max(align_down(usual, page_bytes), least);;) {
       if (void* const base = driver().reserve(bytes)) {
         enter(kind, base, bytes);
+        ++reservation_count;
         return true;
       }
       if (bytes == least) return false;
@@ -207,6 +207,7 @@ class PageSupply final : public Supply {
   }
 
   void unreserve(const Region& region) noexcept {
+    --reservation_count;
     succeeds_in_two_tries([&] { driver().unreserve(pointer_to(region.base()), region.bytes()); });
   }
 
