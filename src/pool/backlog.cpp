@@ -325,6 +325,12 @@ void Backlog::for_each_parked(const std::function<void(const Freed&)>& visit) co
   if (last_freed_ != nullptr) visit({nullptr, last_freed_, {}});
 }
 
+void Backlog::shrink() noexcept {
+  for (Lane& lane : lanes_) {
+    if (lane.batch_classes == 0) lane.batches.reset();
+  }
+}
+
 std::size_t Backlog::metadata_bytes() const noexcept {
   std::size_t bytes = lanes_.capacity() * sizeof(Lane) + parked_.capacity() * sizeof(Parked);
   for (const Lane& lane : lanes_) {

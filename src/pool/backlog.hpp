@@ -88,6 +88,8 @@ class Backlog {
   void release_slab(Block* block, Mark last_free);
   /// Returns empty slabs to their arena.
   void dissolve_empty_slabs();
+  /// Frees the lists of lanes that have no batch.
+  void shrink() noexcept;
 
   [[nodiscard]] bool has_batch(LaneId lane, SizeClass size_class) const noexcept;
   /// Up to `most` small blocks that the lane's own stream may reuse.

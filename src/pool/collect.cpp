@@ -85,6 +85,7 @@ void PoolState::collect() {
     for (const Mark& each : pending_marks()) each.timeline->wait(each.sequence, driver_calls_);
     const std::lock_guard guard{storage_.lock};
     retire_everything();
+    backlog_.shrink();
     storage_.blocks.shrink();
     storage_.slab_space.shrink();
   }
