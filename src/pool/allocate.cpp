@@ -27,6 +27,17 @@ UsesByBlock::node_type use_by_graph(const Position& position) {
   return one.extract(one.begin());
 }
 
+/// If the host has no memory for more buckets, it crowds those that there are.
+void insert_without_fail(UsesByBlock& uses, UsesByBlock::node_type& node) noexcept {
+  const auto insert = [&] { uses.insert(std::move(node)); };
+  if (succeeds(insert)) return;
+  constexpr float never_reached = 1e9F;
+  const float usual = uses.max_load_factor();
+  uses.max_load_factor(never_reached);
+  succeeds(insert);
+  uses.max_load_factor(usual);
+}
+
 }  // namespace
 
 Request PoolState::prepare(std::size_t bytes, std::size_t alignment, StreamState& stream) {
@@ -84,7 +95,8 @@ void* PoolState::allocate(std::size_t bytes, std::size_t alignment, StreamState&
     // The graph holds the block's address from now on, wherever it is freed.
     graph_use.key() = address_of(block);
     const std::lock_guard guard{storage_.lock};
-    uses_.insert(std::move(graph_use));
+    insert_without_fail(uses_, graph_use);
+    // It finds that entry, and so allocates nothing.
     share(address_of(block), *request.position.timeline);
   }
   return block;

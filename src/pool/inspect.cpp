@@ -73,7 +73,7 @@ PoolStats PoolState::stats() {
                          storage_.regions.metadata_bytes() + backlog_.metadata_bytes() +
                          caches_.all().size() * sizeof(ThreadCache);
   // A node, a bucket and one use for each.
-  metadata += uses_.size() * (sizeof(decltype(uses_)::value_type) + 4 * sizeof(void*) + sizeof(Uses::Use));
+  metadata += uses_.size() * (sizeof(decltype(uses_)::value_type) + 2 * sizeof(void*) + sizeof(Uses::Use));
   return {.in_use_bytes = static_cast<std::uint64_t>(usage.bytes),
           .in_use_blocks = static_cast<std::uint64_t>(usage.blocks),
           .reserved_bytes = storage_.reserved_bytes,

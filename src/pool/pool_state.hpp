@@ -5,7 +5,6 @@
 #include <atomic>
 #include <cstddef>
 #include <functional>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -41,8 +40,7 @@ struct Request {
   BlockFlags guard_flags{};
 };
 
-/// A tree, since a node made in advance enters one without fail.
-using UsesByBlock = std::map<Address, Uses>;
+using UsesByBlock = std::unordered_map<Address, Uses>;
 
 /// What the owner of a block keeps, so as to free it.
 struct OwnedBlock {

@@ -1,21 +1,29 @@
 // The host has no memory left for Forebay's own records. This file replaces the program's `operator new`.
+#include <forebay/forebay.h>
+
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
+#include <latch>
 #include <new>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "support/streams.hpp"
+#include "process/child.hpp"
 
 namespace {
 
 /// This thread's allocations to go, counting the one that fails. 0 is off.
 thread_local std::size_t countdown;
+/// Every allocation of this thread fails.
+thread_local bool exhausted;
+std::atomic<std::size_t> refusals;
 
 void* allocate(std::size_t bytes, std::size_t alignment) {
   void* memory = nullptr;
-  const bool fails = countdown != 0 && --countdown == 0;
+  const bool fails = exhausted || (countdown != 0 && --countdown == 0);
+  if (fails) ++refusals;
   if (fails || posix_memalign(&memory, std::max(alignment, sizeof(void*)), bytes) != 0)
     throw std::bad_alloc{};
   return memory;
@@ -74,6 +82,25 @@ class Starved {
     return left_ == 0;
   }
 
+  /// The same, for blocks that a graph holds.
+  bool run_capture() {
+    const GraphMemory memory;
+    std::optional<CaptureScope> capture;
+    attempt([&] { capture.emplace(first_, memory); });
+    std::vector<void*> blocks;
+    for (std::size_t index = 0; index < 32; ++index) {
+      blocks.push_back(allocate(small_and_large[index % 2], first_));
+    }
+    EXPECT_EQ(pool_.stats().in_use_blocks, blocks.size());
+    capture.reset();
+    for (void* block : blocks) free(block, second_);
+    attempt([&] { pool_.collect(); });
+    EXPECT_GE(pool_.stats().reserved_bytes, 16 * (small_and_large[0] + small_and_large[1]));
+    attempt([&] { memory.release(); });
+    EXPECT_TRUE(lost_nothing(pool_));
+    return left_ == 0;
+  }
+
  private:
   void free_in_every_way(std::size_t bytes) {
     std::vector<void*> blocks(12);
@@ -116,15 +143,14 @@ class Starved {
   std::size_t left_;
 };
 
-void fail_each_allocation_in_turn(bool virtual_memory, Strategy strategy) {
+void fail_each_allocation_in_turn(bool virtual_memory, Strategy strategy,
+                                  bool (Starved::*run)() = &Starved::run) {
   const Device device = sim::add_device({.memory = 4 * page, .virtual_memory = virtual_memory});
   const PoolOptions options{.strategy = strategy, .pending_limit = 64 * kib};
-  (void)forebay::find(
-      &options);  // The record that a thread gets at its first call is the one that must be had.
   std::size_t failing = 1;
   for (bool reached = true; reached && !testing::Test::HasFailure(); ++failing) {
     SCOPED_TRACE("failing allocation " + std::to_string(failing));
-    EXPECT_NO_THROW(reached = Starved(device, options, failing).run());
+    EXPECT_NO_THROW(reached = (Starved(device, options, failing).*run)());
     EXPECT_EQ(device.memory_info().free_bytes, 4 * page);
   }
   EXPECT_GT(failing, 50U) << "too few allocations were made for this to show much";
@@ -140,6 +166,94 @@ TEST(HostOutOfMemory, LosesNoSegment) {
 
 TEST(HostOutOfMemory, LosesNoExactBlock) {
   fail_each_allocation_in_turn(true, Strategy::exact);
+}
+
+TEST(HostOutOfMemory, LosesNoBlockOfACapture) {
+  fail_each_allocation_in_turn(true, Strategy::heap, &Starved::run_capture);
+}
+
+/// Makes the first calls of a new thread, which gets no memory.
+void on_exhausted_thread(const std::function<void()>& calls) {
+  on_threads(1, [&](std::size_t) {
+    struct Relief {
+      ~Relief() { exhausted = false; }
+    } const relief;
+    exhausted = true;
+    calls();
+  });
+}
+
+// Each has a new process, where no thread that has ended left its record.
+TEST(HostOutOfMemory, AThreadsFirstAllocationThrowsAndWorksOnceThereIsMemory) {
+  in_new_process("", [] {
+    const Pool pool{Device{"sim:0"}};
+    pool.free(pool.allocate(100));
+    on_exhausted_thread([&] {
+      EXPECT_THROW((void)pool.allocate(100), std::bad_alloc);
+      EXPECT_THROW((void)pool.buffer(100), std::bad_alloc);
+      EXPECT_THROW(LabelScope{"label"}, std::bad_alloc);
+      exhausted = false;
+      EXPECT_EQ(pool.buffer(100).bytes(), 100U);
+    });
+    EXPECT_TRUE(lost_nothing(pool));
+  });
+}
+
+TEST(HostOutOfMemory, AThreadsFirstCallOfCSaysSo) {
+  in_new_process("", [] {
+    const Pool pool{Device{"sim:0"}};
+    forebay_status status{};
+    std::string message;
+    on_exhausted_thread([&] {
+      void* block = nullptr;
+      status = forebay_allocate(pool.c_handle(), 100, nullptr, &block);
+      exhausted = false;
+      message = forebay_last_error();
+    });
+    EXPECT_EQ(status, FOREBAY_ERROR_OUT_OF_MEMORY);
+    EXPECT_TRUE(mentions(message, {"the host is out of memory"}));
+    EXPECT_TRUE(lost_nothing(pool));
+  });
+}
+
+TEST(HostOutOfMemory, AThreadsFirstCallsCanFreeAndDropBuffers) {
+  in_new_process("", [] {
+    const Pool pool{Device{"sim:0"}};
+    std::vector<Buffer> buffers;
+    std::vector<void*> blocks;
+    for (const std::size_t bytes : small_and_large) {
+      buffers.push_back(pool.buffer(bytes));
+      blocks.push_back(pool.allocate(bytes));
+    }
+    on_exhausted_thread([&] {
+      buffers.clear();
+      for (void* block : blocks) pool.free(block);
+    });
+    EXPECT_TRUE(lost_nothing(pool));
+  });
+}
+
+TEST(HostOutOfMemory, AThreadBeyondTheReserveWaitsForAnotherToEnd) {
+  static constexpr std::size_t reserve = 64;
+  in_new_process("", [] {
+    const Buffer buffer = Device{"sim:0"}.default_pool().buffer(100);
+    std::atomic<std::size_t> served{};
+    std::latch may_end{1};
+    std::vector<std::jthread> threads;
+    while (threads.size() <= reserve) {
+      threads.emplace_back([&] {
+        exhausted = true;
+        if (Buffer::find(buffer.data()) == buffer) ++served;
+        may_end.wait();
+      });
+    }
+    // Only a thread that waits is refused twice.
+    while (served < reserve || refusals <= threads.size()) std::this_thread::yield();
+    EXPECT_EQ(served, reserve);
+    may_end.count_down();
+    threads.clear();
+    EXPECT_EQ(served, reserve + 1);
+  });
 }
 
 }  // namespace
