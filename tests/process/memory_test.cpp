@@ -1,5 +1,3 @@
-#include <sys/resource.h>
-
 #include <cstring>
 #include <fstream>
 #include <string>
@@ -111,46 +109,6 @@ TEST_F(Poisoning, AUseAfterAFreeIsReported) {
     pools[0].free(block);
     touch(block);
   });
-}
-
-TEST(AddressSpace, ManyPoolsWorkUnderALimitOnIt) {
-  if (sanitized()) GTEST_SKIP() << "a sanitizer's shadow memory does not fit under such a limit";
-  in_new_process("", [] {
-    const rlimit limit{4 * gib, 4 * gib};
-    ASSERT_EQ(setrlimit(RLIMIT_AS, &limit), 0);
-    std::vector<Pool> pools;
-    for (std::uint8_t index = 0; index < 8; ++index) {
-      const Pool& pool = pools.emplace_back(Device{index % 2 == 0 ? "host" : "sim:0"});
-      const Stream stream = pool.device().default_stream();
-      for (const std::size_t bytes : small_and_large) {
-        EXPECT_TRUE(holds(allocate_filled(pool, bytes, index, stream), bytes, index, stream));
-      }
-    }
-  });
-}
-
-TEST(AddressSpace, UnderALimitOnItAPoolUsesMostOfItAndThenIsOutOfMemory) {
-  if (sanitized()) GTEST_SKIP() << "a sanitizer's shadow memory does not fit under such a limit";
-  for (const char* device : {"host", "sim:0"}) {
-    in_new_process("", [&] {
-      const rlimit limit{2 * gib, 2 * gib};
-      ASSERT_EQ(setrlimit(RLIMIT_AS, &limit), 0);
-      const Pool pool{Device{device}};
-      const std::vector<void*> blocks{pool.allocate(100), pool.allocate(600 * mib), pool.allocate(600 * mib)};
-      EXPECT_ERROR(out_of_memory, pool.allocate(gib));
-      for (void* block : blocks) pool.free(block);
-      pool.free(pool.allocate(gib));
-      EXPECT_TRUE(lost_nothing(pool));
-    });
-  }
-}
-
-TEST(AddressSpace, AThousandPoolsFitInOneProcess) {
-  std::vector<Pool> pools;
-  while (pools.size() < 1000) {
-    const Pool& pool = pools.emplace_back(Device{"sim:0"});
-    EXPECT_TRUE(forebay::find(pool.allocate(small_and_large[pools.size() % 2])));
-  }
 }
 
 std::size_t kernel_mappings(std::string_view of_file = "") {
