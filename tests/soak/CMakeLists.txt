@@ -1,2 +1,3 @@
-# All five parts at once. FOREBAY_SOAK_SECONDS makes the run a long one.
-forebay_add_gtest(forebay_soak_tests SOURCES exercises.cpp soak_test.cpp LIBRARIES forebay_test_support TIMEOUT 120)
+# All five parts at once. FOREBAY_SOAK_SECONDS makes the run a long one, so the test finds a hang itself.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+forebay_add_gtest(forebay_soak_tests SOURCES ${sources} LIBRARIES forebay_test_support TIMEOUT 86400)

@@ -2,19 +2,32 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <cstring>
 #include <memory>
 #include <numeric>
+#include <thread>
 
 namespace forebay::test {
 namespace {
 
 constexpr unsigned largest_size_bits = 21;
 constexpr std::size_t most_parcels = 8;
+constexpr std::size_t lasting_size = 256 * kib;
+
+void add_one(std::uint8_t* data, std::size_t bytes) {
+  for (const std::uint8_t* const end = data + bytes; data != end; ++data) ++*data;
+}
+
+void add_one_on_device(void* data, std::size_t bytes, const Stream& stream) {
+  const managed::Scope scope{data, bytes, Access::write, stream};
+  auto* const on_device = scope.data<std::uint8_t>();
+  stream.launch([=] { add_one(on_device, bytes); }, {}, {{on_device, bytes}});
+}
 
 }  // namespace
 
-bool is_injected(const Error& error) {
+bool is_passing(const Error& error) {
   // A queued prefetch reports its failure as a callback's.
   return mentions(error.what(), {"sim::fail_call"}) || error.code() == ErrorCode::out_of_memory;
 }
@@ -25,23 +38,27 @@ Exerciser::Exerciser(Playground& shared, std::uint64_t seed)
       stream_{despite_failures([&] { return Stream{shared.device}; })},
       side_{despite_failures([&] { return Stream{shared.device}; })},
       scratch_{stream_, {.device_pool = shared.pool, .host_pool = shared.pinned}},
+      lasting_{lasting_size, shared.device},
+      lasting_bytes_(lasting_size),
       read_back_((std::size_t{1} << largest_size_bits) + 1) {
   // Frees on such a stream wait for events, as a real GPU program's do.
   if (random_.one_in(2)) static_cast<void>(stream_.native_handle());
 }
 
-bool Exerciser::exercise() {
-  static constexpr std::array exercises{&Exerciser::raw_blocks,       &Exerciser::handed_over_buffers,
-                                        &Exerciser::workspace_arrays, &Exerciser::managed_pages,
-                                        &Exerciser::pipe_packets,     &Exerciser::collect};
+Outcome Exerciser::exercise() {
+  static constexpr std::array exercises{&Exerciser::raw_blocks,          &Exerciser::locked_block,
+                                        &Exerciser::handed_over_buffers, &Exerciser::adopted_block,
+                                        &Exerciser::workspace_arrays,    &Exerciser::managed_pages,
+                                        &Exerciser::lasting_pages,       &Exerciser::pipe_packets,
+                                        &Exerciser::shared_pipe,         &Exerciser::collect};
   try {
     (this->*random_.pick(exercises))();
-    return true;
+    return Outcome::whole;
   } catch (const Error& error) {
-    EXPECT_TRUE(is_injected(error)) << error.what();
+    EXPECT_TRUE(is_passing(error)) << error.what();
+    for (const Stream& each : {stream_, side_}) despite_failures([&] { each.synchronize(); });
+    return error.code() == ErrorCode::out_of_memory ? Outcome::out_of_memory : Outcome::driver_failed;
   }
-  for (const Stream& each : {stream_, side_}) despite_failures([&] { each.synchronize(); });
-  return false;
 }
 
 void Exerciser::expect_bytes(const void* data, std::size_t bytes, std::uint8_t value, const Stream& stream) {
@@ -70,6 +87,20 @@ void Exerciser::raw_blocks() {
   expect_bytes(kept.get(), bytes, value, side_);
 }
 
+void Exerciser::locked_block() {
+  const auto let_go = [](void* block) { despite_failures([&] { unlock(block); }); };
+  const std::size_t bytes = random_.size(largest_size_bits);
+  const std::uint8_t value = any_byte();
+  Buffer buffer = shared_.pool.buffer(bytes, "locked", stream_);
+  fill(buffer.data<char>(), value, bytes, stream_);
+  buffer.lock();
+  const std::unique_ptr<void, decltype(let_go)> locked{buffer.data(), let_go};
+  buffer.reset();
+  buffer = shared_.pool.buffer(bytes, "next", stream_);
+  fill(buffer.data<char>(), static_cast<std::uint8_t>(~value), bytes, stream_);
+  expect_bytes(locked.get(), bytes, value, stream_);
+}
+
 void Exerciser::handed_over_buffers() {
   const Buffer made = shared_.pool.buffer(random_.size(largest_size_bits), "parcel", stream_);
   const std::uint8_t value = any_byte();
@@ -85,6 +116,19 @@ void Exerciser::handed_over_buffers() {
   record_use(data, side_);
   side_.wait(parcel.filled);
   expect_bytes(data, parcel.buffer.bytes(), parcel.value, side_);
+}
+
+void Exerciser::adopted_block() {
+  const std::size_t bytes = random_.size(16);
+  const std::uint8_t value = any_byte();
+  void* const block = shared_.pool.allocate(bytes, side_);
+  // The free is not ordered after `side_`, so only the deleter's own wait protects the block's next owner.
+  const auto deleter = [pool = shared_.pool](void* data) { pool.free(data); };
+  const Buffer adopted = Buffer::adopt(block, bytes, "adopted", side_, deleter);
+  fill(block, value, bytes, side_);
+  expect_bytes(block, bytes, value, side_);
+  sim::delay(side_, std::chrono::microseconds{200});
+  fill(block, static_cast<std::uint8_t>(~value), bytes, side_);
 }
 
 void Exerciser::workspace_arrays() {
@@ -112,14 +156,27 @@ void Exerciser::managed_pages() {
   std::memset(data.get(), value, bytes);
   if (random_.one_in(3)) managed::advise(data.get(), bytes, managed::Advice::set_read_mostly);
   if (random_.one_in(2)) managed::prefetch(data.get(), bytes, shared_.device, side_);
-  {
-    const managed::Scope scope{data.get(), bytes, Access::write, stream_};
-    auto* const on_device = scope.data<std::uint8_t>();
-    stream_.launch([=] { std::for_each_n(on_device, bytes, [](std::uint8_t& each) { ++each; }); }, {},
-                   {{on_device, bytes}});
-  }
+  add_one_on_device(data.get(), bytes, stream_);
   stream_.synchronize();
   EXPECT_TRUE(all_equal(data.get(), bytes, static_cast<std::uint8_t>(value + 1)));
+}
+
+void Exerciser::lasting_pages() {
+  const std::size_t bytes = random_.size(16);
+  const std::size_t first = random_.below(lasting_size - bytes);
+  if (random_.one_in(3)) {
+    add_one(lasting_.data + first, bytes);
+  } else {
+    add_one_on_device(lasting_.data + first, bytes, random_.one_in(2) ? stream_ : side_);
+  }
+  add_one(&lasting_bytes_[first], bytes);
+  // Otherwise its pages stay on the device, where other threads' work evicts them.
+  if (random_.one_in(2)) expect_lasting_bytes();
+}
+
+void Exerciser::expect_lasting_bytes() const {
+  for (const Stream& each : {stream_, side_}) each.synchronize();
+  EXPECT_EQ(std::memcmp(lasting_.data, lasting_bytes_.data(), lasting_size), 0);
 }
 
 void Exerciser::pipe_packets() {
@@ -135,6 +192,17 @@ void Exerciser::pipe_packets() {
   std::vector<std::uint32_t> received;
   while (const std::optional<std::uint32_t> packet = pipe.read()) received.push_back(*packet);
   EXPECT_EQ(received, sent);
+}
+
+void Exerciser::shared_pipe() {
+  for (int turn = 0; turn < 20; ++turn) {
+    const Reservation<std::uint64_t> room = shared_.pipe.try_reserve_write(random_.size(3));
+    const Reservation<const std::uint64_t> packets = shared_.pipe.try_reserve_read(random_.size(3));
+    // So that other threads commit out of order.
+    if (random_.one_in(4)) std::this_thread::yield();
+    for (std::uint64_t& each : room) shared_.pipe_balance += each = random_.below(SIZE_MAX);
+    for (const std::uint64_t each : packets) shared_.pipe_balance -= each;
+  }
 }
 
 }  // namespace forebay::test

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <mutex>
 #include <optional>
 #include <vector>
 
 #include "support/checks.hpp"
+#include "support/managed.hpp"
 #include "support/random.hpp"
 
 namespace forebay::test {
@@ -22,9 +24,15 @@ struct Playground {
   Device device;
   Pool pool;
   Pool pinned;
+  /// Every thread writes and reads it.
+  Pipe<std::uint64_t> pipe{pinned, 50};
+  /// The sum of the packets written, less that of those read.
+  std::atomic<std::uint64_t> pipe_balance{};
   std::mutex mutex{};
   std::vector<Parcel> parcels{};
 };
+
+enum class Outcome : std::uint8_t { whole, driver_failed, out_of_memory };
 
 /// One thread's work. A driver's call may fail anywhere: an exercise then ends early and must lose nothing.
 /// One that reaches its end checks every byte.
@@ -32,15 +40,21 @@ class Exerciser {
  public:
   Exerciser(Playground& shared, std::uint64_t seed);
 
-  /// Does one at random, and returns whether it reached its end.
-  bool exercise();
+  /// Does one at random.
+  Outcome exercise();
+  /// Waits for both streams.
+  void expect_lasting_bytes() const;
 
  private:
   void raw_blocks();
+  void locked_block();
   void handed_over_buffers();
+  void adopted_block();
   void workspace_arrays();
   void managed_pages();
+  void lasting_pages();
   void pipe_packets();
+  void shared_pipe();
   void collect() { shared_.pool.collect(); }
 
   void expect_bytes(const void* data, std::size_t bytes, std::uint8_t value, const Stream& stream);
@@ -51,20 +65,24 @@ class Exerciser {
   Stream stream_;
   Stream side_;
   Workspace scratch_;
+  /// It lives through evictions and failures, and must always equal `lasting_bytes_`.
+  Managed lasting_;
+  std::vector<std::uint8_t> lasting_bytes_;
   /// Outlasts the copies that an exercise leaves queued when it ends early.
   std::vector<std::uint8_t> read_back_;
 };
 
-[[nodiscard]] bool is_injected(const Error& error);
+/// A failure that was injected, or a device or pool that is full for now.
+[[nodiscard]] bool is_passing(const Error& error);
 
-/// Each injected failure happens once, so this ends.
+/// Each injected failure happens once, and other threads free what they hold, so this ends.
 template <class Action>
 auto despite_failures(const Action& action) {
   for (;;) {
     try {
       return action();
     } catch (const Error& error) {
-      if (!is_injected(error)) throw;
+      if (!is_passing(error)) throw;
     }
   }
 }

@@ -1,104 +1,159 @@
+#include <algorithm>
 #include <array>
 #include <atomic>
+#include <bit>
 #include <chrono>
 #include <cstdio>
-#include <filesystem>
-#include <fstream>
-#include <iterator>
+#include <cstdlib>
 #include <thread>
 
 #include "soak/exercises.hpp"
+#include "soak/footprint.hpp"
+#include "support/streams.hpp"
 
 namespace forebay::test {
 namespace {
 
-constexpr std::size_t threads_in_a_round = 6;
-constexpr std::size_t exercises_of_a_thread = 60;
+constexpr std::size_t threads_in_a_round = 12;
+constexpr std::size_t exercises_of_a_thread = 40;
+// These two waits are counted in sleeps, so they stretch on a machine that is loaded or suspended.
+constexpr int seconds_of_a_hang = 180;
+constexpr int tries_until_settled = 2000;
 
-struct Tally {
-  std::atomic<std::size_t> whole;
-  std::atomic<std::size_t> cut_short;
+std::atomic<std::uint64_t> seed_of_round;
+std::atomic<int> quiet_seconds;
+std::array<std::atomic<std::size_t>, 3> outcomes;
+
+/// Aborts once no exercise ends any more. It watches the process's exit too.
+void start_watchdog() {
+  std::thread{[] {
+    while (++quiet_seconds <= seconds_of_a_hang) std::this_thread::sleep_for(std::chrono::seconds{1});
+    std::fprintf(stderr, "the soak hangs, with FOREBAY_TEST_SEED=%zu\n", std::size_t{seed_of_round});
+    std::abort();
+  }}.detach();
+}
+
+/// Queued work holds handles, and what the last of them frees is released on another thread.
+void settle(const std::function<bool()>& is_settled) {
+  for (int tries = 0; !is_settled() && tries < tries_until_settled; ++tries) {
+    quiet_seconds = 0;
+    std::this_thread::sleep_for(std::chrono::milliseconds{10});
+  }
+}
+
+std::size_t count_of(Outcome outcome) {
+  return outcomes[static_cast<std::size_t>(outcome)];
+}
+
+struct Pools {
+  explicit Pools(const Device& device)
+      : own{device, {.limit = 40 * mib}}, pinned{device, {.limit = 24 * mib, .memory = MemoryKind::pinned}} {}
+
+  Pool own;
+  Pool pinned;
 };
 
 /// Small, so that pages move, pools take from each other and managed pages are evicted.
-std::array<Device, 3> crowded_devices() {
-  const std::array devices{sim::add_device({.memory = 64 * mib}),
-                           sim::add_device({.memory = 64 * mib, .strict = true}),
-                           sim::add_device({.memory = 128 * mib, .virtual_memory = false})};
-  for (const Device& each : devices) managed::set_limit(each, mib);
-  return devices;
+Pools on_crowded_device(const sim::DeviceOptions& options) {
+  const Device device = sim::add_device(options);
+  managed::set_limit(device, mib);
+  return Pools{device};
 }
 
-void exercise_with_failures(Playground& shared, std::uint64_t seed, Tally& tally) {
+void exercise_with_failures(Playground& shared, std::uint64_t seed) {
   Random random{~seed};
   Exerciser exerciser{shared, seed};
   for (std::size_t count = 0; count < exercises_of_a_thread; ++count) {
     if (random.one_in(4)) sim::fail_call(shared.device, 1 + random.below(20));
-    ++(exerciser.exercise() ? tally.whole : tally.cut_short);
+    ++outcomes[static_cast<std::size_t>(exerciser.exercise())];
+    quiet_seconds = 0;
   }
+  despite_failures([&] { exerciser.expect_lasting_bytes(); });
 }
 
-/// New pools, streams and threads, of which nothing may be left.
-void soak_one_round(const Device& device, std::uint64_t seed, Tally& tally) {
-  Playground shared{device, Pool{device, {.limit = 40 * mib}}, Pool{device, {.memory = MemoryKind::pinned}}};
+/// New streams and threads, of which nothing may be left.
+void soak_one_round(const Pools& pools, std::uint64_t seed) {
+  const Device device = pools.own.device();
   {
-    std::vector<std::jthread> threads;
-    for (std::size_t index = 0; index < threads_in_a_round; ++index) {
-      threads.emplace_back(
-          [&, index] { exercise_with_failures(shared, seed * threads_in_a_round + index, tally); });
-    }
+    Playground shared{device, pools.own, pools.pinned};
+    on_threads(threads_in_a_round,
+               [&](std::size_t index) { exercise_with_failures(shared, seed * threads_in_a_round + index); });
+    sim::fail_call(device, 0);
+    while (const std::optional<std::uint64_t> packet = shared.pipe.try_read()) shared.pipe_balance -= *packet;
+    EXPECT_EQ(shared.pipe_balance, 0U) << "a packet was lost, changed or read twice";
   }
-  sim::fail_call(device, 0);
-  shared.parcels.clear();
-  // Queued work holds handles, and what the last of them frees is released on another thread.
-  const auto all_is_back = [&] {
+  settle([&] {
     device.synchronize();
-    shared.pool.collect();
+    pools.own.collect();
     const MemoryInfo memory = device.memory_info();
-    return memory.free_bytes == memory.total_bytes && shared.pinned.stats().in_use_blocks == 0;
-  };
-  for (int tries = 0; !all_is_back() && tries < 2000; ++tries) {
-    std::this_thread::sleep_for(std::chrono::milliseconds{5});
-  }
-  EXPECT_TRUE(lost_nothing(shared.pool));
-  EXPECT_TRUE(lost_nothing(shared.pinned));
+    return memory.free_bytes == memory.total_bytes && pools.pinned.stats().in_use_blocks == 0;
+  });
+  EXPECT_TRUE(lost_nothing(pools.own));
+  EXPECT_TRUE(lost_nothing(pools.pinned));
   EXPECT_EQ(device.memory_info().free_bytes, device.memory_info().total_bytes);
 }
 
-std::ptrdiff_t entries_of(const char* folder) {
-  return std::distance(std::filesystem::directory_iterator{folder}, {});
+void print_footprint(std::size_t rounds) {
+  std::printf("after round %zu", rounds);
+  for (const Gauge& each : read_footprint()) std::printf("; %s: %zu", each.name, each.reading);
+  std::puts("");
+  std::fflush(stdout);
 }
 
-std::size_t resident_bytes() {
-  std::size_t pages = 0;
-  std::ifstream{"/proc/self/statm"} >> pages >> pages;
-  return pages * 4 * kib;
+void raise_to_present(std::vector<Gauge>& highest) {
+  const std::vector<Gauge> now = read_footprint();
+  for (std::size_t index = 0; index < now.size(); ++index) {
+    highest[index].reading = std::max(highest[index].reading, now[index].reading);
+  }
+}
+
+void expect_no_growth(const std::vector<Gauge>& early) {
+  std::vector<Gauge> now;
+  const auto has_grown = [&](std::size_t index) {
+    return now[index].slack && now[index].reading > early[index].reading + *now[index].slack;
+  };
+  settle([&] {
+    now = read_footprint();
+    for (std::size_t index = 0; index < now.size(); ++index) {
+      if (has_grown(index)) return false;
+    }
+    return true;
+  });
+  for (std::size_t index = 0; index < now.size(); ++index) {
+    std::printf("%s: at most %zu early on, and %zu at the end%s\n", now[index].name, early[index].reading,
+                now[index].reading, now[index].slack ? "" : " (with the sanitizer's own; not judged)");
+    EXPECT_FALSE(has_grown(index)) << now[index].name;
+  }
 }
 
 TEST(Soak, AllFivePartsOnManyThreadsWithDriverFailuresKeepEveryByteAndLeaveNothing) {
   using Clock = std::chrono::steady_clock;
-  const std::array devices = crowded_devices();
+  start_watchdog();
+  const std::array lasting{on_crowded_device({.memory = 64 * mib}),
+                           on_crowded_device({.memory = 64 * mib, .strict = true}),
+                           on_crowded_device({.memory = 128 * mib, .virtual_memory = false})};
+  // Each device has a round with the pools that last the whole run, and one with new pools.
+  const std::uint64_t kinds_of_round = 2 * lasting.size();
   const std::chrono::seconds length{number_from_environment("FOREBAY_SOAK_SECONDS", 0)};
   const Clock::time_point start = Clock::now();
-  Tally tally{};
-  std::ptrdiff_t first_files = 0;
-  std::size_t resident_half_way = 0;
+  std::vector<Gauge> early = read_footprint();
   std::uint64_t round = 0;
-  for (; (round < seed_count(6) || Clock::now() < start + length) && !HasFailure(); ++round) {
-    SCOPED_TRACE(testing::Message{} << "FOREBAY_TEST_SEED=" << first_seed() + round);
-    soak_one_round(devices[(first_seed() + round) % devices.size()], first_seed() + round, tally);
-    if (round < devices.size()) first_files = entries_of("/proc/self/fd");
-    if (Clock::now() < start + length / 2) resident_half_way = std::max(resident_half_way, resident_bytes());
+  for (; (round < seed_count(2 * kinds_of_round) || Clock::now() < start + length) && !HasFailure();
+       ++round) {
+    const std::uint64_t seed = seed_of_round = first_seed() + round;
+    SCOPED_TRACE(testing::Message{} << "FOREBAY_TEST_SEED=" << seed);
+    const Pools& pools = lasting[seed % lasting.size()];
+    soak_one_round(seed % 2 == 0 ? pools : Pools{pools.own.device()}, seed);
+    if (round < kinds_of_round || Clock::now() < start + length / 3) raise_to_present(early);
+    if (std::has_single_bit(round + 1)) print_footprint(round + 1);
   }
-  EXPECT_GT(tally.whole, tally.cut_short);
-  EXPECT_GT(tally.cut_short, 0U);
-  EXPECT_EQ(entries_of("/proc/self/fd"), first_files);
-  // A sanitizer's own caches take minutes to fill, so only a long run can tell.
-  if (length >= std::chrono::minutes{5}) {
-    EXPECT_LT(resident_bytes(), resident_half_way + resident_half_way / 10);
-  }
-  std::printf("%zu rounds; %zu exercises whole and %zu cut short; %s resident\n", std::size_t{round},
-              tally.whole.load(), tally.cut_short.load(), format_size(resident_bytes()).c_str());
+  std::printf(
+      "%zu rounds; of their exercises %zu were whole, %zu met a driver's error and %zu had no memory\n",
+      std::size_t{round}, count_of(Outcome::whole), count_of(Outcome::driver_failed),
+      count_of(Outcome::out_of_memory));
+  EXPECT_GT(count_of(Outcome::whole), count_of(Outcome::driver_failed) + count_of(Outcome::out_of_memory));
+  EXPECT_GT(count_of(Outcome::driver_failed), 0U);
+  expect_no_growth(early);
 }
 
 }  // namespace
