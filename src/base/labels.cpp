@@ -38,6 +38,19 @@ std::uint64_t quick_key(std::string_view label) noexcept {
   return label.size() >= sizeof(std::uint32_t) ? of_ends(std::uint32_t{}) : of_ends(std::uint8_t{});
 }
 
+/// Most labels are short, and for those a call to `memcmp` would be a tenth of a buffer's cost.
+bool same_text(std::string_view first, std::string_view second) noexcept {
+  const std::size_t bytes = first.size();
+  if (bytes != second.size()) return false;
+  const auto by_ends = [&]<class Word>(Word) {
+    const std::size_t last = bytes - sizeof(Word);
+    return word_at<Word>(first.data()) == word_at<Word>(second.data()) &&
+           word_at<Word>(first.data() + last) == word_at<Word>(second.data() + last);
+  };
+  if (bytes < sizeof(std::uint32_t) || bytes > 2 * sizeof(std::uint64_t)) return first == second;
+  return bytes >= sizeof(std::uint64_t) ? by_ends(std::uint64_t{}) : by_ends(std::uint32_t{});
+}
+
 class Labels final : ForkParticipant {
  public:
   Labels() { join_forks(ForkStage::labels); }
@@ -45,7 +58,7 @@ class Labels final : ForkParticipant {
   LabelId intern(std::string_view label) {
     std::atomic<LabelId>& recent = recent_[hashed_index(quick_key(label), recent_bits)];
     LabelId id = recent.load(std::memory_order_acquire);
-    if (id == 0 || text_of(id) != label) {
+    if (id == 0 || !same_text(text_of(id), label)) {
       id = find_or_add(label);
       recent.store(id, std::memory_order_release);
     }

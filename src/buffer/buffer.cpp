@@ -1,6 +1,8 @@
 // Making, finding and dropping buffers.
 #include <forebay/buffer.hpp>
 
+#include <new>
+
 #include "base/fail.hpp"
 #include "buffer/adoption.hpp"
 #include "buffer/attributes.hpp"
@@ -19,7 +21,9 @@ namespace {
   const LabelId id = label.empty() ? thread.label : intern_label(label);
   BufferRecord& record = take_record(thread);
   try {
-    record.block = bytes != 0 ? pool.allocate_owned(bytes, stream, id, &record) : OwnedBlock{};
+    // In place: an assignment reads in one load what was just written in two, and stalls.
+    new (&record.block)
+        OwnedBlock{bytes != 0 ? pool.allocate_owned(bytes, stream, id, &record) : OwnedBlock{}};
   } catch (...) {
     return_record(thread, record);
     throw;
