@@ -30,60 +30,81 @@ struct Row {
   std::string_view label{};
 };
 
-inline constexpr std::string_view white_space = " \t\r\n\v\f";
+/// Only a quoted cell can hold it, whichever separator a reader assumes.
+inline constexpr unsigned needs_quotes = 1;
+/// At the start of a text: a spreadsheet would run that as a formula, or a reader trim it.
+inline constexpr unsigned needs_apostrophe = 2;
+/// A quote is doubled. A zero byte marks the end of a killed process's file.
+inline constexpr unsigned needs_replacing = 4;
 
-/// By byte: those that only a quoted cell can hold, whichever separator a reader assumes.
-inline constexpr auto needs_quotes = [] {
-  std::array<bool, 256> table{};
-  for (const std::string_view set : {white_space, std::string_view{",;|\""}}) {
-    for (const char each : set) table[static_cast<unsigned char>(each)] = true;
-  }
+inline constexpr auto needs_of_byte = [] {
+  std::array<std::uint8_t, 256> table{};
+  const auto add = [&](std::string_view bytes, unsigned needs) {
+    for (const char each : bytes) table[static_cast<unsigned char>(each)] |= static_cast<std::uint8_t>(needs);
+  };
+  add(" \t\r\n\v\f", needs_quotes | needs_apostrophe);
+  add(",;|\"", needs_quotes);
+  add("=+-@'", needs_apostrophe);
+  add({"\"\0", 2}, needs_replacing);
   return table;
 }();
 
-/// An apostrophe keeps a spreadsheet from running the text as a formula, and a reader from trimming it.
-inline void append_text(std::string& out, std::string_view text) {
-  if (text.empty()) return;
-  text = text.substr(0, longest_text);
-  const bool quoted =
-      std::ranges::any_of(text, [](char each) { return needs_quotes[static_cast<unsigned char>(each)]; });
-  if (quoted) out += '"';
-  for (const std::string_view set : {white_space, std::string_view{"=+-@'"}}) {
-    if (std::ranges::find(set, text.front()) != set.end()) out += '\'';
+inline constexpr std::string_view in_place_of_zero = "\u2400";
+inline constexpr std::size_t longest_number = 20;
+
+/// Enough for `write_row`.
+[[nodiscard]] inline std::size_t room_for(const Row& row) noexcept {
+  // Six numbers, and the commas, quotes and apostrophes of a row that has them all.
+  constexpr std::size_t without_text = 6 * longest_number + 16;
+  const std::size_t text = std::min(row.name.size(), longest_text) + std::min(row.label.size(), longest_text);
+  return row.op.size() + without_text + in_place_of_zero.size() * text;
+}
+
+/// These two return the end of what they have written.
+inline char* write_text(char* out, std::string_view text) noexcept {
+  if (text.empty()) return out;
+  text = {text.data(), std::min(text.size(), longest_text)};
+  unsigned needs = 0;
+  for (const char each : text) needs |= needs_of_byte[static_cast<unsigned char>(each)];
+  if ((needs & needs_quotes) != 0) *out++ = '"';
+  if ((needs_of_byte[static_cast<unsigned char>(text.front())] & needs_apostrophe) != 0) *out++ = '\'';
+  if ((needs & needs_replacing) == 0) {
+    out = std::copy(text.begin(), text.end(), out);
+  } else {
+    for (const char& each : text) {
+      if (each == '"') *out++ = '"';
+      const std::string_view written = each == '\0' ? in_place_of_zero : std::string_view{&each, 1};
+      out = std::copy(written.begin(), written.end(), out);
+    }
   }
-  for (;;) {
-    const auto* const odd = std::ranges::find_if(text, [](char each) { return each == '"' || each == '\0'; });
-    out.append(text.data(), static_cast<std::size_t>(odd - text.begin()));
-    if (odd == text.end()) break;
-    // A zero byte marks the end of a killed process's file.
-    out += *odd == '"' ? "\"\"" : "\u2400";
-    text = {odd + 1, text.end()};
+  if ((needs & needs_quotes) != 0) *out++ = '"';
+  return out;
+}
+
+inline char* write_row(char* out, const Row& row) noexcept {
+  out = std::copy(row.op.begin(), row.op.end(), out);
+  *out++ = ',';
+  if (row.address) {
+    *out++ = '0';
+    *out++ = 'x';
+    out = std::to_chars(out, out + longest_number, *row.address, 16).ptr;
+  } else {
+    out = write_text(out, row.name);
   }
-  if (quoted) out += '"';
+  for (const auto* number : {&row.size, &row.stream, &row.time, &row.thread, &row.pool}) {
+    *out++ = ',';
+    if (*number) out = std::to_chars(out, out + longest_number, **number).ptr;
+  }
+  *out++ = ',';
+  out = write_text(out, row.label);
+  *out++ = '\n';
+  return out;
 }
 
 inline void append_row(std::string& out, const Row& row) {
-  out += row.op;
-  out += ',';
-  // Six numbers of up to 20 characters, and their commas: one append costs less than twelve.
-  std::array<char, 128> cells;  // NOLINT(cppcoreguidelines-pro-type-member-init): written before it is read
-  constexpr std::ptrdiff_t longest_number = 20;
-  char* end = cells.data();
-  if (row.address) {
-    *end++ = '0';
-    *end++ = 'x';
-    end = std::to_chars(end, end + longest_number, *row.address, 16).ptr;
-  } else {
-    append_text(out, row.name);
-  }
-  for (const auto* number : {&row.size, &row.stream, &row.time, &row.thread, &row.pool}) {
-    *end++ = ',';
-    if (*number) end = std::to_chars(end, end + longest_number, **number).ptr;
-  }
-  *end++ = ',';
-  out.append(cells.data(), static_cast<std::size_t>(end - cells.data()));
-  append_text(out, row.label);
-  out += '\n';
+  const std::size_t before = out.size();
+  out.resize(before + room_for(row));
+  out.resize(static_cast<std::size_t>(write_row(out.data() + before, row) - out.data()));
 }
 
 }  // namespace forebay::detail::trace_format

@@ -23,7 +23,7 @@ class PoolRows final : public PoolObserver {
   void before_change() noexcept override {
     if (declared()) return;
     declared_at_depth_ = fork_depth();
-    recorder_.write([&](std::string& out, std::uint64_t time) {
+    recorder_.write_rows([&](std::string& out, std::uint64_t time) {
       append_state(out, pool_, pool_.contents_under_lock(), number_, time);
     });
   }
@@ -46,12 +46,13 @@ class PoolRows final : public PoolObserver {
   }
 
   void on_reserved(std::size_t bytes) noexcept override {
-    if (declared()) recorder_.write({.op = "reserved", .size = bytes, .pool = number_});
+    trace_format::Row row{.op = "reserved", .size = bytes, .pool = number_};
+    if (declared()) recorder_.write(row);
   }
 
   void on_close() noexcept override {
     if (!declared()) return;
-    recorder_.write([&](std::string& out, std::uint64_t time) {
+    recorder_.write_rows([&](std::string& out, std::uint64_t time) {
       for (const PoolContents::Live& each : pool_.contents_under_lock().blocks) {
         trace_format::append_row(
             out, {.op = "free", .address = each.address, .size = each.bytes, .time = time, .pool = number_});

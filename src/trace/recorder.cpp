@@ -38,7 +38,7 @@ Recorder::Recorder() : asked_path_{absolute_path(process_options().trace)} {
 std::string Recorder::start() {
   const std::lock_guard guard{mutex_};
   try {
-    if (!stopped_) open();
+    if (!stopped_ && !file_) open();
   } catch (const std::system_error& error) {
     // A child's failure would come in the middle of the program; a spawned one finds its parent's pipe taken.
     const bool taken = error.code() == std::errc::device_or_resource_busy;
@@ -51,8 +51,15 @@ std::string Recorder::start() {
   return file_ ? file_->path() : std::string{};
 }
 
+void Recorder::write(trace_format::Row& row) noexcept {
+  record([&] {
+    row.time = elapsed();
+    if (const std::size_t room = room_for(row); row_.size() < room) row_.resize(room);
+    file_->append({row_.data(), write_row(row_.data(), row)});
+  });
+}
+
 void Recorder::open() {
-  if (file_) return;
   file_ = std::make_unique<TraceFile>(claim_file(asked_path_), !finished_);
   began_ = std::chrono::steady_clock::now();
   file_->append(trace_format::preamble);
@@ -95,7 +102,8 @@ void Recorder::after_fork(bool in_child) noexcept {
 }  // namespace detail
 
 void mark_step(std::string_view label) {
-  if (auto* recorder = detail::started_recorder()) recorder->write({.op = "step", .label = label});
+  detail::trace_format::Row row{.op = "step", .label = label};
+  if (auto* recorder = detail::started_recorder()) recorder->write(row);
 }
 
 std::string trace_path() {

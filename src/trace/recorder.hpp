@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <vector>
 
 #include "base/fork.hpp"
 #include "trace/format.hpp"
@@ -25,32 +26,34 @@ class Recorder final : ForkParticipant {
   /// Creates the file if need be, and returns its path. Throws `Error` for a path that cannot work; a full
   /// disk is only a warning.
   std::string start();
-  /// Adds the time.
-  void write(trace_format::Row row) noexcept {
-    write([&](std::string& out, std::uint64_t time) {
-      row.time = time;
-      trace_format::append_row(out, row);
-    });
-  }
-  /// `fill(out, time)` appends whole rows. Any failure ends the recording, with a warning.
+  // Any failure of these two ends the recording, with a warning.
+  /// Gives the row its time.
+  void write(trace_format::Row& row) noexcept;
+  /// `fill(out, time)` appends whole rows.
   template <class Fill>
-  void write(const Fill& fill) noexcept {
-    const std::lock_guard guard{mutex_};
-    if (stopped_) return;
-    try {
-      open();
-      rows_.clear();
-      fill(rows_, elapsed());
-      file_->append(rows_);
-    } catch (const std::exception& error) {
-      stop(error);
-    }
+  void write_rows(const Fill& fill) noexcept {
+    record([&] {
+      std::string rows;
+      fill(rows, elapsed());
+      file_->append(rows);
+    });
   }
   void flush() noexcept;
   /// At exit. Static destructors and other threads may still add rows.
   void finish() noexcept;
 
  private:
+  template <class Append>
+  void record(const Append& append) noexcept {
+    const std::lock_guard guard{mutex_};
+    if (stopped_) return;
+    try {
+      if (!file_) open();
+      append();
+    } catch (const std::exception& error) {
+      stop(error);
+    }
+  }
   void open();
   void stop(const std::exception& error) noexcept;
   [[nodiscard]] std::uint64_t elapsed() const noexcept;
@@ -63,7 +66,7 @@ class Recorder final : ForkParticipant {
   bool stopped_{};
   bool finished_{};
   std::chrono::steady_clock::time_point began_;
-  std::string rows_;
+  std::vector<char> row_;
 };
 
 }  // namespace forebay::detail
