@@ -221,8 +221,7 @@ void* ArrayState::lock() {
   if (home_.workspace()) {
     fail(ErrorCode::invalid_state,
          "cannot lock an array in workspace \"{}\", which takes its memory back all at once; call "
-         "move_to(pool) "
-         "first",
+         "move_to(pool) first",
          home_.workspace()->name());
   }
   void* const memory = data(Side::device, Access::read);

@@ -110,8 +110,7 @@ bool converts(ElementType from, ElementType to) noexcept {
 [[noreturn]] void fail_no_such_type(unsigned kind, unsigned bytes) {
   fail(ErrorCode::invalid_argument,
        "there is no element type of kind {} and {} bytes; use ElementType::of<T>(), or in C a constant such "
-       "as "
-       "FOREBAY_FLOAT32",
+       "as FOREBAY_FLOAT32",
        kind, bytes);
 }
 

@@ -37,8 +37,7 @@ void check_device_memory(const WorkspaceOptions& options, const Device& device) 
   if (place.device == nullptr && !device.abilities().host_accessible) {
     fail(ErrorCode::invalid_argument,
          "cannot use {} as the device_memory of a workspace on {}: Forebay does not know where it lies; give "
-         "a "
-         "pool's block, or adopt the memory as a Buffer first",
+         "a pool's block, or adopt the memory as a Buffer first",
          options.device_memory, device.name());
   }
 }
