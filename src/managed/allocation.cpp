@@ -36,21 +36,23 @@ std::shared_ptr<Allocation> Allocation::at(Address address) noexcept {
 
 bool Allocation::free() {
   if (freed_.exchange(true)) return false;
-  if (lost_in_fork()) return true;
-  // `self_` stays until the work is done, so that no failure here can unmap memory that is in use.
-  const auto let_go = [this] {
-    std::shared_ptr<Allocation> self;
-    const std::lock_guard guard{mutex_};
-    self.swap(self_);
-  };
-  std::unique_lock guard{mutex_};
   std::vector<Mark> pending;
-  for (Timeline* each : users_) {
-    if (const Mark mark = Mark::now(*each); !mark.done()) pending.push_back(mark);
+  add_marks_of_uses(layout_.base, pending);
+  std::erase_if(pending, [](const Mark& each) { return each.done(); });
+  if (pending.empty()) {
+    let_go();
+  } else {
+    // The action holds no share, so that losing it leaks the memory and does not take it from that work.
+    run_after(device, std::move(pending), [this] { let_go(); });
   }
-  guard.unlock();
-  pending.empty() ? let_go() : run_after(device, std::move(pending), let_go);
   return true;
+}
+
+void Allocation::let_go() noexcept {
+  if (lost_in_fork()) return;
+  std::unique_lock guard{mutex_};
+  const std::shared_ptr<Allocation> perhaps_last = std::move(self_);
+  guard.unlock();
 }
 
 bool Allocation::can_use(const DeviceState& other) const noexcept {
@@ -75,9 +77,15 @@ void Allocation::record_use(Address address, StreamState& stream) {
   }
   if (lost_in_fork() || stream.is_calling_thread()) return;
   CallCounter calls;
-  Timeline* timeline = stream.position_after_work(calls).timeline;
+  const Position position = stream.position_after_work(calls);
   const std::lock_guard guard{mutex_};
-  if (std::find(users_.begin(), users_.end(), timeline) == users_.end()) users_.push_back(timeline);
+  uses_.add(position.capturing() ? *position.graph_inputs : *position.timeline);
+}
+
+void Allocation::add_marks_of_uses(Address /*address*/, std::vector<Mark>& marks) {
+  if (lost_in_fork()) return;
+  const std::lock_guard guard{mutex_};
+  uses_.add_marks(marks);
 }
 
 void Allocation::set_locked(Address /*address*/, bool locked) {

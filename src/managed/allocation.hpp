@@ -11,6 +11,7 @@
 #include "base/virtual_memory.hpp"
 #include "device/address_map.hpp"
 #include "device/stream_state.hpp"
+#include "device/uses.hpp"
 #include "managed/attribute_map.hpp"
 
 namespace forebay::detail::paging {
@@ -59,6 +60,7 @@ class Allocation : public AddressOwner, public BlockKeeper, public std::enable_s
   [[nodiscard]] std::shared_ptr<BlockKeeper> keeper() const noexcept final { return weak_.lock(); }
   void record_use(Address address, StreamState& stream) final;
   void set_locked(Address address, bool locked) final;
+  void add_marks_of_uses(Address address, std::vector<Mark>& marks) final;
 
   // Arguments have been checked. Spans are whole pages, except where they are called `bytes`.
 
@@ -79,6 +81,8 @@ class Allocation : public AddressOwner, public BlockKeeper, public std::enable_s
   }
 
  private:
+  void let_go() noexcept;
+
   const Layout layout_;
   const managed::Attach attach_;
   const LabelId label_ = this_thread_or_throw().label;
@@ -90,7 +94,7 @@ class Allocation : public AddressOwner, public BlockKeeper, public std::enable_s
 
   std::mutex mutex_;
   std::shared_ptr<Allocation> self_;
-  std::vector<Timeline*> users_;
+  Uses uses_;
 };
 
 /// Throws `OutOfMemory`.

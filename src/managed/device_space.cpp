@@ -99,8 +99,7 @@ void DeviceSpace::close(Window& window) noexcept {
   const std::size_t bytes = window.span.bytes();
   disclaim_addresses(window.address, bytes);
   wait_for_readers();
-  const auto release = [&] { memory_.release(pointer_to(window.address), bytes); };
-  if (!succeeds(release)) succeeds(release);
+  succeeds_in_two_tries([&] { memory_.release(pointer_to(window.address), bytes); });
   held_bytes_ -= bytes;
   windows_.erase(window.position);
 }
@@ -114,8 +113,7 @@ void DeviceSpace::fail_to_fit(std::size_t bytes, std::string_view allocation) {
   throw OutOfMemory{
       {bytes, limit_, acquired, held_bytes_},
       text("cannot acquire {} of {} on {}: open scopes hold {}, the limit is {}, the device has {} free and "
-           "its "
-           "largest allocation is {}; acquire a part at a time, close other scopes, or raise the limit",
+           "its largest allocation is {}; acquire a part at a time, close other scopes, or raise the limit",
            format_size(bytes), allocation, device_.name(), format_size(acquired),
            limit_ ? format_size(*limit_) : "none", format_size(memory_.info().free_bytes),
            format_size(memory_.abilities().largest_allocation))};

@@ -1,17 +1,13 @@
 #include "managed/host_view.hpp"
 
 #include <sys/mman.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 #include <atomic>
-#include <cerrno>
-#include <limits>
 
-#include "base/extents.hpp"
 #include "base/fail.hpp"
 #include "base/immortal.hpp"
 #include "base/virtual_memory.hpp"
+#include "managed/backing_file.hpp"
 #include "managed/host_copy.hpp"
 
 namespace forebay::detail::paging {
@@ -26,43 +22,6 @@ constexpr std::size_t runs_worth_closing = 64;
 std::size_t protected_runs;
 
 std::atomic<std::uint64_t> view_change_count;
-
-/// One sparse file holds every allocation, so that they use up no descriptors.
-class BackingFile {
- public:
-  BackingFile() { unused_.add(all_offsets, all_offsets); }
-
-  [[nodiscard]] int descriptor() const noexcept { return descriptor_; }
-
-  /// Offsets that hold nothing; empty if the system refuses.
-  [[nodiscard]] std::optional<std::size_t> take(std::size_t bytes) {
-    const std::optional<std::size_t> offset = unused_.take(bytes, page_bytes);
-    if (!offset || grow_to(*offset + bytes)) return offset;
-    give_back(*offset, bytes);
-    return std::nullopt;
-  }
-
-  void give_back(std::size_t offset, std::size_t bytes) noexcept {
-    succeeds([&] { unused_.add({offset, offset + bytes}, all_offsets); });
-  }
-
- private:
-  static constexpr Extent all_offsets{0, std::numeric_limits<off_t>::max()};
-
-  bool grow_to(std::size_t bytes) noexcept {
-    if (bytes <= bytes_) return true;
-    // Growing a file past `ulimit -f` raises a signal that kills the process.
-    if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur) return false;
-    if (descriptor_ < 0) descriptor_ = memfd_create("forebay-managed", MFD_CLOEXEC);
-    if (descriptor_ < 0 || ftruncate(descriptor_, static_cast<off_t>(bytes)) != 0) return false;
-    bytes_ = bytes;
-    return true;
-  }
-
-  int descriptor_ = -1;
-  std::size_t bytes_{};
-  FreeExtents unused_;
-};
 
 /// Changes each piece's rights by userfaultfd: before it is copied if they shrink, and after if they grow.
 class PieceChange final : public PieceWork {
@@ -205,17 +164,13 @@ bool HostView::has_kept_out(const Fault& fault) const {
 }
 
 std::vector<Span> HostView::touched(Span span) const {
+  const BackingFile& file = immortal<BackingFile>();
   const std::size_t start = file_offset_.value_or(0);
-  const auto seek = [&](std::size_t from, int what) {
-    const off_t found = lseek(immortal<BackingFile>().descriptor(), static_cast<off_t>(start + from), what);
-    if (found < 0 && errno != ENXIO) {
-      fail(ErrorCode::driver, "cannot read managed memory's file; did the program close its descriptor?");
-    }
-    return found < 0 ? bytes_ : std::min(static_cast<std::size_t>(found) - start, bytes_);
-  };
+  const auto in_view = [&](std::size_t offset) { return std::min(offset - start, bytes_); };
   std::vector<Span> runs;
-  for (std::size_t at = seek(span.begin, SEEK_DATA); at < span.end; at = seek(runs.back().end, SEEK_DATA)) {
-    runs.push_back({at, seek(at, SEEK_HOLE)});
+  for (std::size_t at = in_view(file.next_data(start + span.begin)); at < span.end;
+       at = in_view(file.next_data(start + runs.back().end))) {
+    runs.push_back({at, in_view(file.next_hole(start + at))});
   }
   return runs;
 }

@@ -4,7 +4,6 @@
 #include <forebay/label.hpp>
 
 #include <bit>
-#include <cstring>
 
 #include "base/fail.hpp"
 #include "base/options.hpp"
@@ -19,7 +18,6 @@ using detail::fail;
 using detail::state_of;
 using detail::paging::Allocation;
 using detail::paging::host_device;
-using detail::paging::id_of;
 using detail::paging::Span;
 
 // No process has more addresses, and rounding a larger size could wrap.
@@ -101,37 +99,6 @@ bool names_a_device(Advice advice) {
   }
   fail(ErrorCode::invalid_argument, "unknown advice {}; the known ones are 1 to 6, 100 and 101",
        static_cast<int>(advice));
-}
-
-std::vector<std::int32_t> answer_to(Attribute attribute, const Attributes& common) {
-  const auto id_or_none = [](const std::optional<Device>& device) { return device ? id_of(*device) : no_id; };
-  switch (attribute) {
-    case Attribute::read_mostly:
-      return {common.read_mostly ? 1 : 0};
-    case Attribute::preferred_location:
-      return {id_or_none(common.preferred_location)};
-    case Attribute::last_prefetch:
-      return {id_or_none(common.last_prefetch)};
-    case Attribute::coherency:
-      return {static_cast<std::int32_t>(common.coherency)};
-    case Attribute::accessed_by:
-      std::vector<std::int32_t> ids(common.accessed_by.size());
-      std::transform(common.accessed_by.begin(), common.accessed_by.end(), ids.begin(), id_of);
-      return ids;
-  }
-  fail(ErrorCode::invalid_argument, "unknown attribute {}; the known ones are 1 to 4 and 100",
-       static_cast<int>(attribute));
-}
-
-void check_result(const Query& query) {
-  const int number = static_cast<int>(query.attribute);
-  if (query.result == nullptr)
-    fail(ErrorCode::invalid_argument, "cannot query attribute {}: the result is null", number);
-  const bool is_list = query.attribute == Attribute::accessed_by;
-  const std::size_t bytes = query.result_bytes;
-  if (bytes == sizeof(std::int32_t) || (is_list && bytes != 0 && bytes % sizeof(std::int32_t) == 0)) return;
-  fail(ErrorCode::invalid_argument, "cannot query attribute {} into {} bytes: it needs {}", number, bytes,
-       is_list ? "a multiple of 4, and not 0" : "exactly 4");
 }
 
 void end_allocation(Allocation& allocation) {
@@ -255,23 +222,6 @@ void prefetch(const void* pointer, std::size_t bytes, const Device& target) {
 Attributes attributes(const void* pointer, std::size_t bytes) {
   const ManagedRange range = checked_range(pointer, bytes, "query");
   return range.allocation->attributes().common_to(range.pages);
-}
-
-void query(const void* pointer, std::size_t bytes, std::span<const Query> queries) {
-  const Attributes common = attributes(pointer, bytes);
-  if (queries.empty()) fail(ErrorCode::invalid_argument, "cannot query {}: no attribute was named", pointer);
-  std::vector<std::vector<std::int32_t>> answers;
-  for (const Query& each : queries) {
-    answers.push_back(answer_to(each.attribute, common));
-    check_result(each);
-  }
-  for (std::size_t index = 0; index < queries.size(); ++index) {
-    auto* result = static_cast<std::byte*>(queries[index].result);
-    for (std::size_t slot = 0; slot < queries[index].result_bytes / sizeof(std::int32_t); ++slot) {
-      const std::int32_t id = slot < answers[index].size() ? answers[index][slot] : no_id;
-      std::memcpy(result + slot * sizeof id, &id, sizeof id);
-    }
-  }
 }
 
 Scope::Scope(const void* pointer, std::size_t bytes, Access access, const Stream& stream) : bytes_{bytes} {

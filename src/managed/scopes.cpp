@@ -30,8 +30,7 @@ Claim claim_for(Span bytes, bool writes, const Stream& stream) {
   if (state_of(stream).in_capture_scope()) {
     fail(ErrorCode::invalid_state,
          "cannot use managed memory in a capture on {}, since its pages move once and a graph runs many "
-         "times; "
-         "use a pool's block",
+         "times; use a pool's block",
          stream.device().name());
   }
   const StreamState& state = state_of(stream);

@@ -48,6 +48,17 @@ TEST_P(Moves, ReadingInOrderTakesFewFaults) {
   EXPECT_LE(memory.stats().faults, 16U);
 }
 
+TEST_P(Moves, ALongReadInOrderFetchesLittleMoreThanTwiceWhatItReadsAndAtMostTheLargestFault) {
+  const Managed memory{64 * mib, device, {.trap = GetParam()}};
+  std::memset(memory.data, 3, memory.bytes);
+  move(memory.data, memory.bytes, device);
+  for (std::size_t at = 0; at < memory.bytes; at += 64 * kib) {
+    ASSERT_EQ(memory.read(at), 3);
+    ASSERT_LE(memory.stats().bytes_to_host, std::min(2 * at + 2 * mib, at + 16 * mib));
+  }
+  EXPECT_EQ(memory.stats().faults, 10U);
+}
+
 TEST_P(Moves, TheHostWaitsForWorkThatIsQueuedInAScope) {
   const Managed memory = allocate(2 * small_page);
   std::memset(memory.data, 1, memory.bytes);

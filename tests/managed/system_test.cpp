@@ -4,8 +4,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <csetjmp>
 #include <csignal>
+#include <filesystem>
 #include <fstream>
 
 #include "managed/fixture.hpp"
@@ -37,6 +39,37 @@ TEST_P(System, AllFreeMemoryCanBeAllocatedAndAdvisedAndCommitsNothing) {
     EXPECT_EQ(large.memory_info().free_bytes, 80 * gib);
     EXPECT_LT(resident_bytes(), resident + 16 * mib);
   }
+}
+
+TEST_P(System, AFreeWaitsForARecordedUseWithNoThreadOfItsOwnAndEndsWithItsSynchronisation) {
+  constexpr std::size_t count = 40;
+  const auto threads = [] {
+    return std::distance(std::filesystem::directory_iterator{"/proc/self/task"}, {});
+  };
+  sim::Hold hold{on_second};
+  const auto before = threads();
+  for (std::size_t each = 0; each < count; ++each) {
+    const Managed memory = allocate(small_page);
+    use(memory.data, memory.bytes, Access::write, stream);
+    record_use(memory.data, on_second);
+  }
+  EXPECT_LT(threads(), before + 10);
+  EXPECT_LE(device.memory_info().free_bytes, device_bytes - count * small_page);
+  hold.release();
+  on_second.synchronize();
+  EXPECT_EQ(device.memory_info().free_bytes, device_bytes);
+}
+
+TEST_P(System, TheDeleterOfAnAdoptedPartWaitsForTheRecordedUsesOfTheWhole) {
+  const Managed memory = allocate(2 * small_page);
+  std::atomic<bool> deleted{};
+  sim::Hold hold{on_second};
+  Buffer::adopt(memory.page(1), 8, "part", stream, [&](void*) { deleted = true; }).record_use(on_second);
+  stream.synchronize();
+  EXPECT_FALSE(deleted);
+  hold.release();
+  on_second.synchronize();
+  EXPECT_TRUE(deleted);
 }
 
 TEST_P(System, CallsWorkOnFreshPagesAndAfterAPrefetchToTheHost) {
