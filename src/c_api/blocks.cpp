@@ -10,33 +10,45 @@ using namespace forebay::detail;
 
 namespace {
 
-[[gnu::noinline, gnu::aligned(cache_line_bytes)]] forebay_status allocate_guarded(forebay_pool* pool,
-                                                                                  size_t bytes,
-                                                                                  forebay_stream* stream,
-                                                                                  void** out) noexcept {
-  return produce(out, [&]() __attribute__((always_inline)) {
-    PoolState& state = state_of(required(pool, "pool"));
-    return allocate_uncached(state, bytes, state.stream_or_default(stream));
-  });
+[[gnu::noinline, gnu::cold]] forebay_status refuse_allocation(forebay_pool* pool, void** out) noexcept {
+  return produce(out, [&]() -> void* { return required(pool, "pool"); });
 }
 
-[[gnu::noinline, gnu::aligned(cache_line_bytes)]] forebay_status free_guarded(
-    forebay_pool* pool, void* ptr, forebay_stream* stream) noexcept {
-  return guarded([&]() __attribute__((always_inline)) {
-    PoolState& state = state_of(required(pool, "pool"));
-    free_uncached(state, address_of(ptr), state.stream_or_default(stream));
-  });
+[[gnu::noinline, gnu::cold]] forebay_status refuse_free() noexcept {
+  return guarded([] { fail_null_argument("pool"); });
+}
+
+[[gnu::noinline, gnu::aligned(cache_line_bytes)]] forebay_status allocate_guarded(forebay_pool* pool,
+                                                                                  size_t bytes,
+                                                                                  StreamState& stream,
+                                                                                  void** out) noexcept {
+  try {
+    *out = state_of(pool).allocate_uncached(bytes, stream);
+    return FOREBAY_OK;
+  } catch (...) {
+    *out = nullptr;
+    return status_of_current_exception();
+  }
+}
+
+[[gnu::noinline, gnu::aligned(cache_line_bytes)]] forebay_status free_guarded(forebay_pool* pool, void* ptr,
+                                                                              StreamState& stream) noexcept {
+  return guarded([&] { state_of(pool).free_uncached(address_of(ptr), stream); });
 }
 
 }  // namespace
 
 [[gnu::aligned(cache_line_bytes)]] forebay_status forebay_allocate(forebay_pool* pool, size_t bytes,
                                                                    forebay_stream* stream, void** out) {
-  if (pool != nullptr && out != nullptr) [[likely]] {
-    PoolState& state = state_of(pool);
-    if (state.try_allocate_small(bytes, state.stream_or_default(stream), *out)) return FOREBAY_OK;
-  }
-  return allocate_guarded(pool, bytes, stream, out);
+  if (pool == nullptr || out == nullptr) [[unlikely]]
+    return refuse_allocation(pool, out);
+  PoolState& state = state_of(pool);
+  StreamState& ordering = state.stream_or_default(stream);
+  void* block = nullptr;
+  if (!state.try_allocate_small(bytes, ordering, block)) return allocate_guarded(pool, bytes, ordering, out);
+  // Only now that the thread's section has closed: in managed memory this can fault.
+  *out = block;
+  return FOREBAY_OK;
 }
 
 forebay_status forebay_allocate_aligned(forebay_pool* pool, size_t bytes, size_t alignment,
@@ -49,11 +61,11 @@ forebay_status forebay_allocate_aligned(forebay_pool* pool, size_t bytes, size_t
 
 [[gnu::aligned(cache_line_bytes)]] forebay_status forebay_free(forebay_pool* pool, void* ptr,
                                                                forebay_stream* stream) {
-  if (pool != nullptr) [[likely]] {
-    PoolState& state = state_of(pool);
-    if (state.try_free_small(address_of(ptr), state.stream_or_default(stream))) return FOREBAY_OK;
-  }
-  return free_guarded(pool, ptr, stream);
+  if (pool == nullptr) [[unlikely]]
+    return refuse_free();
+  PoolState& state = state_of(pool);
+  StreamState& ordering = state.stream_or_default(stream);
+  return state.try_free_small(address_of(ptr), ordering) ? FOREBAY_OK : free_guarded(pool, ptr, ordering);
 }
 
 forebay_status forebay_record_use(const void* ptr, forebay_stream* stream) {

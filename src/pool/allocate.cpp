@@ -109,7 +109,7 @@ void* PoolState::take_cached(const Request& request) {
   const ReadSection section{thread};
   void* block = nullptr;
   if (caches_.is_current(thread)) {
-    pop_cached(thread, request.requested, request.charged, *request.position.timeline, block);
+    pop_cached(thread, request.requested, request.charged, [&] { return request.position.timeline; }, block);
   }
   return block;
 }
@@ -122,6 +122,7 @@ void* PoolState::take(const Request& request, bool thorough) {
   };
   void* block = attempt();
   if (block == nullptr) {
+    if (cache != nullptr) caches_.usage().report(cache->usage);
     if (request.shortage.small && cache != nullptr) cache->spill_pending(backlog_);
     backlog_.retire(thorough ? SIZE_MAX : lanes_to_glance_at);
     if (request.shortage.small) backlog_.dissolve_empty_slabs();
@@ -136,13 +137,14 @@ void* PoolState::take(const Request& request, bool thorough) {
 }
 
 void* PoolState::take_large(const Request& request) {
-  backlog_.merge_last_freed();
+  backlog_.merge_all();
   Block* const block = storage_.blocks.take(request.shortage.need);
   if (block == nullptr) return nullptr;
   Region& region = storage_.regions.of_block(block->address);
   region.home = request.position.timeline;
-  void* const start = occupy(region, *block, request.requested, request.charged, request.label);
+  void* const start = occupy(*block, request.requested, request.charged, request.label);
   block->flags = live_flag | request.guard_flags;
+  region.table().publish(block);
   return start;
 }
 
@@ -165,7 +167,7 @@ SlotList PoolState::take_from_slabs(const Request& request, std::uint32_t most) 
 void* PoolState::take_small(const Request& request, ThreadCache* cache) {
   const SizeClass size_class = request.shortage.size_class;
   Timeline& timeline = *request.position.timeline;
-  Slot* slot = cache != nullptr ? cache->pop(size_class, timeline) : nullptr;
+  Slot* slot = cache != nullptr ? cache->shelf(size_class).pop(&timeline) : nullptr;
   if (slot == nullptr) {
     const std::uint32_t limit = cache != nullptr ? class_info[size_class].cache_limit : 1;
     const LaneId lane = request.shortage.need.lane;

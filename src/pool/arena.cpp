@@ -136,8 +136,7 @@ bool Arena::may_merge(const Block* neighbour, std::size_t bytes, const Placement
   return neighbour->lane == placement.lane && !(dwarfs && may_finish_first);
 }
 
-Block* Arena::release_to_lane(Block* block, const Placement& placement) {
-  FreeLists& lists = lists_for(placement.lane);
+Block* Arena::release_across_seams(FreeLists& lists, Block* block, const Placement& placement) noexcept {
   std::uint64_t sequence = placement.sequence;
   const std::size_t freed_bytes = block->bytes;
   // Returns a neighbour of the lane to merge with. A ready one is absorbed on the spot.

@@ -78,8 +78,14 @@ class Arena {
     store_.top_up();
     lists_for(lane);
   }
+  FreeLists& lists_for(LaneId lane) {
+    if (lane == ready_lane) return ready_;
+    return lane < lanes_.size() && lanes_[lane] ? *lanes_[lane] : add_lane(lane);
+  }
   /// Frees a taken block, and returns the free block that it is now part of.
   Block* release(Block* block, const Placement& placement);
+  /// The same, given the lists of a lane that is not the ready one.
+  Block* release_to_lane(FreeLists& lists, Block* block, const Placement& placement) noexcept;
   /// Takes out the lane's blocks up to `sequence`, or under `bound` the whole regions among them, and hands
   /// each to `receive`, which releases it to another lane.
   void drain(LaneId lane, std::uint64_t sequence, const std::function<void(Block*)>& receive);
@@ -122,17 +128,11 @@ class Arena {
     Address start{};
   };
 
-  // A remainder this small could serve nothing until its neighbour is freed, so it goes with the block.
-  static constexpr std::size_t sliver_bytes = 4 * kib;
   // A pending free leaves a neighbour alone that may be finished, is this many times its size, and is worth
   // another stream's having.
   static constexpr std::size_t dwarfing_ratio = 8;
   static constexpr std::size_t dwarfing_bytes = 2 * mib;
 
-  FreeLists& lists_for(LaneId lane) {
-    if (lane == ready_lane) return ready_;
-    return lane < lanes_.size() && lanes_[lane] ? *lanes_[lane] : add_lane(lane);
-  }
   FreeLists& add_lane(LaneId lane);
   /// The lists that hold a free block.
   FreeLists& lists_of(const Block* block) noexcept {
@@ -150,7 +150,7 @@ class Arena {
   Block* split_front(Block* block, std::size_t bytes) noexcept;
   /// Drops a block from the address order, once a neighbour has its bytes.
   void dissolve(Block* block) noexcept;
-  Block* release_to_lane(Block* block, const Placement& placement);
+  Block* release_across_seams(FreeLists& lists, Block* block, const Placement& placement) noexcept;
   Block* merge_into(FreeLists& lists, Block* block, Block* before, Block* after) noexcept;
 
   const Rules rules_;
@@ -161,9 +161,10 @@ class Arena {
 };
 
 [[gnu::always_inline]] inline Block* Arena::best_fit(std::size_t bytes, LaneId lane) const noexcept {
-  Block* const ready = ready_.best_fit(bytes);
-  if (lane >= lanes_.size() || !lanes_[lane]) return ready;
-  Block* const own = lanes_[lane]->best_fit(bytes);
+  const FreeLists* const lists = lane < lanes_.size() ? lanes_[lane].get() : nullptr;
+  Block* const ready = ready_.count() != 0 ? ready_.best_fit(bytes) : nullptr;
+  if (lists == nullptr) return ready;
+  Block* const own = lists->best_fit(bytes);
   return own != nullptr && (ready == nullptr || own->bytes <= ready->bytes) ? own : ready;
 }
 
@@ -224,8 +225,22 @@ inline void Arena::dissolve(Block* block) noexcept {
   return kept;
 }
 
+[[gnu::always_inline]] inline Block* Arena::release_to_lane(FreeLists& lists, Block* block,
+                                                            const Placement& placement) noexcept {
+  const auto is_seam = [&](const Block* each) {
+    return each != nullptr && (each->lane != placement.lane || each->sequence != placement.sequence);
+  };
+  Block* const before = is_free(block->before) ? block->before : nullptr;
+  Block* const after = is_free(block->after) ? block->after : nullptr;
+  if (is_seam(before) || is_seam(after)) return release_across_seams(lists, block, placement);
+  block->state = Block::State::free;
+  block->lane = placement.lane;
+  block->sequence = placement.sequence;
+  return merge_into(lists, block, before, after);
+}
+
 [[gnu::always_inline]] inline Block* Arena::release(Block* block, const Placement& placement) {
-  if (placement.lane != ready_lane) return release_to_lane(block, placement);
+  if (placement.lane != ready_lane) return release_across_seams(lists_for(placement.lane), block, placement);
   const auto if_ready = [](Block* each) {
     return is_free(each) && each->lane == ready_lane ? each : nullptr;
   };

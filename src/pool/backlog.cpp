@@ -48,9 +48,20 @@ void Backlog::release_slots(SizeClass size_class, SlotList slots, Mark mark) {
   lane.batch_classes |= class_bit(size_class);
 }
 
-void Backlog::merge_last_freed() {
-  if (last_freed_ != nullptr) release_block(last_freed_, last_free_);
-  last_freed_ = nullptr;
+void Backlog::merge_pending(Block* block) {
+  // What can throw comes first.
+  const Placement placement = placement_behind(*block->timeline, block->sequence);
+  FreeLists& lists = storage_.blocks.lists_for(placement.lane);
+  storage_.regions.block_table().withdraw(block);
+  storage_.blocks.release_to_lane(lists, block, placement);
+}
+
+void Backlog::merge_others() {
+  unmerged_.drain_others([&](Block* each) __attribute__((always_inline)) { merge(each); });
+}
+
+void Backlog::merge_all() {
+  merge_before_placing(Unmerged::huge_bytes);
 }
 
 void Backlog::prepare(Arena& arena, Timeline& timeline) {
@@ -74,8 +85,8 @@ void Backlog::release(const Freed& freed, Mark mark) {
     if (freed.block == nullptr) {
       freed.small.slot->next = nullptr;
       release_slots(freed.small.size_class, {freed.small.slot, 1}, mark);
-    } else if (mark.timeline != nullptr) {
-      release_block(freed.block, mark);
+    } else if (!mark.done()) {
+      storage_.blocks.release(freed.block, placement_behind(*mark.timeline, mark.sequence));
     } else {
       storage_.poison(freed.block->address, freed.block->bytes);
       storage_.blocks.release(freed.block, {});
@@ -228,7 +239,7 @@ bool Backlog::holds_anything(LaneId id) const noexcept {
 }
 
 void Backlog::retire(std::size_t most) {
-  merge_last_freed();
+  merge_all();
   const auto end = active_.begin() + static_cast<std::ptrdiff_t>(std::min(most, active_.size()));
   const auto kept_end = std::remove_if(active_.begin(), end, [&](LaneId id) {
     retire_lane(id);
@@ -245,7 +256,7 @@ void Backlog::retire(const std::vector<Mark>& polled) {
 }
 
 std::vector<Mark> Backlog::next_marks(std::size_t most, LaneId skipped) {
-  merge_last_freed();
+  merge_all();
   std::vector<Mark> marks;
   for (std::size_t turns = active_.size(); turns != 0 && marks.size() < most; --turns) {
     const LaneId id = active_.front();
@@ -322,7 +333,7 @@ void Backlog::for_each_batch(const std::function<void(SizeClass, const SlotList&
 
 void Backlog::for_each_parked(const std::function<void(const Freed&)>& visit) const {
   for (const Parked& each : parked_) visit(each.freed);
-  if (last_freed_ != nullptr) visit({nullptr, last_freed_, {}});
+  unmerged_.for_each([&](Block* each) { visit({nullptr, each, {}}); });
 }
 
 void Backlog::shrink() noexcept {

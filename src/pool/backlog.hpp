@@ -10,6 +10,7 @@
 
 #include "device/timeline.hpp"
 #include "pool/storage.hpp"
+#include "pool/unmerged.hpp"
 
 namespace forebay::detail {
 
@@ -49,36 +50,38 @@ class Backlog {
  public:
   explicit Backlog(Storage& storage) noexcept : storage_{storage} {}
 
-  // These three are for memory that is not bound to a stream, and a mark that has a timeline.
+  // These are for blocks of the main region, in memory that is neither bound to a stream nor poisoned.
 
-  [[gnu::always_inline]] void release_block(Block* block, Mark mark) {
-    if (mark.sequence <= mark.timeline->completed()) [[likely]] {
-      storage_.poison(block->address, block->bytes);
-      storage_.blocks.release(block, {});
-    } else {
-      storage_.blocks.release(block, placement_behind(*mark.timeline, mark.sequence));
+  [[nodiscard]] bool has_room_for(const Block* block) const noexcept { return unmerged_.has_room_for(block); }
+  [[gnu::always_inline]] void make_room_for(const Block* block) {
+    if (block->bytes >= Unmerged::bulky_bytes) {
+      merge_bulky();
+    } else if (!has_room_for(block)) {
+      merge_others();
     }
   }
-  /// The same, but the merge is put off until the next call: a third of requests are for the size that was
-  /// just freed. Keeping more blocks unmerged is little faster, and costs 5 to 15% in memory.
-  [[gnu::always_inline]] void release_lazily(Block* block, Mark mark) {
-    if (last_freed_ != nullptr) release_block(last_freed_, last_free_);
+  /// Takes a live block for which there is room, and puts its merge off.
+  [[gnu::always_inline]] void keep_unmerged(Block* block, Mark mark) noexcept {
+    block->flags = 0;
+    unmerged_.keep(block, mark);
     __builtin_prefetch(block->before, 1);
     __builtin_prefetch(block->after, 1);
-    last_freed_ = block;
-    last_free_ = mark;
   }
-  /// The last block freed, if it was of this size and `reuser`, which may be null, can have it. Otherwise
-  /// that block is merged.
-  [[gnu::always_inline]] Block* take_last_freed(std::size_t charged, const Timeline* reuser) {
-    Block* const block = last_freed_;
-    if (block == nullptr) return nullptr;
-    const bool suits = block->charged == charged && (last_free_.timeline == reuser || last_free_.done());
-    if (!suits) release_block(block, last_free_);
-    last_freed_ = nullptr;
-    return suits ? block : nullptr;
+  /// One of the size that the timeline's stream can have at once; null if there is none.
+  [[nodiscard, gnu::always_inline]] Block* take_unmerged(std::size_t bytes,
+                                                         const Timeline& timeline) noexcept {
+    return unmerged_.take(bytes, [&](const Block& freed) {
+      if (freed.timeline == &timeline && !storage_.traits.cpu_written) [[likely]]
+        return true;
+      return freed.sequence <= freed.timeline->completed();
+    });
   }
-  void merge_last_freed();
+  /// Merges the blocks that could stand in the way of a request's best fit.
+  [[gnu::always_inline]] void merge_before_placing(std::size_t bytes) {
+    merge_bulky();
+    if (bytes >= Unmerged::huge_bytes && unmerged_.has_others()) merge_others();
+  }
+  void merge_all();
 
   void release_slots(SizeClass size_class, SlotList slots, Mark mark);
   /// For any memory. Every mark must be complete before another stream has the block.
@@ -117,7 +120,7 @@ class Backlog {
            sequence <= lanes_[id].newest;
   }
   void for_each_batch(const std::function<void(SizeClass, const SlotList&)>& visit) const;
-  /// The last block freed too, while it is unmerged.
+  /// The unmerged blocks too.
   void for_each_parked(const std::function<void(const Freed&)>& visit) const;
   [[nodiscard]] std::size_t metadata_bytes() const noexcept;
 
@@ -154,6 +157,20 @@ class Backlog {
             !storage_.traits.cpu_written && timeline.waitable()};
   }
 
+  [[gnu::always_inline]] void merge(Block* block) {
+    if (block->sequence > block->timeline->completed()) {
+      merge_pending(block);
+    } else {
+      storage_.regions.block_table().withdraw(block);
+      storage_.blocks.release(block, {});
+    }
+  }
+  void merge_pending(Block* block);
+  void merge_others();
+  [[gnu::always_inline]] void merge_bulky() {
+    unmerged_.drain_bulky([&](Block* each) __attribute__((always_inline)) { merge(each); });
+  }
+
   /// Takes the host memory that giving a block to the timeline's lane needs.
   void prepare(Arena& arena, Timeline& timeline);
   void release_bound(Arena& arena, Block* block, Timeline& home, Sequence sequence);
@@ -173,8 +190,7 @@ class Backlog {
   [[nodiscard]] bool waitable(LaneId id) const noexcept { return lanes_[id].timeline->waitable(); }
 
   Storage& storage_;
-  Block* last_freed_{};
-  Mark last_free_;
+  Unmerged unmerged_;
   std::vector<Lane> lanes_;
   std::deque<LaneId> active_;  // The lanes that may hold unfinished frees, in the order of polling.
   std::vector<Parked> parked_;

@@ -9,6 +9,11 @@
 
 namespace forebay::detail {
 
+class Timeline;
+
+/// A remainder this small could serve nothing until its neighbour is freed, so it goes with the block.
+inline constexpr std::size_t sliver_bytes = 4 * kib;
+
 /// A lane holds what was freed on one stream; its id is that stream's `Timeline::index`.
 using LaneId = std::uint32_t;
 /// Holds what every stream may take.
@@ -41,7 +46,7 @@ struct OwnerSlot {
 /// One piece of an arena, in one cache line. Lookups read the `Relaxed` fields without the pool's lock.
 struct alignas(cache_line_bytes) Block {
   enum class State : std::uint8_t {
-    taken,  ///< In no list: the user's, a slab, waiting for several streams, or on its way to the driver.
+    taken,  ///< In no list: the user's, a slab, unmerged, parked, or on its way to the driver.
     free,
     hole,  ///< Addresses with no pages behind them.
   };
@@ -60,6 +65,7 @@ struct alignas(cache_line_bytes) Block {
   union {
     Relaxed<Block*> previous;
     Relaxed<std::size_t> requested;
+    Relaxed<Timeline*> timeline;  ///< Of the free, while it is `Unmerged`.
   };
   union {
     std::uint64_t sequence;

@@ -80,8 +80,8 @@ bool PoolState::free_to_cache(ThreadState& thread, Address address, Timeline& ti
   const Region* const region =
       caches_.is_current(thread) ? storage_.regions.find_in_section(address) : nullptr;
   if (region == nullptr || !region->holds_slabs()) return false;
-  const SlotRef ref = region->slot_at(address);
-  return ref.offset == 0 && push_cached(thread, ref, address, timeline);
+  return push_cached(thread, region->table().entries, address - region->base(), address,
+                     [&] { return &timeline; });
 }
 
 void PoolState::free(Address address, StreamState& stream) {

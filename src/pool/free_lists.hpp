@@ -40,13 +40,21 @@ class FreeLists {
     }
   }
 
-  /// The smallest fit among the first few of a list. Null only if nothing fits.
-  [[nodiscard]] Block* best_fit(std::size_t bytes) const noexcept {
+  /// A fit from the first list that has one; the blocks of a list differ by 6% at most. Null only if nothing
+  /// fits.
+  [[nodiscard, gnu::always_inline]] Block* best_fit(std::size_t bytes) const noexcept {
     const unsigned own = bin_of(bytes);
-    if (Block* best = smallest_fit(heads_[own], bytes, blocks_to_compare)) return best;
-    const unsigned larger = occupied_from(own + 1);
-    if (larger != bin_count) return smallest_fit(heads_[larger], bytes, blocks_to_compare);
-    return smallest_fit(heads_[own], bytes, count_);
+    Block* each = heads_[own];
+    if (each != nullptr) {
+      if (each->bytes >= bytes) return each;
+      // Only one more for now, since each costs a cache miss in a large heap.
+      each = each->next;
+      if (each != nullptr && each->bytes >= bytes) return each;
+    }
+    if (const unsigned larger = occupied_from(own + 1); larger != bin_count) [[likely]]
+      return heads_[larger];
+    while (each != nullptr && each->bytes < bytes) each = each->next;
+    return each;
   }
 
   /// The first block of at least `bytes` that `wanted` accepts, roughly smallest first. `wanted` may remove
@@ -88,28 +96,14 @@ class FreeLists {
   static constexpr unsigned bin_bits = 4;
   static constexpr unsigned first_bin = 3 << bin_bits;  // What `bin_of` would give for 64 bytes.
   static constexpr unsigned bin_count = 11 * 64;
-  // Each costs a cache miss in a large heap, and the blocks of a list differ by 6% at most.
-  static constexpr std::size_t blocks_to_compare = 2;
 
-  static Block* smallest_fit(Block* each, std::size_t bytes, std::size_t budget) noexcept {
-    Block* best = nullptr;
-    for (; each != nullptr && budget != 0; each = each->next, --budget) {
-      if (each->bytes == bytes) return each;
-      if (each->bytes > bytes && (best == nullptr || each->bytes < best->bytes)) best = each;
+  [[nodiscard, gnu::always_inline]] unsigned occupied_from(unsigned bin) const noexcept {
+    std::size_t word = bin / 64;
+    if (const std::uint64_t bits = occupied_[word] >> (bin % 64); bits != 0)
+      return bin + static_cast<unsigned>(std::countr_zero(bits));
+    while (occupied_[++word] == 0) {
     }
-    return best;
-  }
-
-  [[nodiscard]] unsigned occupied_from(unsigned bin) const noexcept {
-    unsigned word = bin / 64;
-    std::uint64_t bits = occupied_[word] & (~std::uint64_t{0} << (bin % 64));
-    if (bits == 0) {
-      const unsigned later_words = occupied_words_ & (~1U << word);
-      if (later_words == 0) return bin_count;
-      word = static_cast<unsigned>(std::countr_zero(later_words));
-      bits = occupied_[word];
-    }
-    return word * 64 + static_cast<unsigned>(std::countr_zero(bits));
+    return static_cast<unsigned>(word * 64 + std::countr_zero(occupied_[word]));
   }
 
   [[gnu::always_inline]] void link(Block* block, unsigned bin) noexcept {
@@ -122,7 +116,6 @@ class FreeLists {
       head->previous = block;
     } else {
       occupied_[bin / 64] |= std::uint64_t{1} << (bin % 64);
-      occupied_words_ |= 1U << (bin / 64);
     }
   }
 
@@ -137,13 +130,12 @@ class FreeLists {
     heads_[bin] = block->next;
     if (block->next != nullptr) return;
     occupied_[bin / 64] &= ~(std::uint64_t{1} << (bin % 64));
-    if (occupied_[bin / 64] == 0) occupied_words_ &= ~(1U << (bin / 64));
   }
 
   std::size_t bytes_{};
   std::size_t count_{};
-  unsigned occupied_words_{};
-  std::array<std::uint64_t, bin_count / 64> occupied_{};
+  // The bit after the last list's is set, to end a search.
+  std::array<std::uint64_t, bin_count / 64 + 1> occupied_{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1};
   std::array<Block*, bin_count> heads_{};
 };
 

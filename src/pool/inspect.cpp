@@ -15,7 +15,7 @@ template <class Visit>
 void for_each_live(const Region& region, const Visit& visit) {
   if (!region.holds_slabs()) {
     region.for_each<Block>([&](const Block& each) {
-      visit(Span{each.address, each.end()}, each.requested, each.label, each.flags);
+      if (each.flags != 0) visit(Span{each.address, each.end()}, each.requested, each.label, each.flags);
     });
     return;
   }

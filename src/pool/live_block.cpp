@@ -18,7 +18,7 @@ std::optional<LiveBlock> LiveBlock::find(const Regions& regions, Address address
     return live;
   }
   const Block* const block = live.parts_.block = region->block_from(address);
-  if (block == nullptr) return std::nullopt;
+  if (block == nullptr || block->flags == 0) return std::nullopt;
   live.base_ = block->address + region->front_guard(block->flags);
   if (address - live.base_ >= block->requested) return std::nullopt;
   live.charged_ = block->charged;
@@ -29,7 +29,7 @@ std::optional<LiveBlock> LiveBlock::find(const Regions& regions, Address address
 bool LiveBlock::set_flags(BlockFlags flags) noexcept {
   if (Block* const block = parts_.block) {
     block->flags = flags;
-    if (flags == 0) parts_.region->withdraw(block);
+    if (flags == 0) parts_.region->table().withdraw(block);
   } else {
     const SlotWord changed = flags == 0 ? SlotWord{start()} : word_.with_flags(flags);
     if (!parts_.small.slot->word.compare_exchange_strong(word_.bits, changed.bits)) return false;
@@ -42,7 +42,7 @@ bool LiveBlock::set_flags(BlockFlags flags) noexcept {
 void LiveBlock::restore() const noexcept {
   if (Block* const block = parts_.block) {
     block->flags = flags_;
-    parts_.region->publish(block);
+    parts_.region->table().publish(block);
   } else {
     parts_.small.slot->word.store(word_.bits, std::memory_order_release);
   }

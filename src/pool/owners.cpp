@@ -11,11 +11,13 @@ namespace {
 [[gnu::noinline]] void* allocate_labelled(PoolState& pool, std::size_t bytes, StreamState& stream,
                                           LabelId label) {
   struct Restore {
+    ThreadState& thread;
     LabelId outer;
-    ~Restore() { this_thread().label = outer; }
+    ~Restore() { thread.label = outer; }
   };
-  const Restore restore{std::exchange(this_thread().label, label)};
-  return pool.allocate(bytes, 1, stream);
+  ThreadState& thread = this_thread_or_throw();
+  const Restore restore{thread, std::exchange(thread.label, label)};
+  return pool.allocate_uncached(bytes, stream);
 }
 
 /// A late `record_use`, meant for the last block at an address, may be changing the new one's flags too. But
@@ -43,7 +45,7 @@ template <class Change>
 }
 
 template <class Change>
-[[gnu::always_inline]] inline void change_block(const ThreadCaches& caches, SpinLock& lock,
+[[gnu::always_inline]] inline void change_block(const ThreadCaches& caches, PoolLock& lock,
                                                 const Change& change) noexcept {
   if (change_if_alone(caches, change)) return;
   const std::lock_guard guard{lock};
@@ -54,8 +56,7 @@ template <class Change>
 
 OwnedBlock PoolState::allocate_owned(std::size_t bytes, StreamState& stream, LabelId label, void* owner) {
   void* data = nullptr;
-  if (!try_allocate_small(bytes, stream, data)) data = try_allocate_large(bytes, stream);
-  if (data == nullptr) data = allocate_labelled(*this, bytes, stream, label);
+  if (!try_allocate_small(bytes, stream, data)) data = allocate_labelled(*this, bytes, stream, label);
   const Address address = address_of(data);
   // The size only says where to look first.
   const Region& region =

@@ -80,8 +80,11 @@ class PoolState final : public forebay_pool,
 
   [[nodiscard]] bool try_allocate_small(std::size_t bytes, const StreamState& stream, void*& block) noexcept;
   [[nodiscard]] bool try_free_small(Address address, const StreamState& stream) noexcept;
-  [[nodiscard]] void* try_allocate_large(std::size_t bytes, const StreamState& stream);
-  [[nodiscard]] bool try_free_large(Address address, const StreamState& stream);
+
+  // uncached.cpp: the rest of an allocation or a free that those two declined.
+
+  [[nodiscard]] void* allocate_uncached(std::size_t bytes, StreamState& stream);
+  void free_uncached(Address address, StreamState& stream);
 
   // allocate.cpp and free.cpp
 
@@ -159,6 +162,19 @@ class PoolState final : public forebay_pool,
     /// Until they are given to the checker.
     std::optional<std::vector<Mark>> marks;
   };
+
+  // uncached.cpp. `timeline` is the stream's, and `cache` the calling thread's.
+  void* allocate_among_threads(std::size_t bytes, StreamState& stream, std::size_t charged,
+                               const Timeline& timeline);
+  void free_among_threads(Address address, StreamState& stream, Timeline& timeline);
+  // These four need the lock.
+  /// The large block that starts there, if it is live and no more. Only the main region is searched.
+  [[nodiscard]] Block* plain_block_at(Address address) const noexcept;
+  void* place_and_unlock(std::size_t bytes, StreamState& stream, std::size_t charged,
+                         const Timeline& timeline, ThreadCache& cache);
+  void release_and_unlock(Block* block, Timeline& timeline, ThreadCache& cache);
+  /// For a small block whose list is full, or another stream's.
+  void shelve_and_unlock(Address address, StreamState& stream, Timeline& timeline);
 
   // allocate.cpp
   Request prepare(std::size_t bytes, std::size_t alignment, StreamState& stream);

@@ -22,7 +22,7 @@ unsigned shift_for(RegionKind kind) noexcept {
 
 Region::Region(const RegionOwner& owner, RegionKind kind, Address base, std::size_t bytes)
     : AddressOwner{owner.device, owner.memory, &owner},
-      base_{base},
+      table_{.base = base},
       bytes_{bytes},
       kind_{kind},
       shift_{shift_for(kind)},
@@ -32,16 +32,16 @@ Region::Region(const RegionOwner& owner, RegionKind kind, Address base, std::siz
   void* const tables = size > largest_heap_table ? reserve_zeroed(size) : std::calloc(size, 1);
   if (tables == nullptr) throw std::bad_alloc{};
   const std::size_t entries = index_of(base + bytes - 1) + 1;
-  entries_ = static_cast<std::atomic<std::uintptr_t>*>(tables);
-  starts_ = entries_ + entries;
+  table_.entries = static_cast<std::atomic<std::uintptr_t>*>(tables);
+  table_.starts = table_.entries + entries;
   pages_ = static_cast<PageHandle*>(tables) + entries + entries / 64 + 1;
 }
 
 Region::~Region() {
   if (const std::size_t size = table_bytes(bytes_); size > largest_heap_table) {
-    release_addresses(entries_, size);
+    release_addresses(table_.entries, size);
   } else {
-    std::free(entries_);
+    std::free(table_.entries);
   }
 }
 
@@ -57,21 +57,22 @@ std::size_t Region::metadata_bytes() const noexcept {
 
 Block* Region::block_from(Address address) const noexcept {
   const std::size_t index = index_of(address);
+  const auto starts = [&](std::size_t word) { return table_.starts[word].load(std::memory_order_acquire); };
   std::size_t word = index / 64;
-  std::uint64_t candidates = starts(word) & (bit(index) | (bit(index) - 1));
+  std::uint64_t candidates = starts(word) & (BlockTable::bit(index) | (BlockTable::bit(index) - 1));
   for (;;) {
     while (candidates == 0) {
       if (word == 0) return nullptr;
       candidates = starts(--word);
     }
     const std::size_t last = word * 64 + 63 - std::countl_zero(candidates);
-    Block* const block = block_in(last);
+    Block* const block = table_.at(last);
     // Only a block in the address's own granule can start after it, or be changing while the address is live.
     if (last != index ||
         (block != nullptr && block->address <= address && index_of(block->address) == index)) {
       return block;
     }
-    candidates &= ~bit(last);
+    candidates &= ~BlockTable::bit(last);
   }
 }
 

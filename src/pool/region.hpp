@@ -39,6 +39,36 @@ struct RegionOwner {
   std::weak_ptr<BlockKeeper> keeper;
 };
 
+/// Leads from an address to the large block that starts in its granule.
+struct BlockTable {
+  Address base{};
+  std::atomic<std::uintptr_t>* entries{};
+  std::atomic<std::uint64_t>* starts{};  ///< A bit for each entry that holds a block.
+
+  void publish(Block* block) const noexcept {
+    const std::size_t index = index_of(block->address);
+    std::atomic<std::uint64_t>& word = starts[index / 64];
+    entries[index].store(address_of(block), std::memory_order_release);
+    word.store(word.load(std::memory_order_relaxed) | bit(index), std::memory_order_release);
+  }
+  void withdraw(const Block* block) const noexcept {
+    const std::size_t index = index_of(block->address);
+    std::atomic<std::uint64_t>& word = starts[index / 64];
+    entries[index].store(0, std::memory_order_relaxed);
+    word.store(word.load(std::memory_order_relaxed) & ~bit(index), std::memory_order_relaxed);
+  }
+  [[nodiscard]] Block* at(std::size_t index) const noexcept {
+    return static_cast<Block*>(pointer_to(entries[index].load(std::memory_order_acquire)));
+  }
+
+  [[nodiscard]] std::size_t index_of(Address address) const noexcept {
+    return (address - base) >> granule_shift;
+  }
+  [[nodiscard]] static std::uint64_t bit(std::size_t index) noexcept {
+    return std::uint64_t{1} << (index % 64);
+  }
+};
+
 /// A reservation or a segment, with the tables that lead from an address to its block. The pool's lock guards
 /// changes; lookups need only a `ReadSection`.
 class Region final : public AddressOwner {
@@ -50,52 +80,43 @@ class Region final : public AddressOwner {
 
   [[nodiscard]] RegionKind kind() const noexcept { return kind_; }
   [[nodiscard]] bool holds_slabs() const noexcept { return kind_ == RegionKind::slabs; }
-  [[nodiscard]] Address base() const noexcept { return base_; }
+  [[nodiscard]] Address base() const noexcept { return table_.base; }
   [[nodiscard]] std::size_t bytes() const noexcept { return bytes_; }
-  [[nodiscard]] bool contains(Address address) const noexcept { return address - base_ < bytes_; }
+  [[nodiscard]] bool contains(Address address) const noexcept { return address - table_.base < bytes_; }
 
-  void publish(Block* block) noexcept {
-    const std::size_t index = index_of(block->address);
-    entries_[index].store(address_of(block), std::memory_order_release);
-    starts_[index / 64].store(starts(index / 64) | bit(index), std::memory_order_release);
-  }
-  void withdraw(const Block* block) noexcept {
-    const std::size_t index = index_of(block->address);
-    entries_[index].store(0, std::memory_order_relaxed);
-    starts_[index / 64].store(starts(index / 64) & ~bit(index), std::memory_order_relaxed);
-  }
-  /// The live block that starts in the address's granule.
+  /// It holds the live blocks, and the unmerged ones, which have no flags.
+  [[nodiscard]] const BlockTable& table() const noexcept { return table_; }
   [[nodiscard]] Block* block_starting_near(Address address) const noexcept {
-    return block_in(index_of(address));
+    return table_.at(index_of(address));
   }
-  /// The last live block that starts at or before the address.
+  /// The last block of the table that starts at or before the address.
   [[nodiscard]] Block* block_from(Address address) const noexcept;
 
-  [[nodiscard]] const std::atomic<std::uintptr_t>* entries() const noexcept { return entries_; }
   /// Null removes the slab.
   void set_slab(Address address, Slab* slab) noexcept {
-    entries_[index_of(address)].store(slab != nullptr ? slab_entry(slab) : 0, std::memory_order_release);
+    table_.entries[index_of(address)].store(slab != nullptr ? slab_entry(slab) : 0,
+                                            std::memory_order_release);
   }
   [[nodiscard]] SlotRef slot_at(Address address) const noexcept {
-    const std::size_t offset = address - base_;
-    return detail::slot_at(entries_[offset >> slab_shift].load(std::memory_order_acquire), offset);
+    const std::size_t offset = address - table_.base;
+    return detail::slot_at(table_.entries[offset >> slab_shift].load(std::memory_order_acquire), offset);
   }
 
-  /// Calls `visit` with each slab, or each live block, by address.
+  /// Calls `visit` with each slab, or each block of the table, by address.
   template <class Entry, class Visit>
   void for_each(const Visit& visit) const {
-    for (std::size_t index = 0; index <= index_of(base_ + used_bytes_ - 1); ++index) {
-      const std::uintptr_t entry = entries_[index].load(std::memory_order_relaxed);
+    for (std::size_t index = 0; index <= index_of(table_.base + used_bytes_ - 1); ++index) {
+      const std::uintptr_t entry = table_.entries[index].load(std::memory_order_relaxed);
       if (entry != 0) visit(*static_cast<Entry*>(pointer_to(align_down(entry, alignof(Entry)))));
     }
   }
 
   /// The handles of a run of pages.
   [[nodiscard]] std::span<PageHandle> pages(Address address, std::size_t bytes) const noexcept {
-    return {pages_ + (address - base_) / page_bytes, bytes / page_bytes};
+    return {pages_ + (address - table_.base) / page_bytes, bytes / page_bytes};
   }
   /// Notes that there is memory up to `end`, which bounds the tables that have been touched.
-  void extend_use(Address end) noexcept { used_bytes_ = std::max(used_bytes_, end - base_); }
+  void extend_use(Address end) noexcept { used_bytes_ = std::max(used_bytes_, end - table_.base); }
   [[nodiscard]] std::size_t metadata_bytes() const noexcept;
 
   [[nodiscard]] std::size_t front_guard(BlockFlags flags) const noexcept {
@@ -108,23 +129,13 @@ class Region final : public AddressOwner {
   Timeline* home{};
 
  private:
-  static std::uint64_t bit(std::size_t index) noexcept { return std::uint64_t{1} << (index % 64); }
-  [[nodiscard]] std::size_t index_of(Address address) const noexcept { return (address - base_) >> shift_; }
-  [[nodiscard]] std::uint64_t starts(std::size_t word) const noexcept {
-    return starts_[word].load(std::memory_order_acquire);
-  }
-  [[nodiscard]] Block* block_in(std::size_t index) const noexcept {
-    return static_cast<Block*>(pointer_to(entries_[index].load(std::memory_order_acquire)));
-  }
+  [[nodiscard]] std::size_t index_of(Address address) const noexcept { return (address - base()) >> shift_; }
   [[nodiscard]] std::size_t table_bytes(std::size_t covered_bytes) const noexcept;
 
-  const Address base_;
+  BlockTable table_;  // Slabs have only its entries. Its arrays and `pages_` are one zeroed allocation.
   const std::size_t bytes_;
   const RegionKind kind_;
   const unsigned shift_;
-  // Three tables in one zeroed allocation.
-  std::atomic<std::uintptr_t>* entries_{};
-  std::atomic<std::uint64_t>* starts_{};  // A bit for each entry that holds a block.
   PageHandle* pages_{};
   std::size_t used_bytes_{1};
   const std::size_t guard_unit_;

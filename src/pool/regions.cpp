@@ -19,8 +19,11 @@ Region& Regions::add(RegionKind kind, Address base, std::size_t bytes, bool rese
     main = &region;
     if (kind == RegionKind::slabs) {
       slab_window_.base = base;
-      slab_window_.entries = region.entries();
+      slab_window_.entries = region.table().entries;
       slab_window_.bytes = bytes;
+    } else {
+      block_table_ = region.table();
+      main_block_bytes_ = bytes;
     }
   }
   return region;
@@ -38,6 +41,7 @@ std::unique_ptr<Region> Regions::remove(const Region& region) noexcept {
   for (std::atomic<Region*>* main : {&main_slabs_, &main_blocks_}) {
     if (main->load() == &region) *main = nullptr;
   }
+  if (main_blocks() == nullptr) main_block_bytes_ = 0;
   return std::move(regions_.extract(region.base()).mapped());
 }
 

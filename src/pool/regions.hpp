@@ -45,9 +45,21 @@ class Regions {
     return find_in_section(address);
   }
 
+  /// That of `main_blocks`, one load nearer, and the bytes that it covers.
+  [[nodiscard]] const BlockTable& block_table() const noexcept { return block_table_; }
+  [[nodiscard]] bool in_main_blocks(Address address) const noexcept {
+    return address - block_table_.base < main_block_bytes_;
+  }
+
   /// For an address that is known to be this pool's.
   [[nodiscard]] Region& of_slab(Address address) const noexcept { return of(main_slabs(), address); }
   [[nodiscard]] Region& of_block(Address address) const noexcept { return of(main_blocks(), address); }
+
+  [[nodiscard]] const BlockTable& table_of(Address address) const noexcept {
+    if (in_main_blocks(address)) [[likely]]
+      return block_table_;
+    return of(nullptr, address).table();
+  }
 
   /// Notes that a region has memory up to `end`.
   void extend_use(Region& region, Address end) noexcept;
@@ -62,6 +74,8 @@ class Regions {
   }
 
   SlabWindow slab_window_;
+  BlockTable block_table_;
+  std::size_t main_block_bytes_{};
   std::atomic<Region*> main_slabs_{};
   std::atomic<Region*> main_blocks_{};
   RegionOwner owner_;

@@ -1,14 +1,13 @@
 #pragma once
 
 #include <bit>
-#include <mutex>
 
 #include "pool/pool_state.hpp"
 
-// The warm paths, inlined into each entry point: default alignment, an owned or wrapped stream, and a block
-// that nothing else is known about. Whatever they decline goes to `allocate` and `free`.
+// The warm paths of small blocks, inlined into each entry point: default alignment, an owned or wrapped
+// stream, and a block that nothing else is known about. Whatever they decline goes to uncached.cpp.
 //
-// The small paths call nothing and fit in the registers that need no saving, so an entry point tries them
+// They call nothing and fit in the registers that need no saving, so an entry point tries them
 // before it sets up a frame. Their branches are laid out for a ready block.
 namespace forebay::detail {
 
@@ -20,13 +19,11 @@ inline Address occupy(Slot& slot, SlotWord word) noexcept {
 }
 
 /// Makes a taken block the user's.
-inline void* occupy(Region& region, Block& block, std::size_t requested, std::size_t charged,
-                    LabelId label) noexcept {
+inline void* occupy(Block& block, std::size_t requested, std::size_t charged, LabelId label) noexcept {
   block.requested = requested;
   block.charged = charged;
   block.label = label;
   block.flags = live_flag;
-  region.publish(&block);
   return pointer_to(block.address);
 }
 
@@ -36,35 +33,55 @@ inline ThreadCache& cache_of(const ThreadState& thread) noexcept {
   return *static_cast<ThreadCache*>(thread.cache);
 }
 
-/// These two need a `ReadSection` in which the cache is current.
+// These two need a `ReadSection` in which the cache is current, or the pool's lock. They ask for the stream's
+// timeline, which may be null, as late as they can, and for the cache again afterwards: that is what keeps
+// them within their registers.
+
+template <class TimelineOfStream>
 [[gnu::always_inline]] inline bool pop_cached(const ThreadState& thread, std::size_t bytes,
-                                              std::size_t charged, const Timeline& timeline,
+                                              std::size_t charged, const TimelineOfStream& timeline_of_stream,
                                               void*& block) noexcept {
-  ThreadCache& cache = cache_of(thread);
-  Slot* const slot = cache.pop(class_of(charged), timeline);
+  ThreadCache::Shelf& shelf = cache_of(thread).shelf(class_of(charged));
+  const Timeline* const timeline = timeline_of_stream();
+  if (timeline == nullptr) [[unlikely]]
+    return false;
+  Slot* const slot = shelf.pop(timeline);
   if (slot == nullptr) [[unlikely]]
     return false;
   block = pointer_to(occupy(*slot, SlotWord::live(bytes, charged, thread.label)));
-  cache.usage.add(charged);
+  cache_of(thread).usage.add(ThreadUsage::weigh(charged, 1));
   return true;
 }
 
-[[gnu::always_inline]] inline bool push_cached(const ThreadState& thread, SlotRef ref, Address address,
-                                               Timeline& timeline) noexcept {
-  if (ref.slot == nullptr) [[unlikely]]
+/// `offset` is the address's in the region whose table is `entries`.
+template <class TimelineOfStream>
+[[gnu::always_inline]] inline bool push_cached(const ThreadState& thread,
+                                               const std::atomic<std::uintptr_t>* entries, std::size_t offset,
+                                               Address address,
+                                               const TimelineOfStream& timeline_of_stream) noexcept {
+  const std::uintptr_t entry = entries[offset >> slab_shift].load(std::memory_order_acquire);
+  ThreadCache::Shelf& shelf = cache_of(thread).shelf(class_in(entry));
+  Slot* const slot = slot_starting_at(entry, shelf.info, offset);
+  if (slot == nullptr) [[unlikely]]
+    return false;
+  Timeline* const timeline = timeline_of_stream();
+  if (timeline == nullptr) [[unlikely]]
+    return false;
+  SlotList* const list = shelf.list_for(Mark::now(*timeline));
+  if (list == nullptr) [[unlikely]]
+    return false;
+  const SlotWord word{slot->word.load(std::memory_order_relaxed)};
+  const ThreadUsage::Weight weight = word.weight();
+  if (static_cast<BlockFlags>(weight) != live_flag) [[unlikely]]
     return false;
   ThreadCache& cache = cache_of(thread);
-  SlotList* const list = cache.list_for(ref.size_class, Mark::now(timeline));
-  const SlotWord word{ref.slot->word.load(std::memory_order_relaxed)};
-  if (list == nullptr || word.flags() != live_flag) [[unlikely]]
-    return false;
   if (cache.alone) [[likely]] {
-    ref.slot->word.store(address, std::memory_order_relaxed);
-  } else if (std::uint64_t expected = word.bits; !ref.slot->word.compare_exchange_strong(expected, address)) {
+    slot->word.store(address, std::memory_order_relaxed);
+  } else if (std::uint64_t expected = word.bits; !slot->word.compare_exchange_strong(expected, address)) {
     return false;
   }
-  list->push(ref.slot);
-  cache.usage.subtract(word.charged());
+  list->push(slot);
+  cache.usage.subtract(weight);
   return true;
 }
 
@@ -77,13 +94,10 @@ inline ThreadCache& cache_of(const ThreadState& thread) noexcept {
   ThreadState* const thread = current_thread;
   if (thread == nullptr) [[unlikely]]
     return false;
-  const Timeline* const timeline = stream.plain_timeline();
-  if (timeline == nullptr) [[unlikely]]
-    return false;
   const ReadSection section{*thread, ReadSection::unfenced};
   if (!caches_.has_shortcut(*thread)) [[unlikely]]
     return false;
-  return pop_cached(*thread, bytes, last_byte + 1, *timeline, block);
+  return pop_cached(*thread, bytes, last_byte + 1, [&] { return stream.plain_timeline(); }, block);
 }
 
 [[gnu::always_inline]] inline bool PoolState::try_free_small(Address address,
@@ -96,89 +110,17 @@ inline ThreadCache& cache_of(const ThreadState& thread) noexcept {
   ThreadState* const thread = current_thread;
   if (thread == nullptr) [[unlikely]]
     return false;
-  Timeline* const timeline = stream.plain_timeline();
-  if (timeline == nullptr) [[unlikely]]
-    return false;
   const ReadSection section{*thread, ReadSection::unfenced};
   if (!caches_.has_shortcut(*thread)) [[unlikely]]
     return false;
-  const std::uintptr_t entry = window.entries[offset >> slab_shift].load(std::memory_order_acquire);
-  return push_cached(*thread, slot_starting_at(entry, offset), address, *timeline);
-}
-
-[[gnu::always_inline]] inline void* PoolState::try_allocate_large(std::size_t bytes,
-                                                                  const StreamState& stream) {
-  const std::size_t last_byte = (bytes - 1) | rounding_mask_.load(std::memory_order_relaxed);
-  const ThreadState* const thread = current_thread;
-  const Timeline* const timeline = stream.plain_timeline();
-  if (last_byte < largest_small_bytes || last_byte >= settings_.largest_block) [[unlikely]]
-    return nullptr;
-  if (thread == nullptr || timeline == nullptr || !caches_.is_current(*thread)) [[unlikely]]
-    return nullptr;
-  const std::size_t charged = last_byte + 1;
-  const bool reuses = !storage_.traits.cpu_written;
-  const std::lock_guard guard{storage_.lock};
-  Block* block = backlog_.take_last_freed(charged, reuses ? timeline : nullptr);
-  if (block == nullptr)
-    block = storage_.blocks.take_best_fit(charged, reuses ? timeline->index() : ready_lane);
-  if (block == nullptr) [[unlikely]]
-    return nullptr;
-  caches_.usage().add(charged, &cache_of(*thread).usage);
-  return occupy(storage_.regions.of_block(block->address), *block, bytes, charged, thread->label);
-}
-
-[[gnu::always_inline]] inline bool PoolState::try_free_large(Address address, const StreamState& stream) {
-  const ThreadState* const thread = current_thread;
-  Timeline* const timeline = stream.plain_timeline();
-  Region* const region = storage_.regions.main_blocks();
-  if (region == nullptr || !region->contains(address) || frees_carefully_) [[unlikely]]
-    return false;
-  if (thread == nullptr || timeline == nullptr || !caches_.is_current(*thread)) [[unlikely]]
-    return false;
-  const std::lock_guard guard{storage_.lock};
-  Block* const block = region->block_starting_near(address);
-  if (block == nullptr || block->address != address || block->flags != live_flag) [[unlikely]]
-    return false;
-  block->flags = 0;
-  region->withdraw(block);
-  caches_.usage().subtract(block->charged, &cache_of(*thread).usage);
-  try {
-    backlog_.release_lazily(block, Mark::now(*timeline));
-  } catch (...) {
-    // Undoing it here is free, where releasing first would keep more values in saved registers.
-    block->flags = live_flag;
-    storage_.regions.main_blocks()->publish(block);
-    caches_.usage().add(block->charged, &cache_of(*current_thread).usage);
-    throw;
-  }
-  return true;
-}
-
-// What the C++ and C entry points do once the small path has declined.
-
-[[gnu::always_inline]] inline void* allocate_uncached(PoolState& pool, std::size_t bytes,
-                                                      StreamState& stream) {
-  void* const block = pool.try_allocate_large(bytes, stream);
-  return block != nullptr ? block : pool.allocate(bytes, 1, stream);
-}
-
-[[gnu::always_inline]] inline void free_uncached(PoolState& pool, Address address, StreamState& stream) {
-  if (!pool.try_free_large(address, stream)) pool.free(address, stream);
+  return push_cached(*thread, window.entries, offset, address, [&] { return stream.plain_timeline(); });
 }
 
 // The whole of an allocation and of a free.
 
-[[gnu::noinline]] inline void* allocate_out_of_line(PoolState& pool, std::size_t bytes, StreamState& stream) {
-  return allocate_uncached(pool, bytes, stream);
-}
-
-[[gnu::noinline]] inline void free_out_of_line(PoolState& pool, Address address, StreamState& stream) {
-  free_uncached(pool, address, stream);
-}
-
 [[gnu::always_inline]] inline void* allocate_on(PoolState& pool, std::size_t bytes, StreamState& stream) {
   void* block = nullptr;
-  return pool.try_allocate_small(bytes, stream, block) ? block : allocate_out_of_line(pool, bytes, stream);
+  return pool.try_allocate_small(bytes, stream, block) ? block : pool.allocate_uncached(bytes, stream);
 }
 
 inline void* allocate_aligned_on(PoolState& pool, std::size_t bytes, std::size_t alignment,
@@ -188,7 +130,7 @@ inline void* allocate_aligned_on(PoolState& pool, std::size_t bytes, std::size_t
 }
 
 [[gnu::always_inline]] inline void free_on(PoolState& pool, void* pointer, StreamState& stream) {
-  if (!pool.try_free_small(address_of(pointer), stream)) free_out_of_line(pool, address_of(pointer), stream);
+  if (!pool.try_free_small(address_of(pointer), stream)) pool.free_uncached(address_of(pointer), stream);
 }
 
 }  // namespace forebay::detail

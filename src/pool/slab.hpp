@@ -10,6 +10,7 @@
 #include "base/bytes.hpp"
 #include "device/timeline.hpp"
 #include "pool/block.hpp"
+#include "pool/usage.hpp"
 
 namespace forebay::detail {
 
@@ -26,9 +27,9 @@ inline constexpr SizeClass class_count = 56;
 inline constexpr std::size_t class_unit = 64;
 
 struct ClassInfo {
-  std::uint32_t bytes;
   std::uint32_t reciprocal;  ///< `offset * reciprocal >> 32` is `offset / bytes` throughout a slab.
-  std::uint32_t slots;
+  std::uint16_t bytes;
+  std::uint16_t slots;
   std::uint32_t cache_limit;  ///< The most blocks in one list of a thread's cache.
 };
 
@@ -39,7 +40,8 @@ inline constexpr auto class_info = [] {
     bytes += std::max<std::uint32_t>(class_unit, std::bit_floor(bytes) / 8);
     const auto slots = static_cast<std::uint32_t>(slab_bytes / bytes);
     const auto reciprocal = static_cast<std::uint32_t>((std::uint64_t{1} << 32) / bytes + 1);
-    each = {bytes, reciprocal, slots, std::clamp<std::uint32_t>(slots, 4, 128)};
+    each = {reciprocal, static_cast<std::uint16_t>(bytes), static_cast<std::uint16_t>(slots),
+            std::clamp<std::uint32_t>(slots, 4, 128)};
   }
   return classes;
 }();
@@ -61,20 +63,30 @@ inline constexpr auto class_by_units = [] {
 }
 
 /// A live small block's description, in one word so that one compare-and-swap decides a racing double free.
+/// From the top: label, charged bytes in class units, requested bytes, flags.
 struct SlotWord {
   std::uint64_t bits;
 
   [[nodiscard]] static SlotWord live(std::size_t requested, std::size_t charged, LabelId label) noexcept {
-    return {std::uint64_t{label} << 32 | requested << 16 | charged | live_flag};
+    return {(std::uint64_t{label} << 32 | requested << requested_shift) +
+            ThreadUsage::weigh(charged, live_flag)};
   }
   [[nodiscard]] SlotWord with_flags(BlockFlags flags) const noexcept { return {(bits & ~flag_bits) | flags}; }
 
   [[nodiscard]] BlockFlags flags() const noexcept { return static_cast<BlockFlags>(bits & flag_bits); }
-  [[nodiscard]] std::size_t charged() const noexcept { return bits & 0xffff & ~flag_bits; }
-  [[nodiscard]] std::size_t requested() const noexcept { return bits >> 16 & 0xffff; }
+  [[nodiscard]] std::size_t charged() const noexcept {
+    return (bits & charged_bits) >> ThreadUsage::byte_shift;
+  }
+  [[nodiscard]] std::size_t requested() const noexcept { return bits >> requested_shift & 0xffff; }
   [[nodiscard]] LabelId label() const noexcept { return static_cast<LabelId>(bits >> 32); }
+  /// Of a block whose only flag is `live_flag`, which stands for the one block.
+  [[nodiscard]] ThreadUsage::Weight weight() const noexcept {
+    return static_cast<ThreadUsage::Weight>(bits & (charged_bits | flag_bits));
+  }
 
   static constexpr std::uint64_t flag_bits = class_unit - 1;
+  static constexpr unsigned requested_shift = 6;
+  static constexpr std::uint64_t charged_bits = (0xffff & ~flag_bits) << ThreadUsage::byte_shift;
 };
 
 /// One small block.
@@ -155,22 +167,27 @@ struct SlotRef {
   return static_cast<Slab*>(pointer_to(align_down(entry, alignof(Slab))));
 }
 
-/// None for an address inside a block.
-[[nodiscard]] inline SlotRef slot_starting_at(std::uintptr_t entry, std::size_t region_offset) noexcept {
-  const auto size_class = static_cast<SizeClass>(entry % alignof(Slab));
-  const ClassInfo& info = class_info[size_class];
+[[nodiscard]] inline SizeClass class_in(std::uintptr_t entry) noexcept {
+  return static_cast<SizeClass>(entry % alignof(Slab));
+}
+
+/// Null for an address inside a block. `info` is that of the entry's class.
+[[nodiscard]] inline Slot* slot_starting_at(std::uintptr_t entry, const ClassInfo& info,
+                                            std::size_t region_offset) noexcept {
   // The high half is the quotient, and the low half is below the reciprocal only if there is no remainder.
   const std::uint64_t product = region_offset % slab_bytes * info.reciprocal;
-  if (entry == 0 || static_cast<std::uint32_t>(product) >= info.reciprocal || product >> 32 >= info.slots)
-      [[unlikely]]
-    return {};
-  Slot* const slot = slab_in(entry)->slots() + (product >> 32);
+  if (entry == 0 || static_cast<std::uint32_t>(product) >= info.reciprocal) [[unlikely]]
+    return nullptr;
+  const std::uint64_t index = product >> 32;
+  if (static_cast<std::uint16_t>(index) >= info.slots) [[unlikely]]
+    return nullptr;
+  Slot* const slot = slab_in(entry)->slots() + index;
   if (slot == nullptr) __builtin_unreachable();
-  return {slot, slab_in(entry), size_class};
+  return slot;
 }
 
 [[nodiscard]] inline SlotRef slot_at(std::uintptr_t entry, std::size_t region_offset) noexcept {
-  const auto size_class = static_cast<SizeClass>(entry % alignof(Slab));
+  const SizeClass size_class = class_in(entry);
   const ClassInfo& info = class_info[size_class];
   const std::uint64_t in_slab = region_offset % slab_bytes;
   const std::uint64_t index = in_slab * info.reciprocal >> 32;

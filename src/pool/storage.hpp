@@ -4,9 +4,9 @@
 #include <memory>
 
 #include "base/sanitizers.hpp"
-#include "base/spin_lock.hpp"
 #include "pool/arena.hpp"
 #include "pool/observer.hpp"
+#include "pool/pool_lock.hpp"
 #include "pool/regions.hpp"
 #include "pool/slabs.hpp"
 
@@ -68,7 +68,7 @@ struct Storage {
   const Traits traits;
   Regions regions;
 
-  alignas(cache_line_bytes) SpinLock lock;
+  PoolLock lock;
   std::size_t reserved_bytes{};
   std::size_t peak_reserved_bytes{};
   Arena blocks;

@@ -4,15 +4,16 @@
 
 namespace forebay::detail {
 
-ThreadCache::ThreadCache(bool reuses_pending) noexcept : reuses_pending_{reuses_pending} {
+ThreadCache::ThreadCache(bool reuses_pending) noexcept {
   for (SizeClass size_class = 0; size_class < class_count; ++size_class) {
-    shelves_[size_class].limit = class_info[size_class].cache_limit;
+    shelves_[size_class].info = class_info[size_class];
+    shelves_[size_class].reuses_pending = reuses_pending;
   }
 }
 
 SlotList& ThreadCache::make_room(SizeClass size_class, Mark mark, Backlog& backlog) {
   for (;;) {
-    if (SlotList* list = list_for(size_class, mark)) return *list;
+    if (SlotList* list = shelves_[size_class].list_for(mark)) return *list;
     if (mark.done()) {
       // Half, so that a thread which hovers at the limit does not take the lock at every call.
       backlog.release_slots(size_class,

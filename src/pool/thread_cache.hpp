@@ -20,28 +20,44 @@ class alignas(cache_line_bytes) ThreadCache {
  public:
   explicit ThreadCache(bool reuses_pending) noexcept;
 
-  /// A block that the timeline's stream may use at once; null if there is none.
-  [[nodiscard]] Slot* pop(SizeClass size_class, const Timeline& timeline) noexcept {
-    Shelf& shelf = shelves_[size_class];
-    if (shelf.ready.head != nullptr) [[likely]]
-      return shelf.ready.pop();
-    const bool usable =
-        shelf.newest.timeline == &timeline && shelf.pending.head != nullptr && reuses_pending_;
-    return usable ? shelf.pending.pop() : nullptr;
-  }
+  struct alignas(cache_line_bytes) Shelf {
+    SlotList ready;
+    SlotList pending;
+    Mark newest;       ///< Of the pending frees.
+    ClassInfo info{};  ///< A copy, so that a free reads one line.
+    bool reuses_pending{};
 
-  /// The list for a block that is freed at `mark`; null if it is full, or another stream's.
-  [[nodiscard]] SlotList* list_for(SizeClass size_class, Mark mark) noexcept {
-    Shelf& shelf = shelves_[size_class];
-    if (mark.sequence <= mark.timeline->completed()) [[likely]] {
-      if (shelf.ready.count >= shelf.limit) [[unlikely]]
+    /// The list for a block that is freed at `mark`; null if it is full, or another stream's.
+    [[nodiscard, gnu::always_inline]] SlotList* list_for(Mark mark) noexcept {
+      if (mark.sequence <= mark.timeline->completed()) [[likely]] {
+        if (ready.count >= info.cache_limit) [[unlikely]]
+          return nullptr;
+        return &ready;
+      }
+      if (newest.timeline != mark.timeline) [[unlikely]] {
+        if (pending.head != nullptr) return nullptr;
+        newest.timeline = mark.timeline;
+      }
+      newest.sequence = mark.sequence;
+      if (pending.count >= info.cache_limit) [[unlikely]]
         return nullptr;
-      return &shelf.ready;
+      return &pending;
     }
-    if (shelf.pending.count >= shelf.limit) return nullptr;
-    if (shelf.newest.timeline != mark.timeline && shelf.pending.head != nullptr) return nullptr;
-    shelf.newest = mark;
-    return &shelf.pending;
+
+    /// A block that the timeline's stream may use at once; null if there is none.
+    [[nodiscard, gnu::always_inline]] Slot* pop(const Timeline* timeline) noexcept {
+      if (ready.head != nullptr) [[likely]]
+        return ready.pop();
+      if (newest.timeline != timeline || pending.head == nullptr || !reuses_pending) [[unlikely]]
+        return nullptr;
+      return pending.pop();
+    }
+  };
+
+  [[nodiscard]] Shelf& shelf(SizeClass size_class) noexcept {
+    Shelf* shelf = &shelves_[size_class];
+    asm("" : "+r"(shelf));  // Or GCC keeps the two terms of that address in registers as well.
+    return *shelf;
   }
 
   // These need the pool's lock.
@@ -65,20 +81,15 @@ class alignas(cache_line_bytes) ThreadCache {
     }
   }
 
+ private:
+  // First, so that a shelf's address is one addition.
+  std::array<Shelf, class_count> shelves_{};
+  static_assert(sizeof(Shelf) == cache_line_bytes);
+
+ public:
   ThreadUsage usage;
   /// No other thread has come to the pool, so no free can race with this one's.
   bool alone{};
-
- private:
-  struct alignas(cache_line_bytes) Shelf {
-    SlotList ready;
-    SlotList pending;
-    Mark newest;  // Of the pending frees.
-    std::uint32_t limit{};
-  };
-
-  const bool reuses_pending_;
-  std::array<Shelf, class_count> shelves_{};
 };
 
 [[nodiscard]] inline ThreadUsage* usage_of(ThreadCache* cache) noexcept {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <utility>
 
 #include "base/fail.hpp"
 
@@ -67,12 +68,17 @@ ThreadCache* ThreadCaches::create(ThreadState& thread, const std::shared_ptr<Thr
     has_refused_ |= !added;
     ends_solitude = caches_.size() > (added ? 1 : 0) && caches_.front()->alone;
   }
-  if (ends_solitude) {
-    stop();
-    if (!caches_.empty()) caches_.front()->alone = false;
-    resume();
-  }
+  if (ends_solitude) end_solitude();
   return switch_to(thread);
+}
+
+void ThreadCaches::end_solitude() noexcept {
+  stop();
+  if (!caches_.empty() && std::exchange(caches_.front()->alone, false)) {
+    usage_.absorb(caches_.front()->usage);
+    storage_.lock.dismiss_favourite();
+  }
+  resume();
 }
 
 void ThreadCaches::add(ThreadState& thread, const std::shared_ptr<ThreadCaches>& self) {
@@ -87,10 +93,16 @@ void ThreadCaches::add(ThreadState& thread, const std::shared_ptr<ThreadCaches>&
   cache->alone = caches_.empty() && !has_refused_;
   caches_.push_back(std::move(fresh));
   entries.push_back({key_, cache, self});
+  if (cache->alone && has_shortcuts_ && !thread.fences_itself && stops_ == 0) {
+    favourite_cache_ = cache;
+    storage_.lock.favour_caller();
+  }
 }
 
 void ThreadCaches::remove(ThreadCache* cache) noexcept {
-  const std::lock_guard guard{storage_.lock};
+  storage_.lock.lock_by_spinning();
+  const std::lock_guard guard{storage_.lock, std::adopt_lock};
+  if (cache->alone) storage_.lock.dismiss_favourite();
   // If the host is out of memory the cache stays, where `collect` still reaches it.
   if (!succeeds([&] { cache->spill_all(backlog_); })) return;
   usage_.absorb(cache->usage);
@@ -117,7 +129,7 @@ void ThreadCaches::stop() noexcept {
     live_key_ = stopped_key;
   }
   if (enabled_) wait_for_readers();
-  storage_.lock.lock();
+  storage_.lock.lock_by_spinning();
 }
 
 void ThreadCaches::resume() noexcept {
@@ -137,7 +149,10 @@ void ThreadCaches::while_stopped(const std::function<void()>& action) {
 }
 
 void ThreadCaches::spill_all() {
-  for (const auto& each : caches_) each->spill_all(backlog_);
+  for (const auto& each : caches_) {
+    usage_.absorb_blocks(each->usage);
+    each->spill_all(backlog_);
+  }
 }
 
 void ThreadCaches::reset_peak() noexcept {

@@ -37,6 +37,27 @@ class ThreadCaches {
 
   /// Needs the pool's lock.
   [[nodiscard]] Usage& usage() noexcept { return usage_; }
+  /// The cache of the lock's favourite, which is `alone`. Needs the lock.
+  [[nodiscard]] ThreadCache& of_favourite() const noexcept { return *favourite_cache_; }
+
+  // These count a large block, under the pool's lock. With several threads it is reported at once, so that
+  // the peak is off by small blocks only.
+
+  [[gnu::always_inline]] void count_allocation_alone(std::size_t charged, ThreadCache& cache) noexcept {
+    cache.usage.add(ThreadUsage::weigh(charged, 0));
+    ++usage_.blocks;
+  }
+  [[gnu::always_inline]] void count_free_alone(std::size_t charged, ThreadCache& cache) noexcept {
+    cache.usage.subtract(ThreadUsage::weigh(charged, 0));
+    --usage_.blocks;
+  }
+  [[gnu::always_inline]] void count_allocation(std::size_t charged, ThreadCache& cache) noexcept {
+    cache.alone ? count_allocation_alone(charged, cache) : usage_.add(charged, &cache.usage);
+  }
+  [[gnu::always_inline]] void count_free(std::size_t charged, ThreadCache& cache) noexcept {
+    cache.alone ? count_free_alone(charged, cache) : usage_.subtract(charged, &cache.usage);
+  }
+
   /// With every thread's changes. Needs the pool's lock.
   [[nodiscard]] Usage total_usage() noexcept;
 
@@ -48,7 +69,10 @@ class ThreadCaches {
   /// In a forked child, where only the forking thread has stopped them.
   void forget_other_stops() noexcept { stops_ = 1; }
   /// The caches, which must be stopped, are never used again.
-  void stop_for_good() noexcept { ++stops_; }
+  void stop_for_good() noexcept {
+    ++stops_;
+    storage_.lock.dismiss_favourite();
+  }
 
   // These need the caches stopped.
   void spill_all();
@@ -62,6 +86,7 @@ class ThreadCaches {
   ThreadCache* create(ThreadState& thread, const std::shared_ptr<ThreadCaches>& self) noexcept;
   void add(ThreadState& thread, const std::shared_ptr<ThreadCaches>& self);
   void remove(ThreadCache* cache) noexcept;
+  void end_solitude() noexcept;
 
   // `key_`, or while the caches are stopped a value that no thread has.
   std::atomic<std::uint64_t> live_key_;
@@ -72,6 +97,7 @@ class ThreadCaches {
   Backlog& backlog_;
 
   alignas(cache_line_bytes) Usage usage_;
+  ThreadCache* favourite_cache_{};
   std::size_t stops_{};
   bool has_refused_{};  // Some thread may be at work without a cache, so no other is alone.
   std::vector<std::unique_ptr<ThreadCache>> caches_;

@@ -8,37 +8,46 @@
 
 namespace forebay::detail {
 
-/// What one thread has allocated and freed through its cache since it last took the pool's lock. It counts
-/// down from the pool's distance to its peak, so that one subtraction keeps both the total and the peak.
+/// What one thread has allocated and freed since it last reported to the pool's `Usage`. It counts down from
+/// the pool's distance to its peak, and has its blocks in the low bits of the same word, so that one
+/// subtraction keeps both totals and the peak.
 class ThreadUsage {
  public:
-  void add(std::size_t charged) noexcept {
-    const std::int64_t left = headroom_ - static_cast<std::int64_t>(charged);
-    blocks_ += 1;
-    headroom_ = left;
+  /// Bytes and blocks in one number.
+  using Weight = std::int64_t;
+  static constexpr unsigned byte_shift = 16;
+
+  /// Bytes come in multiples of 64, which leaves 22 bits for blocks: far more than a cache holds.
+  [[nodiscard]] static constexpr Weight weigh(std::size_t charged, int blocks) noexcept {
+    return static_cast<Weight>(charged << byte_shift) + blocks;
+  }
+
+  void add(Weight weight) noexcept {
+    const Weight left = balance_ - weight;
+    balance_ = left;
     if (left < 0) [[unlikely]] {
-      granted_ -= left;
-      headroom_ = 0;
+      granted_ -= (left & ~block_bits) >> byte_shift;
+      balance_ = left & block_bits;
       reached_peak_ = true;
     }
   }
+  void subtract(Weight weight) noexcept { balance_ += weight; }
 
-  void subtract(std::size_t charged) noexcept {
-    headroom_ += static_cast<std::int64_t>(charged);
-    blocks_ -= 1;
-  }
-
-  [[nodiscard]] std::int64_t bytes() const noexcept { return granted_ - headroom_; }
-  [[nodiscard]] std::int64_t blocks() const noexcept { return blocks_; }
+  [[nodiscard]] std::int64_t bytes() const noexcept { return granted_ - headroom(); }
+  [[nodiscard]] std::int64_t blocks() const noexcept { return no_blocks - (balance_ & block_bits); }
   /// How far it has come down from a new peak that it set, if it did.
-  [[nodiscard]] std::int64_t drop() const noexcept { return reached_peak_ ? std::int64_t{headroom_} : 0; }
+  [[nodiscard]] std::int64_t drop() const noexcept { return reached_peak_ ? headroom() : 0; }
 
  private:
   friend class Usage;
 
-  Relaxed<std::int64_t> headroom_{};
+  static constexpr Weight block_bits = (Weight{64} << byte_shift) - 1;
+  static constexpr Weight no_blocks = block_bits / 2;
+
+  [[nodiscard]] std::int64_t headroom() const noexcept { return (balance_ & ~block_bits) >> byte_shift; }
+
+  Relaxed<Weight> balance_{no_blocks};
   Relaxed<std::int64_t> granted_{};
-  Relaxed<std::int64_t> blocks_{};
   Relaxed<bool> reached_peak_{};
 };
 
@@ -56,10 +65,18 @@ class Usage {
     --blocks;
   }
 
+  /// Brings the figures up to date with the calling thread's share.
+  void report(ThreadUsage& caller) noexcept { change(0, &caller); }
+  /// Takes over a share's blocks, which must be done whenever its cache is filled or emptied: the share has
+  /// few bits for them.
+  void absorb_blocks(ThreadUsage& share) noexcept {
+    const std::int64_t moved = share.blocks();
+    blocks += moved;
+    share.balance_ += moved;
+  }
   /// Takes over all of a share whose thread is not using it.
   void absorb(ThreadUsage& share) noexcept {
-    change(0, &share);
-    blocks += share.blocks_;
+    report(share);
     share = {};
   }
 
@@ -76,13 +93,14 @@ class Usage {
         caller->reached_peak_ = false;
       }
       now += caller->bytes();
+      blocks += caller->blocks();
     }
     const std::int64_t peak = std::max(peak_bytes, now);
     bytes = now;
     peak_bytes = peak;
     if (caller != nullptr) {
       caller->granted_ = peak - now;
-      caller->headroom_ = peak - now;
+      caller->balance_ = ThreadUsage::weigh(peak - now, ThreadUsage::no_blocks);
     }
   }
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "base/fail.hpp"
 
@@ -31,6 +32,7 @@ class Validator {
   void add_unlisted(const Freed& freed) {
     if (freed.block != nullptr) {
       blocks_.push_back(freed.block);
+      unlisted_.insert(freed.block);
     } else {
       add_free_slot(freed.small.size_class, freed.small.slot);
     }
@@ -134,6 +136,7 @@ class Validator {
       return;
     }
     region.for_each<Block>([&](const Block& each) {
+      if (each.flags == 0 && unlisted_.contains(&each)) return;
       blocks_.push_back(&each);
       count_live(each.flags, each.requested, each.charged, each.bytes, each.address);
       require(each.state == Block::State::taken, "a live block is in no list", each.address);
@@ -179,6 +182,7 @@ class Validator {
   const Storage& storage_;
   const Backlog& backlog_;
   std::vector<const Block*> blocks_;
+  std::unordered_set<const Block*> unlisted_;
   std::unordered_map<const Slot*, int> free_slots_;
   std::size_t slots_not_live_{};
   LiveTotals live_;

@@ -34,7 +34,7 @@ TEST(SizeClasses, EveryOffsetOfASlabLeadsToItsOwnSlot) {
       const std::size_t index = offset / info.bytes;
       const Slot* const covering = index < info.slots ? &record->slots[index] : nullptr;
       const Slot* const starting = offset % info.bytes == 0 ? covering : nullptr;
-      if (slot_at(entry, offset).slot != covering || slot_starting_at(entry, offset).slot != starting)
+      if (slot_at(entry, offset).slot != covering || slot_starting_at(entry, info, offset) != starting)
         ++wrong;
     }
     EXPECT_EQ(wrong, 0U) << "in the class of " << info.bytes;

@@ -1,0 +1,106 @@
+// What the warm paths put off or keep to one thread must not show.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <atomic>
+#include <thread>
+#include <tuple>
+#include <vector>
+
+#include "pool/unmerged.hpp"
+#include "pool/usage.hpp"
+#include "support/checks.hpp"
+#include "support/random.hpp"
+
+namespace forebay::test {
+namespace {
+
+using detail::Unmerged;
+
+class WarmPaths : public testing::Test {
+ protected:
+  Device device{"sim:0"};
+  Pool pool{device};
+};
+
+TEST_F(WarmPaths, AnUnmergedBlockIsNotLiveToAnyCall) {
+  for (const std::size_t bytes : {48 * kib, Unmerged::bulky_bytes}) {
+    void* const block = pool.allocate(bytes);
+    pool.free(block);
+    EXPECT_TRUE(pool.blocks().empty());
+    pool.validate();
+    EXPECT_ERROR(invalid_argument, lock(offset(block, bytes - 1)));
+    EXPECT_ERROR(invalid_argument, record_use(block, device.default_stream()));
+    EXPECT_ERROR(invalid_argument, pool.free(block), "double free");
+  }
+  EXPECT_TRUE(lost_nothing(pool));
+}
+
+TEST_F(WarmPaths, UnmergedBlocksServeALargerRequestBeforeThePoolGrows) {
+  std::vector<void*> blocks(8);
+  for (void*& each : blocks) each = pool.allocate(page / blocks.size());
+  for (void* each : blocks) pool.free(each);
+  EXPECT_EQ(pool.allocate(page), blocks.front());
+  EXPECT_EQ(pool.stats().reserved_bytes, page);
+}
+
+TEST_F(WarmPaths, AHugeRequestTakesTheGapThatUnmergedBlocksComplete) {
+  pool.free(pool.allocate(4 * Unmerged::huge_bytes));
+  void* const first = pool.allocate(Unmerged::huge_bytes - 64 * kib);
+  void* const second = pool.allocate(64 * kib);
+  std::ignore = pool.allocate(mib);
+  pool.free(first);
+  pool.free(second);
+  EXPECT_EQ(pool.allocate(Unmerged::huge_bytes), first);
+}
+
+TEST_F(WarmPaths, CountersAndThePeakStayExactWhileAnotherThreadLooksAndCollects) {
+  std::atomic<bool> invited{};
+  std::atomic<bool> done{};
+  std::thread visitor{[&] {
+    for (invited.wait(false); !done; invited.wait(false)) {
+      pool.collect();
+      pool.validate();
+      invited = false;
+      if (done) break;
+    }
+  }};
+  Random random{first_seed()};
+  std::vector<std::pair<void*, std::size_t>> live(64);
+  std::size_t in_use = 0;
+  std::size_t peak = 0;
+  for (int step = 1; step <= 200'000; ++step) {
+    auto& [block, bytes] = live[random.below(live.size())];
+    pool.free(block);
+    in_use -= bytes;
+    bytes = round_up(random.size(21, 12), 256);
+    block = pool.allocate(bytes);
+    peak = std::max(peak, in_use += bytes);
+    // Far enough apart for the lock's favour to return.
+    if (step % 25'000 == 0 && !invited.exchange(true)) invited.notify_one();
+  }
+  done = true;
+  invited = true;
+  invited.notify_one();
+  visitor.join();
+  const PoolStats stats = pool.stats();
+  EXPECT_EQ(stats.in_use_bytes, in_use);
+  EXPECT_EQ(stats.in_use_blocks, live.size());
+  EXPECT_EQ(stats.peak_in_use_bytes, peak);
+}
+
+TEST_F(WarmPaths, AShareThatIsOnlyEverDrainedDoesNotOverflowItsBitsForBlocks) {
+  detail::Usage usage;
+  detail::ThreadUsage share;
+  constexpr std::int64_t blocks = 5'000'000;
+  for (std::int64_t index = 0; index < blocks; ++index) {
+    share.subtract(detail::ThreadUsage::weigh(256, 1));
+    if (index % 128 == 0) usage.absorb_blocks(share);
+  }
+  usage.absorb(share);
+  EXPECT_EQ(usage.blocks, -blocks);
+  EXPECT_EQ(usage.bytes, -256 * blocks);
+}
+
+}  // namespace
+}  // namespace forebay::test
