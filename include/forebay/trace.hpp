@@ -8,7 +8,7 @@
 #include <string_view>
 
 // Traces, which `forebay report` and `forebay replay` read. The option `trace=FILE` records every pool of the
-// process; see docs/traces.md. All of these are thread-safe. The first two start the recording if no pool
+// process; see docs/recording.md. All of these are thread-safe. The first two start the recording if no pool
 // has, and throw `Error` if the options are malformed or the file cannot be created.
 namespace forebay {
 

@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-// The rows of a trace, as docs/traces.md describes them. All inline, so that the command writes the same.
+// The rows of a trace, as docs/recording.md describes them. All inline, so the command writes the same.
 namespace forebay::detail::trace_format {
 
 inline constexpr int version = 1;
