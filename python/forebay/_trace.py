@@ -86,10 +86,16 @@ def report(
         paths = [os.path.abspath(trace) for trace in traces or [_recording()]]
         page = Path(folder, "report.html")
         findings = json.loads(_run_report(*paths, *options, "--json", "-o", str(page)))
-        text = (
-            _run_report(*paths, *options).rstrip().replace("Add -o report.html", 'Call save("report.html")')
-        )
-        return Report(page.read_text(encoding="utf-8"), findings, text)
+        html = page.read_text(encoding="utf-8")
+    return Report(html, findings, _text_in(html))
+
+
+def _text_in(page: str) -> str:
+    """A page has the command's text, for a browser that runs no scripts."""
+    import html
+
+    text = html.unescape(page.partition("<pre>")[2].partition("</pre>")[0])
+    return f'{text}\nCall save("report.html") for a page with the timeline, the address map and every label.'
 
 
 def _recording() -> Path:

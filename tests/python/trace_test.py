@@ -1,6 +1,8 @@
 import csv
 import html.parser
 import json
+import subprocess
+from unittest import mock
 
 import pytest
 
@@ -61,6 +63,18 @@ def test_a_report_is_text_in_a_terminal_and_one_frame_in_a_notebook(tmp_path):
     [(tag, attributes)] = tags
     report.save(tmp_path / "page.html")
     assert (tag, attributes["srcdoc"]) == ("iframe", (tmp_path / "page.html").read_text(encoding="utf-8"))
+
+
+def test_a_report_runs_the_command_once_and_has_its_text(tmp_path):
+    pool = forebay.Pool("sim")
+    with pool.buffer(500, "</pre>" + LABEL):
+        pool.write_state(tmp_path / "state.csv")
+    with mock.patch("subprocess.run", wraps=subprocess.run) as run:
+        report = forebay.report(tmp_path / "state.csv")
+    run.assert_called_once()
+    command = run.call_args.args[0][0]
+    printed = subprocess.check_output([command, "report", tmp_path / "state.csv"], text=True, timeout=120)
+    assert repr(report) == printed.rstrip().replace("Add -o report.html", 'Call save("report.html")')
 
 
 def test_an_empty_pool_has_a_report_too():
