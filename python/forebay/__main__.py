@@ -5,8 +5,10 @@ from __future__ import annotations
 import argparse
 import importlib.util
 import os
+import subprocess
 import sys
 import zipimport
+from importlib.machinery import ModuleSpec, PathFinder
 from typing import NoReturn
 
 from . import Error, __version__, parse_size
@@ -14,6 +16,20 @@ from ._command import PREFIX
 from ._launched import LEADER, PLUG_INS, SWITCHES
 
 _TAKE_A_VALUE = ("--limit", "--trace", "--options", "--without")
+
+_NOT_FOUND = 3
+_FIND_MODULE = f"""
+import importlib.util, sys
+name = sys.argv[1]
+try:
+    spec = importlib.util.find_spec(name)
+    if spec and spec.submodule_search_locations is not None:
+        spec = importlib.util.find_spec(name + ".__main__")
+except ModuleNotFoundError as error:
+    # What a package fails to import is the program's own error.
+    spec = not (name + ".").startswith(str(error.name) + ".")
+sys.exit(0 if spec else {_NOT_FOUND})
+"""
 
 
 def _size(text: str) -> int:
@@ -92,14 +108,42 @@ def _missing(program: list[str]) -> str | None:
     """Python would say it only after start-up, when the recording has replaced an earlier one."""
     first, *rest = program
     if first.startswith("-m"):
-        # Finding a module inside a package would run the package.
-        name = (first[2:] or rest[0]).partition(".")[0]
-        found = name in sys.modules or (name and importlib.util.find_spec(name))
-        return None if found else f"no module named {name!r}"
+        return _missing_module(first[2:] or rest[0])
     script = rest[0] if first == "--" else first
     if script == "-" or first.startswith("-c") or os.path.exists(script) or _is_in_archive(script):
         return None
     return f"cannot find the script {script}"
+
+
+def _missing_module(name: str) -> str | None:
+    top, *inner = name.split(".")
+    spec = importlib.util.find_spec(top) if top else None
+    if spec is None:
+        return f"no module named {top!r}"
+    if _has_file_to_run(spec, inner) or _is_found_by_importing(name):
+        return None
+    return f"no module named {name!r}, or it is a package with no __main__"
+
+
+def _has_file_to_run(spec: ModuleSpec, inner: list[str]) -> bool:
+    """Imports nothing, so that a package's own code runs only once, in the program."""
+    if not inner and spec.submodule_search_locations is None:
+        return True
+    first, *rest = inner or ["__main__"]
+    found = PathFinder.find_spec(first, list(spec.submodule_search_locations or []))
+    return found is not None and _has_file_to_run(found, rest)
+
+
+def _is_found_by_importing(name: str) -> bool:
+    """A package may extend its path as it runs, and an editable install has a finder of its own."""
+    search = subprocess.run(
+        [sys.executable, *_interpreter_flags(), "-c", _FIND_MODULE, name],
+        env={**os.environ, "FOREBAY_OPTIONS": ""},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        check=False,
+    )
+    return search.returncode != _NOT_FOUND
 
 
 def _is_in_archive(path: str) -> bool:

@@ -91,14 +91,41 @@ def test_bad_arguments_are_explained_before_the_program_runs(tmp_path, arguments
         (["--", "missing.py"], "cannot find the script missing.py"),
         (["-m", "missing.train"], "no module named 'missing'"),
         (["-mmissing"], "no module named 'missing'"),
+        (["-m", "package.missing"], "no module named 'package.missing'"),
+        (["-m", "package.missing.train"], "no module named 'package.missing.train'"),
+        (["-m", "package.train.py"], "no module named 'package.train.py'"),
+        (["-m", "package"], "no __main__"),
         (["--limit", "1KiB", "-c", "pass"], "2 MiB"),
     ],
 )
 def test_a_program_that_cannot_start_leaves_the_earlier_recording(tmp_path, arguments, words):
     earlier = write(tmp_path, "earlier", "run.csv")
+    write(tmp_path, "", "package/__init__.py")
+    write(tmp_path, "", "package/train.py")
     result = python(tmp_path, "-m", "forebay", "--trace", "run.csv", *arguments)
     assert (result.returncode, earlier.read_text()) == (2, "earlier")
     assert words in result.stderr
+
+
+@pytest.mark.parametrize("module", ["package", "package.folder.train"])
+def test_looking_for_a_module_does_not_run_its_package(tmp_path, module):
+    write(tmp_path, "with open('log', 'a') as log: log.write('once')", "package/__init__.py")
+    write(tmp_path, "print('ran')", "package/__main__.py")
+    write(tmp_path, "print('ran')", "package/folder/train.py")
+    assert passed(python(tmp_path, "-m", "forebay", "-m", module)).stdout == "ran\n"
+    assert (tmp_path / "log").read_text() == "once"
+
+
+def test_a_module_may_be_where_only_its_package_knows(tmp_path):
+    write(tmp_path, "print('package'); __path__.append('elsewhere')", "package/__init__.py")
+    write(tmp_path, "print('ran')", "elsewhere/train.py")
+    assert passed(python(tmp_path, "-m", "forebay", "-m", "package.train")).stdout == "package\nran\n"
+
+
+def test_a_package_that_fails_to_import_gives_its_own_error(tmp_path):
+    write(tmp_path, "import absent", "package/__init__.py")
+    result = python(tmp_path, "-m", "forebay", "-m", "package.train")
+    assert result.returncode == 1 and "No module named 'absent'" in result.stderr
 
 
 @pytest.mark.parametrize("program", ["-", "tool", "app.zip/tool"])
