@@ -14,7 +14,7 @@ void name_sources(const Trace& trace, Summary& summary) {
   summary.sources = trace.chosen_sources();
   for (const Trace::Source& source : trace.sources) {
     if (!source.chosen) continue;
-    const bool ours = source.allocator == "device" || source.allocator == "pinned";
+    const bool ours = source.allocator == "device" || is_beside_device_memory(source.allocator);
     summary.allocator = ours ? "Forebay" : showable(source.allocator);
     summary.source = source.device.empty() ? "" : showable(source.name);
   }

@@ -18,13 +18,13 @@ std::string_view without_point_zero(std::string_view text) {
 }
 
 Trace::Source describe_pool(std::string_view device, std::string_view allocator) {
-  const bool pinned = allocator == "pinned";
+  const bool beside = is_beside_device_memory(allocator);
   // Ours are like cuda:0. A converted Umpire log has the name of a resource there, which is in capitals.
   const bool numbered = device.find(':') != std::string_view::npos && device[0] >= 'a';
   std::string name{numbered || device == "host" || allocator == "device" ? device : allocator};
   if (name.empty()) name = device.empty() ? "pool" : device;
-  if (pinned && name == device) name += "/pinned";
-  return {name, std::string{device}, std::string{allocator}, numbered && !pinned};
+  if (beside && name == device) name.append("/").append(allocator);
+  return {name, std::string{device}, std::string{allocator}, numbered && !beside};
 }
 
 class OwnReader {

@@ -99,8 +99,8 @@ void choose_named(Trace& trace, const std::string& names) {
     const std::string wanted = lower_case(name) == "cpu" ? "host" : lower_case(name);
     bool found = false;
     for (Trace::Source& source : trace.sources) {
-      const bool on_device =
-          !wanted.empty() && lower_case(source.device) == wanted && source.allocator != "pinned";
+      const bool on_device = !wanted.empty() && lower_case(source.device) == wanted &&
+                             !is_beside_device_memory(source.allocator);
       if (wanted == "all" || on_device || lower_case(source.name) == wanted) found = source.chosen = true;
     }
     if (found) continue;

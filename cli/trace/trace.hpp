@@ -68,7 +68,7 @@ struct Trace {
   struct Source {
     std::string name{};       ///< Unique in the trace, and what `ReadOptions::source` takes: "cuda:1".
     std::string device{};     ///< "cuda:1", "host"; empty where the file does not tell.
-    std::string allocator{};  ///< "PyTorch", "RMM", an Umpire allocator; "device" or "pinned" for our pools.
+    std::string allocator{};  ///< "PyTorch", "RMM", an Umpire allocator; ours: "device", "pinned", "managed".
     bool accelerator{};
     bool chosen{};  ///< Only the chosen sources' events are in the trace.
     std::optional<std::uint64_t> limit_bytes{};
@@ -132,5 +132,10 @@ struct ReadOptions {
 
 /// Deals the blocks out to `streams` streams in turn. Each is freed on its own stream.
 [[nodiscard]] Trace spread_over_streams(Trace trace, std::size_t streams);
+
+/// Whether a source's `allocator` is one of ours whose blocks need not take the device's memory.
+[[nodiscard]] inline bool is_beside_device_memory(std::string_view allocator) {
+  return allocator == "pinned" || allocator == "managed";
+}
 
 }  // namespace forebay::cli

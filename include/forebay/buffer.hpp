@@ -166,8 +166,8 @@ class FOREBAY_API Buffer {
   forebay_buffer* state_{};
 };
 
-/// The live and the locked blocks of every pool, buffers' or not, and adopted memory that lies outside them;
-/// by address. Thread-safe.
+/// The live and the locked blocks of every pool, buffers' or not, managed allocations, and adopted memory
+/// that lies outside them; by address. Thread-safe.
 [[nodiscard]] FOREBAY_API std::vector<BlockInfo> live_blocks(const MemoryFilter& filter = {});
 /// The same, totalled by label, largest first.
 [[nodiscard]] FOREBAY_API std::vector<LabelTotal> live_labels(const MemoryFilter& filter = {});

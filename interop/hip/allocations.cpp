@@ -35,6 +35,19 @@ struct Table {
   std::uint32_t last_id{};
 };
 
+template <class Condition>
+std::vector<Allocation> remove_those(const Condition& condition) {
+  std::vector<Allocation> removed;
+  auto& table = immortal<Table>();
+  const std::scoped_lock lock{table.mutex};
+  std::erase_if(table.by_end, [&](const auto& entry) {
+    const bool goes = condition(entry.second);
+    if (goes) removed.push_back(entry.second);
+    return goes;
+  });
+  return removed;
+}
+
 }  // namespace
 
 bool add_allocation(Allocation allocation) {
@@ -95,15 +108,11 @@ void mark_as_variable(const Allocation& allocation) {
 }
 
 std::vector<Allocation> remove_allocations(const Gpu& gpu) {
-  std::vector<Allocation> removed;
-  auto& table = immortal<Table>();
-  const std::scoped_lock lock{table.mutex};
-  std::erase_if(table.by_end, [&](const auto& entry) {
-    const bool goes = entry.second.gpu == &gpu && !entry.second.is_variable;
-    if (goes) removed.push_back(entry.second);
-    return goes;
-  });
-  return removed;
+  return remove_those([&](const Allocation& each) { return each.gpu == &gpu && !each.is_variable; });
+}
+
+std::vector<Allocation> remove_variables() {
+  return remove_those([](const Allocation& each) { return each.is_variable; });
 }
 
 void release(const Allocation& allocation, const Stream& stream) {

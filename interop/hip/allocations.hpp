@@ -54,6 +54,7 @@ void add_import(const Allocation& allocation);
 void mark_as_variable(const Allocation& allocation);
 /// All of a device's but the variables.
 [[nodiscard]] std::vector<Allocation> remove_allocations(const Gpu& gpu);
+[[nodiscard]] std::vector<Allocation> remove_variables();
 
 /// Gives back the memory of one that has been removed, after the work queued on `stream`.
 void release(const Allocation& allocation, const Stream& stream);

@@ -1,4 +1,8 @@
 // What lets a program that holds kernels load and run until it launches one.
+#include <unistd.h>
+#include <forebay/managed.hpp>
+
+#include <atomic>
 #include <cstring>
 #include <vector>
 
@@ -18,6 +22,16 @@ struct Configuration {
 
 // A stack, since a launch's arguments may hold launches.
 thread_local std::vector<Configuration> configurations;
+
+std::atomic<pid_t> process_with_variables;
+
+// After the program's destructors and before libforebay's, which would list the variables as leaks.
+[[gnu::destructor]] void free_variables() {
+  if (process_with_variables != getpid()) return;
+  static_cast<void>(guarded([] {
+    for (const Allocation& each : remove_variables()) forebay::managed::free(each.base);
+  }));
+}
 
 }  // namespace
 
@@ -52,6 +66,7 @@ void __hipRegisterManagedVar(void* /*binary*/, void** pointer, void* initial, co
   if (hipMallocManaged(pointer, bytes, hipMemAttachGlobal) == hipSuccess) {
     std::memcpy(*pointer, initial, bytes);
     static_cast<void>(guarded([&] { mark_as_variable(allocation_at(*pointer)); }));
+    process_with_variables = getpid();
   } else {
     *pointer = initial;
   }

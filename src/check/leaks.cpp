@@ -27,8 +27,9 @@ std::string describe_leak(const LabelTotal& total, const std::vector<BlockInfo>&
       places += ", ...";
       break;
     }
-    places += text("{}{} on {}{}{}", listed == 1 ? "" : ", ", each.base, each.device.name(),
-                   each.memory == MemoryKind::pinned ? " pinned" : "", each.locked ? " locked" : "");
+    places += text("{}{} on {}{}{}{}", listed == 1 ? "" : ", ", each.base, each.device.name(),
+                   each.memory == MemoryKind::pinned ? " pinned" : "", each.managed ? " managed" : "",
+                   each.locked ? " locked" : "");
   }
   return text("  {} ({})", describe(total), places);
 }

@@ -4,6 +4,7 @@
 
 #include "base/fail.hpp"
 #include "buffer/deferred.hpp"
+#include "managed/registry.hpp"
 
 namespace forebay::detail::paging {
 
@@ -23,6 +24,7 @@ void* Allocation::publish(std::unique_ptr<Allocation> allocation) {
   const std::shared_ptr<Allocation> shared{allocation.release(), withdraw};
   shared->weak_ = shared;
   claim_addresses(shared->layout_.base, shared->layout_.addresses, *shared);
+  register_allocation({shared->layout_.base, shared->layout_.bytes, shared->label_, &shared->device});
   const std::lock_guard guard{shared->mutex_};
   shared->self_ = shared;
   return pointer_to(shared->layout_.base);
@@ -36,6 +38,7 @@ std::shared_ptr<Allocation> Allocation::at(Address address) noexcept {
 
 bool Allocation::free() {
   if (freed_.exchange(true)) return false;
+  unregister_allocation(layout_.base);
   std::vector<Mark> pending;
   add_marks_of_uses(layout_.base, pending);
   std::erase_if(pending, [](const Mark& each) { return each.done(); });

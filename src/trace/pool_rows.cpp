@@ -1,5 +1,4 @@
 // Turns what pools do into rows.
-#include <atomic>
 #include <optional>
 
 #include "base/fork.hpp"
@@ -9,10 +8,6 @@
 
 namespace forebay::detail {
 namespace {
-
-std::uint64_t thread_number() noexcept {
-  return static_cast<std::uint64_t>(this_thread().system_id.load(std::memory_order_relaxed));
-}
 
 class PoolRows final : public PoolObserver {
  public:
@@ -78,18 +73,14 @@ class PoolRows final : public PoolObserver {
 class Pools final : public PoolsObserver {
   std::unique_ptr<PoolObserver> on_creation(PoolState& pool) override {
     prepare_for_failures();
-    Recorder* const recorder = Recorder::get();
+    Recorder* const recorder = Recorder::for_new_pool();
     if (recorder == nullptr) return nullptr;
-    // A child that records nothing leaves no file.
-    if (fork_depth() == 0) recorder->start();
-    return std::make_unique<PoolRows>(*recorder, pool, count_++);
+    return std::make_unique<PoolRows>(*recorder, pool, take_pool_number());
   }
 
   void on_out_of_memory(PoolState& pool, std::size_t bytes, LabelId label) noexcept override {
     write_state_after_failure(pool, bytes, label);
   }
-
-  std::atomic<std::uint64_t> count_{};
 };
 
 constinit Pools pools;

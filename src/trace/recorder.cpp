@@ -26,6 +26,15 @@ Recorder* started_recorder() {
 
 }  // namespace
 
+std::uint64_t take_pool_number() noexcept {
+  static constinit std::atomic<std::uint64_t> count;
+  return count++;
+}
+
+Recorder* Recorder::for_new_pool() {
+  return fork_depth() == 0 ? started_recorder() : get();
+}
+
 Recorder* Recorder::get() {
   return process_options().trace.empty() ? nullptr : &immortal<Recorder>();
 }

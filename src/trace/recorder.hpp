@@ -8,10 +8,19 @@
 #include <vector>
 
 #include "base/fork.hpp"
+#include "base/thread_state.hpp"
 #include "trace/format.hpp"
 #include "trace/trace_file.hpp"
 
 namespace forebay::detail {
+
+/// For the column `thread`.
+[[nodiscard]] inline std::uint64_t thread_number() noexcept {
+  return static_cast<std::uint64_t>(this_thread().system_id.load(std::memory_order_relaxed));
+}
+
+/// For the column `pool`; each call gives another.
+[[nodiscard]] std::uint64_t take_pool_number() noexcept;
 
 /// The process's recording. A forked child begins one of its own at its first row. A pool's lock may be held
 /// around any call.
@@ -19,6 +28,8 @@ class Recorder final : ForkParticipant {
  public:
   /// Null without the option `trace`. Throws `Error` if the options are malformed.
   [[nodiscard]] static Recorder* get();
+  /// The same, and it is started, except in a forked child: one that records nothing leaves no file.
+  [[nodiscard]] static Recorder* for_new_pool();
 
   /// Use `get`.
   Recorder();

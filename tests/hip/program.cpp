@@ -1,5 +1,5 @@
 // A user's program, for linking against AMD's library. It registers and launches a kernel by the calls that a
-// HIP compiler emits, and prints its arguments and what it found.
+// HIP compiler emits, and prints its arguments and what it found. Given one argument, it also leaks.
 #include <hip/hip_runtime_api.h>
 
 #include <cstdio>
@@ -23,5 +23,10 @@ int main(int argc, char** argv) {
   std::printf("%s %d %d", hipGetErrorName(counted), devices, *variable);
   for (int i = 0; i < 2; ++i) std::printf(" %s", hipGetErrorName(hipLaunchKernel(&initial, 1, 1, nullptr)));
   std::printf(" %s", hipGetErrorName(hipGraphCreate(&graph, 0)));
+  if (void* leaked = nullptr; argc == 2) {
+    static_cast<void>(hipMalloc(&leaked, 1000));
+    static_cast<void>(hipHostMalloc(&leaked, 2000, 0));
+    static_cast<void>(hipMallocManaged(&leaked, 4000, hipMemAttachGlobal));
+  }
   return 7;
 }

@@ -1,5 +1,6 @@
 """Runs a program that was linked against AMD's libamdhip64 on that of a moved install."""
 
+import json
 import os
 import re
 import subprocess
@@ -44,6 +45,22 @@ class Hip(MovedInstall):
         [launch, graph] = result.stderr.splitlines()
         self.assertIn("cannot run GPU code", launch)
         self.assertIn("hipGraphCreate", graph)
+
+    def test_leaks_of_every_kind_are_listed_but_a_managed_variable_is_none(self):
+        result = self.forebay_run("--hip", "--", self.program, "leak", options="leaks=on")
+        self.assertIn("6.8 KiB in 3 blocks are live at exit", result.stderr)
+        self.assertIn("on sim:0 managed", result.stderr)
+        result = self.forebay_run("--hip", "--", self.program, options="leaks=on")
+        self.assertIn("no memory is live at exit", result.stderr)
+
+    def test_a_recording_has_every_kind_of_memory(self):
+        trace = self.scratch / "hip.csv"
+        self.forebay_run("--hip", "--", self.program, "leak", options=f"trace={trace}")
+        for source, peak in [("sim:0", 1000), ("sim:0/pinned", 2000), ("sim:0/managed", 4004)]:
+            report = json.loads(
+                run(self.prefix / "bin/forebay", "report", trace, "--json", "--source", source)
+            )
+            self.assertEqual(report["peak_live_bytes"], peak)
 
     def test_the_option_chooses_the_back_end(self):
         result = self.forebay_run("--hip", "--", self.program, options="hip.backend=host")

@@ -119,6 +119,29 @@ TEST(Recording, HoldsEveryEventInOrderWithItsLabelAndStream) {
   });
 }
 
+TEST(Recording, ShowsADevicesManagedMemoryAsAPoolAndAChildWhatItInherits) {
+  in_empty_folder("trace=run.csv", [] {
+    const Device host{"host"};
+    const LabelScope label{"grid"};
+    void* const grid = managed::allocate(5000, host);
+    static_cast<void>(managed::buffer(100, "halo", host.default_stream()));
+    const pid_t child = fork();
+    if (child == 0) {
+      managed::free(grid);
+      _exit(0);
+    }
+    ASSERT_EQ(waitpid(child, nullptr, 0), child);
+    managed::free(grid);
+    const std::set<std::string> ops{"pool", "held", "alloc", "free", "reserved"};
+    EXPECT_THAT(trace_story("run.csv", ops),
+                ElementsAre("pool  managed", "reserved 8192 ", "alloc 5000 grid", "reserved 12288 ",
+                            "alloc 100 halo", "free 100 ", "reserved 8192 ", "free 5000 ", "reserved 0 "));
+    EXPECT_THAT(
+        trace_story(name_with_pid("run", child), ops),
+        ElementsAre("pool  managed", "held 5000 grid", "reserved 8192 ", "free 5000 ", "reserved 0 "));
+  });
+}
+
 TEST(Recording, AFailedRequestNamesItsStream) {
   in_empty_folder("trace=run.csv", [] {
     const Device device{"sim:0"};
