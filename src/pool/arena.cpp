@@ -129,11 +129,15 @@ Block* Arena::cut(Block* block, Span part) {
 
 bool Arena::may_merge(const Block* neighbour, std::size_t bytes, const Placement& placement) const noexcept {
   if (!is_free(neighbour)) return false;
-  const bool dwarfs = !rules_.bound && neighbour->bytes > std::max(dwarfing_bytes, dwarfing_ratio * bytes);
-  if (neighbour->lane == ready_lane) return placement.absorbs_ready && !dwarfs;
-  const bool may_finish_first =
-      neighbour->sequence < placement.sequence && neighbour->sequence <= placement.closed;
-  return neighbour->lane == placement.lane && !(dwarfs && may_finish_first);
+  const auto dwarfs = [&](std::size_t large, std::size_t small) {
+    return !rules_.bound && large > std::max(dwarfing_bytes, dwarfing_ratio * small);
+  };
+  if (neighbour->lane == ready_lane) return placement.absorbs_ready && !dwarfs(neighbour->bytes, bytes);
+  if (neighbour->lane != placement.lane) return false;
+  const std::uint64_t older = std::min(neighbour->sequence, placement.sequence);
+  if (neighbour->sequence == placement.sequence || older > placement.closed) return true;
+  // A block whose merge was put off, or that was parked, can be the older of the two.
+  return older == neighbour->sequence ? !dwarfs(neighbour->bytes, bytes) : !dwarfs(bytes, neighbour->bytes);
 }
 
 Block* Arena::release_across_seams(FreeLists& lists, Block* block, const Placement& placement) noexcept {

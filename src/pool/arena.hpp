@@ -26,7 +26,7 @@ struct Need {
 struct Placement {
   LaneId lane{};
   std::uint64_t sequence{};
-  /// The lane's blocks up to this sequence can finish before the new one does.
+  /// The lane's blocks up to this sequence can finish before later ones do.
   std::uint64_t closed{};
   /// Whether ready neighbours may join it. Only worth it if the lane's stream can reuse them at once.
   bool absorbs_ready{};

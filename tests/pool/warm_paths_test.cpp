@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <future>
 #include <thread>
 #include <tuple>
 #include <vector>
@@ -52,6 +53,30 @@ TEST_F(WarmPaths, AHugeRequestTakesTheGapThatUnmergedBlocksComplete) {
   pool.free(first);
   pool.free(second);
   EXPECT_EQ(pool.allocate(Unmerged::huge_bytes), first);
+}
+
+TEST_F(WarmPaths, ALargeBlockThatMergesLateDoesNotWaitForLaterSmallFrees) {
+  const Stream first{device};
+  const Stream second{device};
+  void* const large = pool.allocate(64 * mib, first);
+  // More than stay unmerged, so that the large block's neighbour reaches the lane before it.
+  std::vector<void*> small(20);
+  for (void*& each : small) each = pool.allocate(64 * kib, first);
+  ASSERT_EQ(small.front(), offset(large, 64 * mib));
+
+  std::promise<void> large_is_idle;
+  sim::Hold early{first};
+  pool.free(large, first);
+  first.call([&] { large_is_idle.set_value(); });
+  sim::Hold late{first};
+  for (void* each : small) pool.free(each, first);
+  early.release();
+  large_is_idle.get_future().wait();
+
+  EXPECT_EQ(pool.allocate(64 * mib, second), large);
+  pool.validate();
+  late.release();
+  first.synchronize();
 }
 
 TEST_F(WarmPaths, CountersAndThePeakStayExactWhileAnotherThreadLooksAndCollects) {
