@@ -114,9 +114,10 @@ Usage ThreadCaches::total_usage() noexcept {
   std::int64_t blocks = usage_.blocks;
   std::int64_t drop = 0;  // The furthest that one thread has come down from its own peak.
   for (const auto& each : caches_) {
-    bytes += each->usage.bytes();
-    blocks += each->usage.blocks();
-    drop = std::max(drop, each->usage.drop());
+    const ThreadUsage::Glance share = each->usage.glance();
+    bytes += share.bytes;
+    blocks += share.blocks;
+    drop = std::max(drop, share.drop);
   }
   usage_.peak_bytes = std::max<std::int64_t>(usage_.peak_bytes, bytes + drop);
   return {std::max<std::int64_t>(bytes, 0), std::max<std::int64_t>(blocks, 0), usage_.peak_bytes};

@@ -33,10 +33,17 @@ class ThreadUsage {
   }
   void subtract(Weight weight) noexcept { balance_ += weight; }
 
-  [[nodiscard]] std::int64_t bytes() const noexcept { return granted_ - headroom(); }
-  [[nodiscard]] std::int64_t blocks() const noexcept { return no_blocks - (balance_ & block_bits); }
-  /// How far it has come down from a new peak that it set, if it did.
-  [[nodiscard]] std::int64_t drop() const noexcept { return reached_peak_ ? headroom() : 0; }
+  struct Glance {
+    std::int64_t bytes;
+    std::int64_t blocks;
+    std::int64_t drop;  ///< How far it has come down from a new peak that it set, if it did.
+  };
+  /// Its thread may be at work, even half-way through `add`. `bytes + drop` is still no more than was
+  /// granted, so looking cannot raise the peak.
+  [[nodiscard]] Glance glance() const noexcept {
+    const std::int64_t room = std::max<std::int64_t>(headroom(), 0);
+    return {granted_ - room, blocks(), reached_peak_ ? room : 0};
+  }
 
  private:
   friend class Usage;
@@ -45,6 +52,8 @@ class ThreadUsage {
   static constexpr Weight no_blocks = block_bits / 2;
 
   [[nodiscard]] std::int64_t headroom() const noexcept { return (balance_ & ~block_bits) >> byte_shift; }
+  [[nodiscard]] std::int64_t bytes() const noexcept { return granted_ - headroom(); }
+  [[nodiscard]] std::int64_t blocks() const noexcept { return no_blocks - (balance_ & block_bits); }
 
   Relaxed<Weight> balance_{no_blocks};
   Relaxed<std::int64_t> granted_{};

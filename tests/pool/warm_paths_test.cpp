@@ -79,6 +79,27 @@ TEST_F(WarmPaths, ALargeBlockThatMergesLateDoesNotWaitForLaterSmallFrees) {
   first.synchronize();
 }
 
+TEST_F(WarmPaths, WatchingOneThreadsSmallBlocksDoesNotRaiseThePeak) {
+  std::vector<void*> blocks(8);
+  const auto cycle = [&] {
+    for (void*& each : blocks) each = pool.allocate(kib);
+    for (void* each : blocks) pool.free(each);
+  };
+  cycle();
+  // From here the cache serves every call, so the thread never reports the peak that it sets.
+  pool.reset_peaks();
+  std::atomic<bool> done{};
+  std::thread watcher{[&] {
+    for (int look = 0; look < 200'000; ++look) std::ignore = pool.stats();
+    done = true;
+  }};
+  do {
+    cycle();
+  } while (!done);
+  watcher.join();
+  EXPECT_EQ(pool.stats().peak_in_use_bytes, blocks.size() * kib);
+}
+
 TEST_F(WarmPaths, CountersAndThePeakStayExactWhileAnotherThreadLooksAndCollects) {
   std::atomic<bool> invited{};
   std::atomic<bool> done{};
