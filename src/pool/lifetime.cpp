@@ -1,9 +1,12 @@
 // A pool's creation and destruction, and what `fork` does to it.
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <chrono>
 #include <mutex>
+#include <new>
 #include <thread>
+#include <utility>
 
 #include "base/fail.hpp"
 #include "base/options.hpp"
@@ -18,6 +21,9 @@ namespace {
 // Long enough that the memory is nearly always back when the destructor returns, and no hang if it is not.
 constexpr std::chrono::seconds longest_wait_in_destructor{1};
 constexpr std::chrono::milliseconds background_poll_interval{20};
+
+// The pools whose destruction ran out of host memory. The registry keeps them alive.
+std::atomic<PoolState*> first_postponed;
 
 std::unique_ptr<Supply> supply_for(Storage& storage, const Settings& settings, CallCounter& calls) {
   const std::size_t limit = settings.limit.value_or(SIZE_MAX);
@@ -43,6 +49,7 @@ PoolState::~PoolState() = default;
 
 PoolState* PoolState::create(DeviceState& device, const PoolOptions& options) {
   device.require_driver("create a pool");
+  resume_destructions();
   // Not make_shared: threads that once used the pool would keep all of its record allocated.
   const std::shared_ptr<PoolState> pool{new PoolState{device, settle_options(device, options)}};
   pool->storage_.regions.set_keeper(pool);
@@ -87,16 +94,21 @@ void PoolState::set_step(std::size_t bytes) {
   rounding_mask_ = by_mask ? std::max(bytes, storage_.traits.alignment) - 1 : SIZE_MAX;
 }
 
+// A pool whose work is done takes no host memory here, since dropping it may be the cure for a lack of that.
 void PoolState::close() {
   const std::vector<Mark> checked_work = checker_ ? checker_->before_close() : std::vector<Mark>{};
-  // A live block may be in the hands of any stream.
-  const std::vector<Mark> device_work = device_.unfinished_work();
   caches_.while_stopped([&] {
     caches_.spill_all();
-    retire_everything();
+    backlog_.retire();
+    // Other memory has no pending free in its slabs.
+    if (storage_.traits.bound) backlog_.dissolve_empty_slabs();
     std::vector<Mark> marks = backlog_.all_marks();
     marks.insert(marks.end(), checked_work.begin(), checked_work.end());
-    if (caches_.total_usage().blocks != 0) marks.insert(marks.end(), device_work.begin(), device_work.end());
+    if (caches_.total_usage().blocks != 0) {
+      // A live block may be in the hands of any stream.
+      const std::vector<Mark> device_work = device_.unfinished_work();
+      marks.insert(marks.end(), device_work.begin(), device_work.end());
+    }
     for (const auto& entry : uses_) {
       const std::vector<Mark> used = marks_of_uses(entry.first);
       marks.insert(marks.end(), used.begin(), used.end());
@@ -117,7 +129,13 @@ bool PoolState::final_work_is_done() noexcept {
   // `final_work_` does not change once the pool is closed.
   return !device_.capturing() && std::all_of(final_work_.begin(), final_work_.end(), [&](const Mark& each) {
     bool done = false;
-    const auto ask = [&] { done = each.timeline->poll(each.sequence, driver_calls_); };
+    const auto ask = [&] {
+      try {
+        done = each.timeline->poll(each.sequence, driver_calls_);
+      } catch (const std::bad_alloc&) {
+        done = false;  // The host's failure says nothing of the work.
+      }
+    };
     // A driver that goes on failing has lost its device, and the work with it.
     return !succeeds_in_two_tries(ask) || done;
   });
@@ -131,11 +149,30 @@ std::size_t PoolState::release_memory() noexcept {
   return bytes;
 }
 
+void PoolState::postpone_destruction() noexcept {
+  next_postponed_ = first_postponed.load();
+  while (!first_postponed.compare_exchange_weak(next_postponed_, this)) {
+  }
+}
+
+void PoolState::resume_destructions() noexcept {
+  for (PoolState* next = first_postponed.exchange(nullptr); next != nullptr;) {
+    std::exchange(next, next->next_postponed_)->destroy();
+  }
+}
+
+template <class Rest>
+void PoolState::destroy_in_background(const Rest& rest) noexcept {
+  if (!succeeds([&] { std::thread{rest}.detach(); })) postpone_destruction();
+}
+
 void PoolState::destroy() noexcept {
+  if (in_stream_callback()) return destroy_in_background([this] { destroy(); });
   const std::shared_ptr<PoolState> self = shared_from_this();
   succeeds([&] { set_handler({}); });
   // The parent's memory is not this process's to release.
-  if (device_.lost_in_fork() || !succeeds([&] { close(); })) return;
+  if (device_.lost_in_fork()) return;
+  if (!closed() && !succeeds([&] { close(); })) return postpone_destruction();
 
   const auto finish = [self] {
     self->release_memory();
@@ -149,7 +186,7 @@ void PoolState::destroy() noexcept {
   const auto deadline = std::chrono::steady_clock::now() + longest_wait_in_destructor;
   for (BackOff back_off; !final_work_is_done(); back_off.pause()) {
     if (only_time_is_needed() && std::chrono::steady_clock::now() < deadline) continue;
-    clean_up_in_background([self, finish] {
+    destroy_in_background([self, finish] {
       while (!self->final_work_is_done()) std::this_thread::sleep_for(background_poll_interval);
       finish();
     });
@@ -180,7 +217,7 @@ void retain(forebay_pool* pool) noexcept {
 }
 
 void release(forebay_pool* pool) noexcept {
-  if (pool->references.release()) clean_up_outside_callbacks([pool] { state_of(pool).destroy(); });
+  if (pool->references.release()) state_of(pool).destroy();
 }
 
 }  // namespace forebay::detail

@@ -133,8 +133,9 @@ class PoolState final : public forebay_pool,
   [[nodiscard]] static PoolState* create(DeviceState& device, const PoolOptions& options);
   PoolState(DeviceState& device, const Settings& settings);
   ~PoolState();
-  /// After the last handle.
+  /// After the last handle. What it cannot do for lack of host memory waits for `resume_destructions`.
   void destroy() noexcept;
+  static void resume_destructions() noexcept;
   [[nodiscard]] bool closed();
   void set_step(std::size_t bytes);
   void before_fork() noexcept;
@@ -244,6 +245,10 @@ class PoolState final : public forebay_pool,
   void attach_observer();
   /// Ends the pool's life as an allocator, and notes the work that its memory must outlast.
   void close();
+  /// Goes on with the destruction on a new thread, or postpones it if none can be started.
+  template <class Rest>
+  void destroy_in_background(const Rest& rest) noexcept;
+  void postpone_destruction() noexcept;
   [[nodiscard]] bool final_work_is_done() noexcept;
   std::size_t release_memory() noexcept;
 
@@ -270,6 +275,7 @@ class PoolState final : public forebay_pool,
   CallCounter driver_calls_{};
   const std::unique_ptr<Supply> supply_;
   const std::unique_ptr<PoolChecker> checker_;
+  PoolState* next_postponed_{};
 };
 
 [[nodiscard]] inline PoolState& state_of(forebay_pool* pool) noexcept {

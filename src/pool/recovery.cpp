@@ -177,6 +177,7 @@ std::vector<std::shared_ptr<PoolState>> PoolState::Recovery::rivals() const {
 }
 
 void* PoolState::Recovery::take_all_that_is_idle() {
+  if (may_disturb_driver()) resume_destructions();
   pool_.end_delays(may_disturb_driver());
   pool_.gather();
   pool_.poll(pool_.pending_marks());

@@ -1,5 +1,7 @@
 #include "pool/regions.hpp"
 
+#include <utility>
+
 namespace forebay::detail {
 
 Region& Regions::add(RegionKind kind, Address base, std::size_t bytes, bool reservation) {
@@ -35,14 +37,23 @@ void Regions::extend_use(Region& region, Address end) noexcept {
   metadata_bytes_ += region.metadata_bytes();
 }
 
-std::unique_ptr<Region> Regions::remove(const Region& region) noexcept {
+void Regions::withdraw(const Region& region) noexcept {
   metadata_bytes_ -= region.metadata_bytes();
   disclaim_addresses(region.base(), region.bytes());
   for (std::atomic<Region*>* main : {&main_slabs_, &main_blocks_}) {
     if (main->load() == &region) *main = nullptr;
   }
   if (main_blocks() == nullptr) main_block_bytes_ = 0;
+}
+
+std::unique_ptr<Region> Regions::remove(const Region& region) noexcept {
+  withdraw(region);
   return std::move(regions_.extract(region.base()).mapped());
+}
+
+Regions::ByBase Regions::remove_all() noexcept {
+  for (const auto& [base, region] : regions_) withdraw(*region);
+  return std::exchange(regions_, {});
 }
 
 }  // namespace forebay::detail

@@ -13,6 +13,8 @@ namespace forebay::detail {
 /// A pool's regions. The pool's lock guards every member but where noted.
 class Regions {
  public:
+  using ByBase = std::map<Address, std::unique_ptr<Region>>;
+
   /// What a free needs of the main slab region, one load nearer. It is set once, `bytes` last.
   struct SlabWindow {
     Relaxed<Address> base{};
@@ -27,8 +29,9 @@ class Regions {
   /// The first reservation of each kind is `main`: it lasts as long as the pool, and is found without the
   /// address map.
   Region& add(RegionKind kind, Address base, std::size_t bytes, bool reservation);
-  /// The result must outlive a `wait_for_readers`.
+  /// What these two return must outlive a `wait_for_readers`.
   [[nodiscard]] std::unique_ptr<Region> remove(const Region& region) noexcept;
+  [[nodiscard]] ByBase remove_all() noexcept;
 
   /// These three need no lock. Empty or null if there is none yet.
   [[nodiscard]] const SlabWindow& slab_window() const noexcept { return slab_window_; }
@@ -64,7 +67,7 @@ class Regions {
   /// Notes that a region has memory up to `end`.
   void extend_use(Region& region, Address end) noexcept;
   [[nodiscard]] std::size_t metadata_bytes() const noexcept { return metadata_bytes_; }
-  [[nodiscard]] const std::map<Address, std::unique_ptr<Region>>& all() const noexcept { return regions_; }
+  [[nodiscard]] const ByBase& all() const noexcept { return regions_; }
 
  private:
   static Region& of(Region* likely, Address address) noexcept {
@@ -72,6 +75,8 @@ class Regions {
       return *likely;
     return *static_cast<Region*>(owner_of(address));
   }
+  /// Undoes all of `add` but the entry in `regions_`.
+  void withdraw(const Region& region) noexcept;
 
   SlabWindow slab_window_;
   BlockTable block_table_;
@@ -79,7 +84,7 @@ class Regions {
   std::atomic<Region*> main_slabs_{};
   std::atomic<Region*> main_blocks_{};
   RegionOwner owner_;
-  std::map<Address, std::unique_ptr<Region>> regions_;
+  ByBase regions_;
   std::size_t metadata_bytes_{};
 };
 

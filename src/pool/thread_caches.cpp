@@ -138,17 +138,6 @@ void ThreadCaches::resume() noexcept {
   storage_.lock.unlock();
 }
 
-void ThreadCaches::while_stopped(const std::function<void()>& action) {
-  stop();
-  try {
-    action();
-  } catch (...) {
-    resume();
-    throw;
-  }
-  resume();
-}
-
 void ThreadCaches::spill_all() {
   for (const auto& each : caches_) {
     usage_.absorb_blocks(each->usage);

@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <vector>
 
@@ -62,7 +61,17 @@ class ThreadCaches {
   [[nodiscard]] Usage total_usage() noexcept;
 
   /// Runs `action` under the pool's lock, while no thread is using its cache.
-  void while_stopped(const std::function<void()>& action);
+  template <class Action>
+  void while_stopped(const Action& action) {
+    stop();
+    try {
+      action();
+    } catch (...) {
+      resume();
+      throw;
+    }
+    resume();
+  }
   /// The two halves of that. `stop` returns with the lock held, and `resume` releases it.
   void stop() noexcept;
   void resume() noexcept;

@@ -6,7 +6,9 @@
 #include <cstdlib>
 #include <latch>
 #include <new>
+#include <optional>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -16,6 +18,8 @@ namespace {
 
 /// This thread's allocations to go, counting the one that fails. 0 is off.
 thread_local std::size_t countdown;
+/// How many more fail straight after that one.
+thread_local std::size_t streak;
 /// Every allocation of this thread fails.
 thread_local bool exhausted;
 std::atomic<std::size_t> refusals;
@@ -24,6 +28,10 @@ void* allocate(std::size_t bytes, std::size_t alignment) {
   void* memory = nullptr;
   const bool fails = exhausted || (countdown != 0 && --countdown == 0);
   if (fails) ++refusals;
+  if (fails && streak != 0) {
+    --streak;
+    countdown = 1;
+  }
   if (fails || posix_memalign(&memory, std::max(alignment, sizeof(void*)), bytes) != 0)
     throw std::bad_alloc{};
   return memory;
@@ -170,6 +178,64 @@ TEST(HostOutOfMemory, LosesNoExactBlock) {
 
 TEST(HostOutOfMemory, LosesNoBlockOfACapture) {
   fail_each_allocation_in_turn(true, Strategy::heap, &Starved::run_capture);
+}
+
+TEST(HostOutOfMemory, AnIdlePoolThatIsDroppedGivesItsMemoryBackAtOnce) {
+  for (const bool virtual_memory : {true, false}) {
+    const Device device = sim::add_device({.memory = 4 * page, .virtual_memory = virtual_memory});
+    std::optional<Pool> pool{device};
+    for (const std::size_t bytes : small_and_large) {
+      pool->free(pool->allocate(bytes));
+      std::ignore = pool->allocate(2 * bytes);
+    }
+    exhausted = true;
+    pool.reset();
+    exhausted = false;
+    EXPECT_EQ(device.memory_info().free_bytes, 4 * page);
+  }
+}
+
+/// Drops a busy pool, with each of the host allocations that this takes starting a run of failures in turn.
+void drop_busy_pools(const Device& device, const std::function<void()>& afterwards) {
+  const Stream stream{device};
+  bool reached = true;
+  for (std::size_t failing = 1; reached && !testing::Test::HasFailure(); ++failing) {
+    SCOPED_TRACE("failing allocation " + std::to_string(failing));
+    std::optional<Pool> pool{device};
+    std::ignore = pool->allocate(mib, stream);
+    void* const block = pool->allocate(mib, stream);
+    std::atomic<bool> finished{};
+    lag(stream);
+    stream.call([&] { finished = true; });
+    pool->free(block, stream);
+
+    const std::size_t earlier_refusals = refusals;
+    countdown = failing;
+    streak = 4;
+    pool.reset();
+    countdown = streak = 0;
+    reached = refusals != earlier_refusals;
+    const bool released = device.memory_info().free_bytes == 4 * page;
+    EXPECT_TRUE(!released || finished) << "the memory went before the work that uses it";
+
+    stream.synchronize();
+    afterwards();
+    EXPECT_EQ(device.memory_info().free_bytes, 4 * page);
+  }
+}
+
+TEST(HostOutOfMemory, ABusyPoolThatIsDroppedOutlastsItsWorkAndEndsWhenAnotherIsCreated) {
+  const Device device = sim::add_device({.memory = 4 * page});
+  drop_busy_pools(device, [&] { const Pool next{device}; });
+}
+
+TEST(HostOutOfMemory, ABusyPoolThatIsDroppedEndsWhenAnotherNeedsItsMemory) {
+  const Device device = sim::add_device({.memory = 4 * page});
+  const Pool rival{device};
+  drop_busy_pools(device, [&] {
+    EXPECT_NO_THROW(rival.free(rival.allocate(4 * page)));
+    rival.collect();
+  });
 }
 
 /// Makes the first calls of a new thread, which gets no memory.
