@@ -48,7 +48,7 @@ class Hip(MovedInstall):
 
     def test_leaks_of_every_kind_are_listed_but_a_managed_variable_is_none(self):
         result = self.forebay_run("--hip", "--", self.program, "leak", options="leaks=on")
-        self.assertIn("6.8 KiB in 3 blocks are live at exit", result.stderr)
+        self.assertIn("6.84 KiB in 3 blocks are live at exit", result.stderr)
         self.assertIn("on sim:0 managed", result.stderr)
         result = self.forebay_run("--hip", "--", self.program, options="leaks=on")
         self.assertIn("no memory is live at exit", result.stderr)
