@@ -82,9 +82,8 @@ void replace_file(const std::string& path, const std::function<void(const std::s
   const std::filesystem::path target = file_behind(path);
   struct stat old{};
   const bool exists = lstat(target.c_str(), &old) == 0;
-  if (exists && !(S_ISREG(old.st_mode) && is_writable(target) && is_writable(folder_of(target)))) {
-    return write(path);
-  }
+  const bool replaceable = S_ISREG(old.st_mode) && is_writable(target) && is_writable(folder_of(target));
+  if (exists && !replaceable) return write(path);
   // Not named by the process's id, which repeats across the containers that share a folder.
   std::string name = folder_of(target) / ".forebay-draft-XXXXXX";
   const int descriptor = mkstemp(name.data());

@@ -5,10 +5,10 @@
 namespace stars {
 namespace {
 
-using Image = std::vector<Pixel>;
+using Pixels = std::vector<Pixel>;
 
-Image blurred(const Image& in, int dx, int dy) {
-  Image out(in.size());
+Pixels blurred(const Pixels& in, int dx, int dy) {
+  Pixels out(in.size());
   for (int y = 0; y < height; ++y) {
     for (int x = 0; x < width; ++x) {
       const auto tap = [&](int step) { return in[index_of(x + step * dx, y + step * dy)]; };
@@ -19,8 +19,8 @@ Image blurred(const Image& in, int dx, int dy) {
   return out;
 }
 
-int sky_level(const Image& smooth, int top, int bottom) {
-  Image samples;
+int sky_level(const Pixels& smooth, int top, int bottom) {
+  Pixels samples;
   for (std::size_t at = index_of(0, top); at <= index_of(width - 1, bottom - 1); at += sample_step) {
     samples.push_back(smooth[at]);
   }
@@ -29,7 +29,7 @@ int sky_level(const Image& smooth, int top, int bottom) {
 }
 
 /// Of equal neighbours, the first wins.
-bool is_peak(const Image& smooth, int x, int y) {
+bool is_peak(const Pixels& smooth, int x, int y) {
   const std::size_t centre = index_of(x, y);
   for (int dy = -1; dy <= 1; ++dy) {
     for (int dx = -1; dx <= 1; ++dx) {
@@ -40,7 +40,7 @@ bool is_peak(const Image& smooth, int x, int y) {
   return true;
 }
 
-Star star_at(const Image& smooth, int x, int y, int sky) {
+Star star_at(const Pixels& smooth, int x, int y, int sky) {
   Star star{{y, x}};
   std::size_t next = 0;
   for (int dy = -stamp_radius; dy <= stamp_radius; ++dy) {
@@ -54,10 +54,10 @@ Star star_at(const Image& smooth, int x, int y, int sky) {
 
 std::vector<Star> find_stars_on_cpu(std::span<const Pixel> raw, std::span<Pixel> clean) {
   const std::vector<std::uint32_t> curve = response_curve();
-  Image light(raw.size());
+  Pixels light(raw.size());
   std::transform(raw.begin(), raw.end(), light.begin(),
                  [&](Pixel value) { return static_cast<Pixel>(curve[value]); });
-  const Image smooth = blurred(blurred(light, 1, 0), 0, 1);
+  const Pixels smooth = blurred(blurred(light, 1, 0), 0, 1);
 
   std::vector<Star> found;
   int sky = 0;

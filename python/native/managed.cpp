@@ -59,7 +59,7 @@ auto residence_of(Address start, Size bytes) {
   return runs;
 }
 
-auto stats_of(Address start) {
+auto managed_stats(Address start) {
   const managed::Stats is = managed::stats(pointer(start));
   return std::tuple{is.faults,        is.migrations, is.bytes_to_device,
                     is.bytes_to_host, is.evictions,  is.thrashing};
@@ -84,7 +84,7 @@ void bind_managed(nb::module_& module) {
       .def_static("prefetch", prefetch, no_gil)
       .def_static("attributes", attributes_of, no_gil)
       .def_static("residence", residence_of, no_gil)
-      .def_static("stats", stats_of, no_gil);
+      .def_static("stats", managed_stats, no_gil);
   bind_scope<managed::Scope>(module, "ManagedScope", open_managed_scope)
       .def("address", [](const HeldManagedScope& scope) { return address(scope->data()); });
 }
