@@ -3,11 +3,16 @@
 #include <cstring>
 
 #include "base/fail.hpp"
+#include "base/sanitizers.hpp"
 
 namespace forebay::detail {
 namespace {
 
 void transfer_directly(const Patterns& reads, std::uint8_t* seen, const Patterns& writes) noexcept {
+  // A block's owner, such as a workspace, may have hidden parts of it from AddressSanitizer.
+  for (const Patterns* patterns : {&reads, &writes}) {
+    for (const Pattern& each : *patterns) unpoison(each.bytes.begin, each.bytes.bytes());
+  }
   for (const Pattern& each : reads) {
     std::memcpy(seen, pointer_to(each.bytes.begin), each.bytes.bytes());
     seen += each.bytes.bytes();
