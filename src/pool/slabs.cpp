@@ -41,7 +41,7 @@ void Slabs::add(Block* block, SizeClass size_class, Timeline* home) {
   slab->size_class = size_class;
   block->sequence = 0;
   for (std::size_t index = info.slots; index-- > 0;) {
-    slab->free.push(new (slab->slots() + index) Slot{block->address + index * info.bytes, {nullptr}});
+    slab->free.push(new (slab->slots() + index) Slot{block->address + index * info.bytes, {}});
   }
   link(*slab);
   note_emptied(*slab);

@@ -35,7 +35,7 @@ Extent overlap(Extent first, Extent second) noexcept {
 std::vector<Extent> with_smallest_gaps_filled(std::vector<Extent> extents) {
   if (extents.size() <= most_open_extents) return extents;
   std::vector<Extent> gaps = without({{extents.front().start, extents.back().end}}, extents);
-  std::ranges::stable_sort(gaps, {}, &Extent::bytes);
+  std::ranges::sort(gaps, {}, [](const Extent& gap) { return std::pair{gap.bytes(), gap.start}; });
   gaps.resize(extents.size() - most_open_extents);
   extents.insert(extents.end(), gaps.begin(), gaps.end());
   return merged(std::move(extents));
