@@ -165,7 +165,7 @@ TEST_F(Race, AFreeThatWaitsForAnUnlockIsJudgedThen) {
 TEST_F(Race, AFreeInACallbackFollowsThatCallbacksStream) {
   void* block = pool.allocate(block_bytes, producer);
   read(block, consumer);
-  consumer.call([&] { pool.free(block, producer); });
+  consumer.call([this, block] { pool.free(block, producer); });
 }
 
 TEST_F(Race, AFunctionThatHoldsABufferKeepsItAndOneThatHoldsOnlyItsAddressDoesNot) {
