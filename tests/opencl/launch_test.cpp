@@ -77,6 +77,7 @@ TEST_F(OpenClLaunch, TheKernelAndTheStreamMustBeOfOneOpenClDevice) {
   EXPECT_ERROR(invalid_argument, opencl::launch(kernel.get(), Stream{Device{"sim:0"}}, {1}), "not an OpenCL");
   EXPECT_ERROR(invalid_argument, opencl::launch(kernel.get(), Stream{Device{"opencl:1"}}, {1}), "context");
   stream.call([&] { EXPECT_ERROR(invalid_state, opencl::launch(kernel.get(), stream, {1}), "callback"); });
+  stream.synchronize();
 }
 
 TEST_F(OpenClLaunch, TheMacrosComeOnceWhereverTheyAreNamedAndKeepTheLineNumbers) {
