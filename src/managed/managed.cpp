@@ -8,6 +8,7 @@
 #include "base/fail.hpp"
 #include "base/options.hpp"
 #include "managed/paged_allocation.hpp"
+#include "managed/registry.hpp"
 
 namespace forebay::managed {
 namespace {
@@ -108,6 +109,18 @@ void end_allocation(Allocation& allocation) {
   }
 }
 
+/// Ends with a buffer's last handle, so that memory which only waits for queued work is no leak.
+class Listing {
+ public:
+  explicit Listing(detail::Address base) noexcept : base_{base} {}
+  Listing(const Listing&) = delete;
+  Listing& operator=(const Listing&) = delete;
+  ~Listing() { detail::paging::unregister_allocation(base_); }
+
+ private:
+  detail::Address base_;
+};
+
 void free_after(void* pointer, const Stream* stream) {
   if (pointer == nullptr) return;
   const auto allocation = allocation_holding(pointer, "free");
@@ -178,12 +191,15 @@ Buffer buffer(std::size_t bytes, std::string_view label, const Stream& stream, c
   void* const data = allocate(bytes, stream.device(), options);
   const std::shared_ptr<Allocation> allocation = Allocation::at(address_of(data));
   allocation->give_to_buffer();
+  Buffer made;
   try {
-    return Buffer::adopt(data, bytes, label, stream, [allocation](void*) { end_allocation(*allocation); });
+    made = Buffer::adopt(data, bytes, label, stream, [allocation](void*) { end_allocation(*allocation); });
   } catch (...) {
     end_allocation(*allocation);
     throw;
   }
+  made.emplace_attribute<Listing>(address_of(data));
+  return made;
 }
 
 std::optional<AllocationInfo> find(const void* pointer) {

@@ -38,6 +38,7 @@ class RegistryObserver {
 inline RegistryObserver* registry_observer = nullptr;
 
 void register_allocation(const Registered& allocation);
+/// Does nothing the second time.
 void unregister_allocation(Address base) noexcept;
 [[nodiscard]] std::vector<BlockInfo> registered_blocks();
 

@@ -56,18 +56,18 @@ TEST_P(ManagedMemory, StartsAlignedWithNoAttributesAndIsFoundUntilFreed) {
   managed::free(nullptr);
 }
 
-TEST_P(ManagedMemory, IsListedOnceUnderItsLabelUntilFreed) {
+TEST_P(ManagedMemory, IsListedOnceUnderItsLabelUntilItsLastHandleGoes) {
   const auto listed = [&] {
     std::vector<BlockInfo> blocks = live_blocks({.device = device});
     std::erase_if(blocks, [](const BlockInfo& each) { return each.label != "listed field"; });
     return blocks;
   };
-  Buffer field = managed::buffer(100, "listed field", device.default_stream());
+  Buffer field = managed::buffer(100, "listed field", stream);
   const std::vector<BlockInfo> blocks = listed();
   ASSERT_EQ(blocks.size(), 1U);
   EXPECT_TRUE(blocks[0].managed && blocks[0].base == field.data() && blocks[0].bytes == 100);
+  const Stall stall{stream};
   field.reset();
-  device.synchronize();
   EXPECT_TRUE(listed().empty());
 }
 
