@@ -27,11 +27,16 @@ bool succeeds(Action&& action) noexcept {
   }
 }
 
-/// The same, where a driver's passing failure must not cost memory and a lasting one cannot be helped.
+/// A driver that fails one call this many times in a row is taken to have lost its device.
+inline constexpr int most_driver_tries = 8;
+
+/// As `succeeds`, where a driver's passing failure must not cost memory and a lasting one cannot be helped.
 template <class Action>
-bool succeeds_in_two_tries(const Action& action) noexcept {
-  if (succeeds(action)) return true;
-  return succeeds(action);
+bool succeeds_with_retries(const Action& action) noexcept {
+  for (int tries = 0; tries < most_driver_tries; ++tries) {
+    if (succeeds(action)) return true;
+  }
+  return false;
 }
 
 }  // namespace forebay::detail

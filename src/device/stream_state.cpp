@@ -103,7 +103,7 @@ StreamState::~StreamState() {
 // Without that event nothing could ever tell that this stream's frees are complete.
 void StreamState::record_last_event() noexcept {
   const auto record = [&] { timeline_.stop_following(false); };
-  if (succeeds_in_two_tries(record) && timeline_.closed() >= timeline_.open()) return;
+  if (succeeds_with_retries(record) && timeline_.closed() >= timeline_.open()) return;
   // If this fails too, the device is lost, and its work with it.
   succeeds([&] { device_.backend().synchronize(native_); });
   timeline_.complete(timeline_.close_for_synchronize());

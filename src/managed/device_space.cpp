@@ -88,7 +88,7 @@ Window* DeviceSpace::open(Tenant& tenant, Span span) {
     window.position = one.begin();
     windows_.splice(windows_.end(), one);
   } catch (...) {
-    succeeds([&] { memory_.release(start, bytes); });
+    succeeds_with_retries([&] { memory_.release(start, bytes); });
     throw;
   }
   held_bytes_ += bytes;
@@ -99,7 +99,7 @@ void DeviceSpace::close(Window& window) noexcept {
   const std::size_t bytes = window.span.bytes();
   disclaim_addresses(window.address, bytes);
   wait_for_readers();
-  succeeds_in_two_tries([&] { memory_.release(pointer_to(window.address), bytes); });
+  succeeds_with_retries([&] { memory_.release(pointer_to(window.address), bytes); });
   held_bytes_ -= bytes;
   windows_.erase(window.position);
 }
@@ -174,7 +174,6 @@ NativeStream DeviceSpace::queue() {
 // A fault has no caller to tell, and the kernel behind a scope's first step runs whatever that step did. So a
 // driver's passing failure is tried again, which a transfer allows.
 void DeviceSpace::complete(const std::function<void()>& enqueue) {
-  constexpr int most_tries = 4;
   const auto wait = [&] { device_.backend().synchronize(queue()); };
   for (int tries = 1;; ++tries) {
     try {
@@ -182,7 +181,7 @@ void DeviceSpace::complete(const std::function<void()>& enqueue) {
       wait();
       return;
     } catch (const Error&) {
-      if (tries < most_tries) continue;
+      if (tries < most_driver_tries) continue;
       // It must not be left running, into memory that is about to be reused.
       succeeds(wait);
       throw;

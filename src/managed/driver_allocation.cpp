@@ -42,8 +42,9 @@ class DriverAllocation final : public Allocation {
   DriverAllocation(const DriverAllocation&) = delete;
   DriverAllocation& operator=(const DriverAllocation&) = delete;
   ~DriverAllocation() override {
-    clean_up_outside_callbacks(
-        [source = source_of(&device), start = start_] { succeeds([&] { source->release(start); }); });
+    clean_up_outside_callbacks([source = source_of(&device), start = start_] {
+      succeeds_with_retries([&] { source->release(start); });
+    });
   }
 
   [[nodiscard]] Trap trap() const noexcept override { return Trap::driver; }
@@ -109,7 +110,7 @@ std::unique_ptr<Allocation> allocate_from_driver(DeviceState& device, std::size_
     const Allocation::Layout layout{align_up(address_of(start), managed::page_bytes), bytes, whole};
     return std::make_unique<DriverAllocation>(device, start, layout, attach);
   } catch (...) {
-    succeeds([&] { source.release(start); });
+    succeeds_with_retries([&] { source.release(start); });
     throw;
   }
 }

@@ -87,7 +87,7 @@ class PagedAllocation::Scope final : public Loan {
     };
     // Queued before it closes: a claim that waits for this one could otherwise get ahead of it on the stream.
     const auto queue_end = [&] { stream_.call(end); };
-    const bool queued = succeeds_in_two_tries(queue_end);
+    const bool queued = succeeds_with_retries(queue_end);
     {
       const auto held = Pager::lock();
       close_once();

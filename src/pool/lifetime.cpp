@@ -137,7 +137,7 @@ bool PoolState::final_work_is_done() noexcept {
       }
     };
     // A driver that goes on failing has lost its device, and the work with it.
-    return !succeeds_in_two_tries(ask) || done;
+    return !succeeds_with_retries(ask) || done;
   });
 }
 

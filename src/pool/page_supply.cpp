@@ -179,7 +179,7 @@ class PageSupply final : public Supply {
       const std::lock_guard guard{storage_.lock};
       storage_.arena_of(kind).release_as_hole(storage_.add_region(kind, address_of(base), bytes, true));
     } catch (...) {
-      succeeds([&] { driver().unreserve(base, bytes); });
+      succeeds_with_retries([&] { driver().unreserve(base, bytes); });
       throw;
     }
   }
@@ -208,7 +208,7 @@ class PageSupply final : public Supply {
 
   void unreserve(const Region& region) noexcept {
     --reservation_count;
-    succeeds_in_two_tries([&] { driver().unreserve(pointer_to(region.base()), region.bytes()); });
+    succeeds_with_retries([&] { driver().unreserve(pointer_to(region.base()), region.bytes()); });
   }
 
   void release_region(const Region& region) noexcept override {
@@ -221,7 +221,7 @@ class PageSupply final : public Supply {
     const auto unmap_up_to = [&](Address end) {
       if (end == mapped) return;
       storage_.unpoison(mapped, end - mapped);
-      succeeds_in_two_tries([&] { driver().unmap(pointer_to(mapped), region.pages(mapped, end - mapped)); });
+      succeeds_with_retries([&] { driver().unmap(pointer_to(mapped), region.pages(mapped, end - mapped)); });
     };
     for (const Block* each = first_hole; each != nullptr; each = each->after) {
       if (each->state != Block::State::hole) continue;

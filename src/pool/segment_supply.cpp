@@ -79,7 +79,7 @@ class SegmentSupply final : public Supply {
       enter(kind, address_of(base), bytes);
       storage_.add_reserved(bytes);
     } catch (...) {
-      succeeds([&] { driver().release(base, bytes); });
+      succeeds_with_retries([&] { driver().release(base, bytes); });
       throw;
     }
     return true;
@@ -127,7 +127,7 @@ class SegmentSupply final : public Supply {
   }
 
   void release_region(const Region& region) noexcept override {
-    succeeds_in_two_tries([&] { give_back(region); });
+    succeeds_with_retries([&] { give_back(region); });
   }
 
   const std::size_t largest_;

@@ -60,11 +60,12 @@ Pools on_crowded_device(const sim::DeviceOptions& options) {
   return Pools{device};
 }
 
-void exercise_with_failures(Playground& shared, std::uint64_t seed) {
+/// In a storm the threads arm failures so densely that a call can fail again when it is retried.
+void exercise_with_failures(Playground& shared, std::uint64_t seed, bool in_storm) {
   Random random{~seed};
   Exerciser exerciser{shared, seed};
   for (std::size_t count = 0; count < exercises_of_a_thread; ++count) {
-    if (random.one_in(4)) sim::fail_call(shared.device, 1 + random.below(20));
+    if (in_storm || random.one_in(4)) sim::fail_call(shared.device, 1 + random.below(in_storm ? 2 : 20));
     ++outcomes[static_cast<std::size_t>(exerciser.exercise())];
     quiet_seconds = 0;
   }
@@ -76,8 +77,9 @@ void soak_one_round(const Pools& pools, std::uint64_t seed) {
   const Device device = pools.own.device();
   {
     Playground shared{device, pools.own, pools.pinned};
-    on_threads(threads_in_a_round,
-               [&](std::size_t index) { exercise_with_failures(shared, seed * threads_in_a_round + index); });
+    on_threads(threads_in_a_round, [&](std::size_t index) {
+      exercise_with_failures(shared, seed * threads_in_a_round + index, seed % 5 == 0);
+    });
     sim::fail_call(device, 0);
     while (const std::optional<std::uint64_t> packet = shared.pipe.try_read()) shared.pipe_balance -= *packet;
     EXPECT_EQ(shared.pipe_balance, 0U) << "a packet was lost, changed or read twice";
