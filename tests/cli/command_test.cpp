@@ -275,7 +275,7 @@ TEST_F(Command, ABenchRowThatFailsDoesNotStopTheRest) {
 TEST_F(Command, LongWorkShowsProgressOnlyOnATerminal) {
   const std::string line = "forebay bench gap.csv --alone --rows pair-4KiB --seconds 0.6";
   EXPECT_THAT(output(line), testing::Not(HasSubstr("%")));
-  if (run("command -v script").status != 0) GTEST_SKIP() << "script(1) is not installed";
+  if (run("script -qec true /dev/null").status != 0) GTEST_SKIP() << "it needs script(1), and /dev/pts";
   EXPECT_THAT(output("script -qec '" + line + "' /dev/null"), HasSubstr("%  pair-4KiB"));
 }
 
