@@ -15,14 +15,14 @@ constexpr unsigned largest_size_bits = 21;
 constexpr std::size_t most_parcels = 8;
 constexpr std::size_t lasting_size = 256 * kib;
 
-void add_one(std::uint8_t* data, std::size_t bytes) {
-  for (const std::uint8_t* const end = data + bytes; data != end; ++data) ++*data;
+void add_one(std::uint8_t* data, std::size_t bytes, std::size_t stride) {
+  for (std::size_t at = 0; at < bytes; at += stride) ++data[at];
 }
 
-void add_one_on_device(void* data, std::size_t bytes, const Stream& stream) {
+void add_one_on_device(void* data, std::size_t bytes, std::size_t stride, const Stream& stream) {
   const managed::Scope scope{data, bytes, Access::write, stream};
   auto* const on_device = scope.data<std::uint8_t>();
-  stream.launch([=] { add_one(on_device, bytes); }, {}, {{on_device, bytes}});
+  stream.launch([=] { add_one(on_device, bytes, stride); }, {}, {{on_device, bytes}});
 }
 
 }  // namespace
@@ -156,7 +156,7 @@ void Exerciser::managed_pages() {
   std::memset(data.get(), value, bytes);
   if (random_.one_in(3)) managed::advise(data.get(), bytes, managed::Advice::set_read_mostly);
   if (random_.one_in(2)) managed::prefetch(data.get(), bytes, shared_.device, side_);
-  add_one_on_device(data.get(), bytes, stream_);
+  add_one_on_device(data.get(), bytes, 1, stream_);
   stream_.synchronize();
   EXPECT_TRUE(all_equal(data.get(), bytes, static_cast<std::uint8_t>(value + 1)));
 }
@@ -165,11 +165,12 @@ void Exerciser::lasting_pages() {
   const std::size_t bytes = random_.size(16);
   const std::size_t first = random_.below(lasting_size - bytes);
   if (random_.one_in(3)) {
-    add_one(lasting_.data + first, bytes);
+    add_one(lasting_.data + first, bytes, 2);
   } else {
-    add_one_on_device(lasting_.data + first, bytes, random_.one_in(2) ? stream_ : side_);
+    // Nothing orders the two streams, so they share pages but no byte: one has the even ones.
+    add_one_on_device(lasting_.data + first, bytes, 2, first % 2 == 0 ? stream_ : side_);
   }
-  add_one(&lasting_bytes_[first], bytes);
+  add_one(&lasting_bytes_[first], bytes, 2);
   // Otherwise its pages stay on the device, where other threads' work evicts them.
   if (random_.one_in(2)) expect_lasting_bytes();
 }
