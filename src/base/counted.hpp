@@ -21,10 +21,10 @@ class ReferenceCount {
   std::atomic<std::size_t> count_{1};
 };
 
-/// If no thread can be started, the clean-up is left undone: a leak is the only safe outcome.
+/// False if no thread can be started: the clean-up is then left undone, and a leak is the safe outcome.
 template <class Action>
-void clean_up_in_background(Action action) noexcept {
-  succeeds([&] { std::thread{std::move(action)}.detach(); });
+bool clean_up_in_background(Action action) noexcept {
+  return succeeds([&] { std::thread{std::move(action)}.detach(); });
 }
 
 /// Runs clean-up that calls a driver: now, unless this thread is in a stream callback.

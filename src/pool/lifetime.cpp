@@ -163,7 +163,7 @@ void PoolState::resume_destructions() noexcept {
 
 template <class Rest>
 void PoolState::destroy_in_background(const Rest& rest) noexcept {
-  if (!succeeds([&] { std::thread{rest}.detach(); })) postpone_destruction();
+  if (!clean_up_in_background(rest)) postpone_destruction();
 }
 
 void PoolState::destroy() noexcept {
