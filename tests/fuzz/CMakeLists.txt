@@ -24,7 +24,7 @@ function(forebay_add_fuzzer name harness)
   target_include_directories(${name} PRIVATE ${root}/include ${root}/tests)
 endfunction()
 
-# forebay_add_fuzz_run(<run> <fuzzer> <seed file>...): what it learns stays in build/fuzz/corpus/<run>.
+# forebay_add_fuzz_run(<run> <fuzzer> <seed file>...): its corpus is kept in build/fuzz/corpus/<run>.
 function(forebay_add_fuzz_run run fuzzer)
   if(FOREBAY_FUZZ_SECONDS)
     file(COPY ${ARGN} DESTINATION corpus/${run})
