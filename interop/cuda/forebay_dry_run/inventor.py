@@ -16,7 +16,7 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
-from . import sites
+from . import sites, thresholds
 from .records import Plan, Read
 
 # These only format or store what they read, or skip a step, which takes less memory than to make it.
@@ -107,6 +107,8 @@ class Inventor:
             source = linecache.getline(frames[0].f_code.co_filename, frames[0].f_lineno) if frames else ""
             answer &= "isnan" not in source and "isinf" not in source
             self.reads[site] = Read(kind, line, self._plan.answers.get(site, answer))
+            if kind == "number":
+                self.reads[site].trials = thresholds.trial_values(frames)
         caller = sites.caller_of_torch(frames)
         self.last_tester = caller.f_code if caller and kind == "truth" else None
         self.reads[site].count += 1
@@ -120,14 +122,15 @@ class Inventor:
         """And whether it is the usual one. Others drift, as a loss does that keeps beating its record."""
         site, read = self._note("number")
         real, is_usual = self._plan.inventions.get(site, 1.0), site not in self._plan.inventions
-        whole = max(0, min(int(real), _LARGEST_INTEGER))
+        whole = int(real) if self._plan.exact else max(0, min(int(real), _LARGEST_INTEGER))
         if dtype == self._torch.bool:
             return bool(whole), is_usual
         if not (dtype.is_floating_point or dtype.is_complex):
-            return min(whole, self._torch.iinfo(dtype).max // 2), is_usual
+            limits = self._torch.iinfo(dtype)
+            return max(limits.min, min(whole, limits.max // (1 if self._plan.exact else 2))), is_usual
         read.is_real = True
         most = self._torch.finfo(dtype).max / 2
-        drift = 1 if is_usual else 2 - 100 / (100 + read.count)
+        drift = 1 if is_usual or self._plan.exact else 2 - 100 / (100 + read.count)
         return max(-most, min(real, most)) * drift, is_usual
 
     def _scalar(self, source: Any, value: Any) -> Any:

@@ -190,6 +190,23 @@ def _try_numbers(run_all: RunAll, runs: list[Run]) -> None:
         # Numbers that make no difference alone may make one together.
         for ladder in unsettled:
             ladder.climb(sites)
+        _try_thresholds(run_all, usual)
+
+
+def _try_thresholds(run_all: RunAll, usual: Run) -> None:
+    """The extremes miss a branch that is taken for a narrow range of a number."""
+    trials = [
+        (site, value) for site in usual.sites("number") for value in usual.reads[site].trials if value != 1
+    ]
+    if len(trials) > _MOST_BRANCHES:
+        lines = (usual.reads[site].line for site, _ in trials)
+        raise _CannotTellError("it compares numbers from the GPU with too many values to try them all", lines)
+    plans = [usual.same_way(inventions={site: value}, exact=True) for site, value in trials]
+    for (site, value), run in zip(trials, run_all(plans, _patience_with(usual)), strict=True):
+        if run.ending not in ("failed", "rejected") and not run.allocates_as(usual):
+            raise _CannotTellError(
+                f"what it allocates changes if a number from the GPU is {value:g}", [usual.reads[site].line]
+            )
 
 
 def _patience_with(usual: Run) -> float:

@@ -22,6 +22,8 @@ class Plan:
     answers: dict[str, bool] = field(default_factory=dict)
     inventions: dict[str, float] = field(default_factory=dict)
     """Any other number reads as 1, which can divide, and can index a pair."""
+    exact: bool = False
+    """Whether the inventions are thresholds, which must not drift."""
     unlimited: bool = False
     patience: dict[str, int] = field(default_factory=dict)
     """How often a site may be answered with no step and no growth, where steps are counted."""
@@ -37,6 +39,8 @@ class Read:
     count: int = 0
     is_real: bool = False
     """Whether it has read floating-point numbers."""
+    trials: list[float] = field(default_factory=list)
+    """The numbers that the source compares it with, and those between them."""
 
 
 class Step(NamedTuple):

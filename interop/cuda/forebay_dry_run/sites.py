@@ -45,6 +45,10 @@ def is_standard(file: str) -> bool:
     return file.startswith(_STANDARD) and not any(folder in file for folder in _PACKAGES)
 
 
+def is_users(file: str) -> bool:
+    return not (file.startswith((_torch_folder(), *_STANDARD)) or any(folder in file for folder in _PACKAGES))
+
+
 def position(frame: FrameType) -> int:
     """The running instruction's offset. Python 3.11 reports another once it has specialised a call."""
     code, offset = frame.f_code.co_code, frame.f_lasti

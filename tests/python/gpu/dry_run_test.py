@@ -13,6 +13,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import types
 from pathlib import Path
 
 import pytest
@@ -166,6 +167,8 @@ SIZED_BY_A_VALUE = {
     "fraction": lambda: too_much_if(math.log(float(values(1))) < -2),
     "window": lambda: too_much_if(0.3 < values(1).item() / 2 < 0.4),
     "equal": lambda: too_much_if(values(1, dtype=torch.long).item() == 7),
+    "narrow": lambda: too_much_if(0.3 < float(values(1)) < 0.4),
+    "exactly": lambda: too_much_if(int(values(1, dtype=torch.long).item()) == -7),
     "false": lambda: too_much_if(not values(9).any()),
     "allclose": lambda: too_much_if(not torch.equal(values(9), values(9))),
     "both": lambda: too_much_if(not (bool(values(1)) | bool(values(1)))),
@@ -178,6 +181,21 @@ def test_a_value_that_may_change_the_answer_is_named_by_its_line(name):
     answer = answer_for(SIZED_BY_A_VALUE[name])
     assert answer["answer"] == "cannot_tell"
     assert f'"{name}"' in source_of(answer["lines"][0])
+
+
+def test_a_narrow_range_is_found_through_variables_and_calls(tmp_path):
+    source = """
+def is_in_band(level): return band.low < level < band.high
+def measure(): return float(values(1))
+def program():
+    loss = measure()
+    too_much_if(is_in_band(loss))
+"""
+    (tmp_path / "band.py").write_text(source)
+    scope = {**globals(), "band": types.SimpleNamespace(low=20, high=21)}
+    exec(compile(source, tmp_path / "band.py", "exec"), scope)
+    answer = answer_for(scope["program"])
+    assert answer["answer"] == "cannot_tell" and "is 20.5" in answer["reason"]
 
 
 def test_of_two_numbers_only_the_one_that_matters_is_named():
