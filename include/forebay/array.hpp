@@ -75,6 +75,8 @@ class FOREBAY_API AnyArray : public detail::Handle<forebay_array> {
   [[nodiscard]] std::size_t size() const noexcept { return shape().size(); }
   [[nodiscard]] std::size_t bytes() const noexcept { return size() * type().bytes; }
   [[nodiscard]] const Stream& stream() const noexcept;
+  /// Empty for an array in a pool.
+  [[nodiscard]] std::optional<Workspace> workspace() const noexcept;
   /// False once its scope has closed.
   [[nodiscard]] bool valid() const noexcept;
   [[nodiscard]] ArrayStats stats() const noexcept;
@@ -103,6 +105,12 @@ class FOREBAY_API AnyArray : public detail::Handle<forebay_array> {
   /// Moves the data to a pool, for every handle, so that it outlives its scope. It keeps its stream, and does
   /// not wait. Earlier pointers become invalid. Throws `Error` for a locked array.
   void move_to(const Pool& pool, const ArrayOptions& options = {}) const;
+  /// The same into a workspace's innermost open scope. The array takes that workspace's stream, and each of
+  /// the two streams waits for the other.
+  void move_to(const Workspace& workspace) const;
+  /// The same into the scope that this thread had open when it opened the array's scope, whichever workspace
+  /// that belongs to. If there is none, the array goes to its workspace's pools. One in a pool stays there.
+  void move_to_outer_scope() const;
 
   /// Brings the device side up to date and locks its block, which then outlives the array until
   /// `forebay::unlock` of the pointer that is returned. Throws `Error` for an array in a workspace.

@@ -48,6 +48,12 @@ struct WorkspaceOptions {
   /// outlast the workspace, its arrays and their queued work.
   void* device_memory{};
   void* host_memory{};
+  /// More than one makes the workspace cyclic: each cycle uses the next of so many equal parts of the arenas,
+  /// and what it allocates lasts until that slot's next turn. At most 1,024.
+  std::size_t slots = 1;
+  /// Maps the host arena from a file, and then it neither grows nor spills. In a directory it is a temporary
+  /// file. Any other path must be new, empty or made by a workspace, and keeps its contents afterwards.
+  std::string file{};
 
   /// Reads "device_bytes=64MiB,headroom=0.25". Throws `Error`, listing the known keys for an unknown one.
   [[nodiscard]] FOREBAY_API static WorkspaceOptions parse(std::string_view text);
@@ -77,7 +83,8 @@ class FOREBAY_API Workspace : public detail::Handle<forebay_workspace> {
   class Scope;
 
   using Handle::Handle;
-  /// Throws `Error` for options that cannot work or a borrowed stream, and `OutOfMemory`.
+  /// Throws `Error` for options that cannot work or a borrowed stream, and `OutOfMemory`, for a full disk
+  /// too.
   explicit Workspace(const Stream& stream, const WorkspaceOptions& options = {});
   /// Takes over a handle of the C API, which the caller then must not destroy. Throws `Error` for null.
   [[nodiscard]] static Workspace adopt(forebay_workspace* c_handle);
@@ -86,7 +93,8 @@ class FOREBAY_API Workspace : public detail::Handle<forebay_workspace> {
 
   /// Opens a scope; an outermost one begins a cycle. Throws `Error` if the driver fails as an arena grows.
   [[nodiscard]] Scope open() const;
-  /// Takes back what was allocated with no scope open, and begins a cycle. Throws `Error` inside a scope.
+  /// Takes back what was allocated with no scope open, and begins a cycle; a cyclic workspace only begins
+  /// one. Throws `Error` inside a scope.
   void reset() const;
 
   /// Memory for work queued on the stream from now on. Zero bytes give null. Throws `OutOfMemory`, and
@@ -104,7 +112,7 @@ class FOREBAY_API Workspace : public detail::Handle<forebay_workspace> {
 
   /// Keeps a live allocation, or a side of an array, from being handed out again or freed while the result
   /// lives, which any thread may drop. If its scope closes first, the arena moves to another block. Throws
-  /// `Error` unless `memory` is in a block that this workspace took from a pool.
+  /// `Error` unless `memory` is in a block that this workspace took from a pool or a file.
   [[nodiscard]] std::shared_ptr<void> keep(const void* memory) const;
 
   [[nodiscard]] std::size_t device_offset() const noexcept { return stats().device.offset_bytes; }
@@ -131,7 +139,7 @@ class FOREBAY_API Workspace : public detail::Handle<forebay_workspace> {
 };
 
 /// While it is the innermost one that a thread opened, its workspace is that thread's current one. Closing it
-/// rewinds both arenas, and never waits or fails.
+/// rewinds both arenas, unless it is the outermost scope of a cyclic workspace, and never waits or fails.
 class FOREBAY_API Workspace::Scope {
  public:
   Scope(Scope&& other) noexcept;

@@ -110,6 +110,14 @@ forebay_status forebay_array_move_to(forebay_array* array, forebay_pool* pool, f
   return guarded([&] { array_of(array).move_to(pool_of(pool), {.host_pool = pool_if_given(host_pool)}); });
 }
 
+forebay_status forebay_array_move_to_workspace(forebay_array* array, forebay_workspace* workspace) {
+  return guarded([&] { array_of(array).move_to(forebay::Workspace{required(workspace, "workspace")}); });
+}
+
+forebay_status forebay_array_move_to_outer_scope(forebay_array* array) {
+  return guarded([&] { array_of(array).move_to_outer_scope(); });
+}
+
 forebay_status forebay_array_lock(forebay_array* array, void** block) {
   void* unwanted = nullptr;
   return produce(block != nullptr ? block : &unwanted, [&] { return array_of(array).lock(); });

@@ -11,7 +11,7 @@
 #include "base/fail.hpp"
 #include "base/options.hpp"
 #include "base/sanitizers.hpp"
-#include "device/stream_state.hpp"
+#include "device/deferred.hpp"
 
 namespace forebay::detail {
 namespace {
@@ -24,14 +24,13 @@ void make_room_for_one(std::vector<T>& list) {
 
 }  // namespace
 
-ScratchArena::ScratchArena(Cursor& cursor, BlockSource source, Settings settings)
-    : cursor_{cursor},
-      source_{std::move(source)},
+ScratchArena::ScratchArena(BlockSource source, Settings settings)
+    : source_{std::move(source)},
       settings_{std::move(settings)},
       races_with_stream_{settings_.side == Side::host && !state_of(source_.stream).is_calling_thread()},
-      poisoned_{settings_.side == Side::host && owns_memory() && under_address_sanitizer() &&
+      poisoned_{settings_.side == Side::host && in_pool() && under_address_sanitizer() &&
                 process_options().asan_poison},
-      checked_{owns_memory() && process_options().check},
+      checked_{in_pool() && process_options().check},
       capacity_{settings_.capacity} {
   if (owns_memory()) {
     exchange_block(capacity_);
@@ -43,6 +42,12 @@ ScratchArena::ScratchArena(Cursor& cursor, BlockSource source, Settings settings
 ScratchArena::~ScratchArena() {
   rewind({});
   if (owns_memory()) free_block(base_);
+}
+
+void ScratchArena::use_cursor(Cursor* cursor) noexcept {
+  const Cursor state = *cursor_;
+  cursor_ = cursor != nullptr ? cursor : &own_cursor_;
+  *cursor_ = state;
 }
 
 void* ScratchArena::allocate(std::size_t bytes, std::size_t alignment) {
@@ -58,7 +63,7 @@ void* ScratchArena::allocate(std::size_t bytes, std::size_t alignment) {
   const std::size_t ideal_end = align_up(offset() + excess_, alignment) + bytes;
   void* const memory = start ? pointer_to(base_ + *start) : spill(bytes, alignment);
   void* const own_block = start && checked_ ? allocate_apart(bytes, alignment) : nullptr;
-  if (start) cursor_.next = address_of(memory) + bytes;
+  if (start) cursor_->next = address_of(memory) + bytes;
   if (start && poisoned_) unpoison(address_of(memory), bytes);
   excess_ = ideal_end - offset();
   block_alignment_ = std::max(block_alignment_, alignment);
@@ -85,12 +90,16 @@ void* ScratchArena::allocate_unwatched(std::size_t bytes, std::size_t alignment)
   return memory;
 }
 
-std::shared_ptr<void> ScratchArena::keep(const void* block, const void* memory) {
-  const Address base = address_of(block);
-  const bool mine = (base == base_ && owns_memory()) ||
-                    std::find(spills_.rbegin(), spills_.rend(), block) != spills_.rend() ||
-                    std::ranges::any_of(retired_, [&](const Retired& each) { return each.base == base; });
-  return mine ? kept_.keep(source_, base, address_of(memory)) : nullptr;
+std::shared_ptr<void> ScratchArena::keep(Address block, Address memory) {
+  const auto holds = [&](Address base) {
+    return base != 0 && (source_.file ? memory - base < capacity_ : base == block);
+  };
+  if (owns_memory() && holds(base_)) return kept_.keep(source_, base_, memory);
+  for (const Retired& each : retired_) {
+    if (holds(each.base)) return kept_.keep(source_, each.base, memory);
+  }
+  const bool spilled = std::find(spills_.rbegin(), spills_.rend(), pointer_to(block)) != spills_.rend();
+  return spilled ? kept_.keep(source_, block, memory) : nullptr;
 }
 
 void ScratchArena::free_block(Address block) noexcept {
@@ -99,14 +108,34 @@ void ScratchArena::free_block(Address block) noexcept {
 
 // Each launch of the graph uses the block again, so the pool must hold it even after the arena has moved on.
 // Stream order lets the device side go on using it meanwhile.
-void ScratchArena::leave_block_to_graph() noexcept {
+void ScratchArena::leave_block_to_graph(std::size_t from_offset) noexcept {
   if (!owns_memory()) return;
-  succeeds([&] { record_use(pointer_to(base_), source_.stream); });
+  succeeds([&] {
+    if (!source_.file) return record_use(pointer_to(base_), source_.stream);
+    std::vector<Mark> marks;
+    add_marks_of_stream(state_of(source_.stream), marks);
+    run_after(state_of(source_.stream).device(), std::move(marks),
+              [token = kept_.keep(source_, base_, base_ + from_offset)] {});
+  });
   kept_ahead_ = kept_ahead_ || unwatched_;
 }
 
+// A later cycle's data lasts between scopes, so stream order would not keep a launch from overwriting it.
+void ScratchArena::leave_all_to_graph() noexcept {
+  if (!state_of(source_.stream).in_capture_scope()) return;
+  succeeds([&] {
+    for (void* const block : spills_) record_use(block, source_.stream);
+    if (source_.file) return;
+    for (const Retired& each : retired_) record_use(pointer_to(each.base), source_.stream);
+  });
+  if (!owns_memory() || offset() == 0) return;
+  leave_block_to_graph(0);
+  kept_ahead_ = true;
+  update_cursor();
+}
+
 std::optional<std::size_t> ScratchArena::fit(std::size_t bytes, std::size_t alignment) const noexcept {
-  const std::size_t start = align_up(cursor_.next, alignment) - base_;
+  const std::size_t start = align_up(cursor_->next, alignment) - base_;
   if (start > capacity_ || bytes > capacity_ - start) return std::nullopt;
   return start;
 }
@@ -117,7 +146,16 @@ bool ScratchArena::make_ready() {
     hazard_ = {};
     return true;
   }
-  if (owns_memory()) {
+  // Another block of a file costs as much disk again, so only a token that still lives is worth that.
+  if (source_.file) kept_ahead_ = kept_ahead_ && kept_.any_from(base_, cursor_->next);
+  if (source_.file && kept_ahead_ && !source_.file->can_replace()) {
+    fail(
+        ErrorCode::invalid_state,
+        "cannot reuse \"{}\" for workspace \"{}\": a view, a token or a graph still keeps memory of a closed "
+        "scope there; drop that first, or name a directory, where the workspace can take another file",
+        source_.file->path(), settings_.workspace_name);
+  }
+  if (in_pool() || kept_ahead_ || base_ == 0) {
     try {
       exchange_block(capacity_);
       return true;
@@ -156,7 +194,7 @@ void ScratchArena::exchange_block(std::size_t capacity) {
 }
 
 void ScratchArena::set_base(Address base) noexcept {
-  cursor_.next = base + offset();
+  cursor_->next = base + offset();
   base_ = base;
   update_cursor();
 }
@@ -166,9 +204,9 @@ void* ScratchArena::spill(std::size_t bytes, std::size_t alignment) {
     const std::string_view side = settings_.side == Side::host ? "host" : "device";
     throw OutOfMemory{{bytes, capacity_, offset(), capacity_},
                       text("cannot allocate {0} in workspace \"{1}\": its {2} arena of {3} has {4} left, and "
-                           "may not spill; raise {2}_bytes, or turn spill on",
+                           "may not spill; raise {2}_bytes{5}",
                            format_size(bytes), settings_.workspace_name, side, format_size(capacity_),
-                           format_size(capacity_ - offset()))};
+                           format_size(capacity_ - offset()), source_.file ? "" : ", or turn spill on")};
   }
   make_room_for_one(spills_);
   spills_.push_back(source_.allocate(bytes, alignment));
@@ -177,11 +215,16 @@ void* ScratchArena::spill(std::size_t bytes, std::size_t alignment) {
   return spills_.back();
 }
 
+void ScratchArena::move_spills(std::size_t count, std::size_t position) noexcept {
+  std::rotate(spills_.begin() + static_cast<std::ptrdiff_t>(position),
+              spills_.end() - static_cast<std::ptrdiff_t>(count), spills_.end());
+}
+
 void ScratchArena::rewind(const Position& to) noexcept {
   counts_.peak_bytes = peak();
   for (; spills_.size() > to.spills; spills_.pop_back()) free_block(address_of(spills_.back()));
   if (const std::size_t from = offset(); from > to.offset) {
-    if (state_of(source_.stream).in_capture_scope()) leave_block_to_graph();
+    if (state_of(source_.stream).in_capture_scope()) leave_block_to_graph(to.offset);
     if (unwatched_) last_use_ = end_of_work(source_.stream);
     hazard_ = last_use_.done() ? Mark{} : last_use_;
     kept_ahead_ = kept_ahead_ || kept_.any_from(base_, base_ + to.offset);
@@ -191,15 +234,17 @@ void ScratchArena::rewind(const Position& to) noexcept {
       free_block(retired_.back().base);
     }
     floor_ = std::min(floor_, to.offset);
-    cursor_.next = base_ + to.offset;
+    cursor_->next = base_ + to.offset;
   }
   excess_ = to.excess;
   unwatched_ = to.unwatched;
   update_cursor();
 }
 
-void ScratchArena::learn(double headroom, std::size_t max_bytes) {
-  if (!owns_memory() || counts_.spilled_bytes == 0) return;
+void ScratchArena::learn(const ScratchArena& previous, double headroom, std::size_t max_bytes) {
+  if (!in_pool() || (previous.counts_.spilled_bytes == 0 && previous.capacity_ <= capacity_)) return;
+  counts_.peak_bytes = std::max(peak(), previous.peak());
+  block_alignment_ = std::max(block_alignment_, previous.block_alignment_);
   const std::size_t needed = peak();
   const double extra = std::ceil(static_cast<double>(needed) * headroom);
   const std::size_t room = max_bytes - std::min(max_bytes, needed);
@@ -237,7 +282,7 @@ ArenaStats ScratchArena::stats() const noexcept {
 void ScratchArena::update_cursor() noexcept {
   const bool open = base_ != 0 && excess_ == 0 && hazard_.timeline == nullptr && !kept_ahead_ &&
                     unwatched_ == races_with_stream_ && !poisoned_ && !checked_;
-  cursor_.end = open ? base_ + capacity_ : 0;
+  cursor_->end = open ? base_ + capacity_ : 0;
 }
 
 }  // namespace forebay::detail

@@ -123,6 +123,10 @@ const Stream& AnyArray::stream() const noexcept {
   return state_of(*this).stream();
 }
 
+std::optional<Workspace> AnyArray::workspace() const noexcept {
+  return state_of(*this).workspace();
+}
+
 bool AnyArray::valid() const noexcept {
   return state_of(*this).valid();
 }
@@ -159,6 +163,14 @@ void AnyArray::write_range(std::size_t first, std::size_t count, const void* val
 
 void AnyArray::move_to(const Pool& pool, const ArrayOptions& options) const {
   state_of(*this).move_to(pool, options);
+}
+
+void AnyArray::move_to(const Workspace& workspace) const {
+  state_of(*this).move_to({workspace, state_of(workspace).innermost()});
+}
+
+void AnyArray::move_to_outer_scope() const {
+  state_of(*this).move_to_outer_scope();
 }
 
 void* AnyArray::lock() const {

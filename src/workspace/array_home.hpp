@@ -23,8 +23,9 @@ class ArrayHome {
   /// A cache line, which also suits any vector load. Only the start of a part is aligned.
   static constexpr std::size_t alignment = Cursor::largest_alignment;
 
-  /// Takes both records and the device's data, and the host's data if asked: all or nothing.
-  ArrayHome(const Workspace& workspace, Sizes sizes, bool with_host_data);
+  /// Takes both records and the device's data, and the host's data if asked: all or nothing. The scope is
+  /// open.
+  ArrayHome(const WorkspaceScope& place, Sizes sizes, bool with_host_data);
   /// Takes nothing yet.
   ArrayHome(const BlockSource& device, const std::optional<Pool>& host_pool, Sizes sizes);
   ArrayHome(const ArrayHome&) = delete;
@@ -38,14 +39,13 @@ class ArrayHome {
   /// Null if it has not been used.
   [[nodiscard]] void* peek(Side side, Part part) const noexcept { return parts_[index_of(side, part)]; }
   /// Both sides are the same memory.
-  [[nodiscard]] bool shared() const noexcept { return device_ && !host_; }
+  [[nodiscard]] bool shared() const noexcept { return shared_; }
   /// Says that queued work uses the host side until `mark`.
   void note_copy(const Mark& mark) noexcept;
 
   [[nodiscard]] const std::optional<Workspace>& workspace() const noexcept { return workspace_; }
-  [[nodiscard]] bool valid() const noexcept { return !workspace_ || state_of(*workspace_).is_open(scope_); }
-  /// Whether it was made inside a scope.
-  [[nodiscard]] bool scoped() const noexcept { return scope_.depth != 0; }
+  [[nodiscard]] bool valid() const noexcept { return !workspace_ || state_of(*workspace_).is_live(scope_); }
+  [[nodiscard]] const ScopeId& scope() const noexcept { return scope_; }
 
  private:
   [[nodiscard]] std::size_t index_of(Side side, Part part) const noexcept {
@@ -57,6 +57,7 @@ class ArrayHome {
   ScopeId scope_;
   std::optional<BlockSource> device_;
   std::optional<BlockSource> host_;
+  bool shared_{};
   std::array<void*, 4> parts_{};  // The device's two first.
 };
 

@@ -27,7 +27,7 @@ ArrayState::ArrayState(ElementType type, const Shape& shape, const Workspace& wo
       shape_{shape},
       bytes_{data_bytes(type, shape)},
       stream_{workspace.stream()},
-      home_{workspace, sizes(), with_host_data} {}
+      home_{{workspace, state_of(workspace).innermost()}, sizes(), with_host_data} {}
 
 ArrayState::ArrayState(ElementType type, const Shape& shape, const Pool& pool, const Stream& stream,
                        const ArrayOptions& options)
@@ -54,12 +54,14 @@ ArrayHome::Sizes ArrayState::sizes() const noexcept {
 void ArrayState::require_usable(std::string_view action) const {
   state_of(stream_).device().require_present("use an array");
   if (home_.valid()) return;
+  const WorkspaceState& workspace = state_of(home_.workspace().value());
+  const bool scoped = !workspace.lasts_for_cycle(home_.scope());
+  const std::string_view unscoped = workspace.cyclic() ? "a later cycle reused its slot" : "it was reset";
   fail(ErrorCode::invalid_state,
        "cannot {} the {} array of shape {}: workspace \"{}\" took its memory back when {}; to keep an array, "
        "call move_to(pool) before that, or make it in {}",
-       action, describe(type_), describe(shape_), home_.workspace()->name(),
-       home_.scoped() ? "its scope closed" : "it was reset",
-       home_.scoped() ? "an outer scope or a pool" : "a pool");
+       action, describe(type_), describe(shape_), workspace.name(), scoped ? "its scope closed" : unscoped,
+       scoped ? "an outer scope or a pool" : "a pool");
 }
 
 void* ArrayState::data(Side side, Access access) {
@@ -200,9 +202,9 @@ void ArrayState::write_range(std::size_t first, std::size_t count, const void* v
 }
 
 // Each side that is up to date goes to the same side, so that a move causes no later copy.
-ArrayState::Mirror ArrayState::copy_into(ArrayHome& target) {
+ArrayState::Mirror ArrayState::copy_into(ArrayHome& target, const Stream& stream) {
   Mirror moved;
-  if (mirror_.zeros) return moved;
+  if (mirror_.zeros || bytes_ == 0) return moved;
   moved.zeros = false;
   moved.host_current = mirror_.host_current && !mirror_.kernel_may_write;
   moved.device_current = mirror_.device_current && !(target.shared() && moved.host_current);
@@ -210,7 +212,12 @@ ArrayState::Mirror ArrayState::copy_into(ArrayHome& target) {
   void* const host = moved.host_current ? target.get(Side::host, Part::data) : nullptr;
   void* const device = moved.device_current ? target.get(Side::device, Part::data) : nullptr;
   if (host != nullptr) std::memcpy(host, home_.peek(Side::host, Part::data), bytes_);
-  if (device != nullptr) copy(device, home_.peek(Side::device, Part::data), bytes_, stream_);
+  if (device != nullptr) {
+    if (stream != stream_) stream.wait(stream_.record());
+    copy(device, home_.peek(Side::device, Part::data), bytes_, stream);
+    // The old stream orders the reuse of the old memory.
+    if (stream != stream_) stream_.wait(stream.record());
+  }
   if (target.shared()) {
     moved.kernel_may_read = moved.kernel_may_write = moved.device_current;
     moved.host_current = moved.device_current = true;
@@ -218,16 +225,38 @@ ArrayState::Mirror ArrayState::copy_into(ArrayHome& target) {
   return moved;
 }
 
-void ArrayState::move_to(const Pool& pool, const ArrayOptions& options) {
+void ArrayState::require_movable() const {
   require_usable("move");
   if (locked()) {
     fail(ErrorCode::invalid_state,
          "cannot move a locked array, whose block must stay where it is; unlock it first");
   }
+}
+
+void ArrayState::move_to(const Pool& pool, const ArrayOptions& options) {
+  require_movable();
   ArrayHome target{{pool, stream_, label_}, options.host_pool, sizes()};
-  mirror_ = copy_into(target);
+  mirror_ = copy_into(target, stream_);
   home_.swap(target);
   if (options.upload) data(Side::device, Access::read);
+}
+
+void ArrayState::move_to(const WorkspaceScope& place) {
+  require_movable();
+  if (home_.workspace() == place.workspace && home_.scope() == place.scope) return;
+  ArrayHome target{place, sizes(), mirror_.host_current && !mirror_.zeros};
+  mirror_ = copy_into(target, place.workspace.stream());
+  home_.swap(target);
+  stream_ = place.workspace.stream();
+}
+
+void ArrayState::move_to_outer_scope() {
+  require_usable("move");
+  const std::optional<Workspace> workspace = home_.workspace();
+  if (!workspace) return;
+  WorkspaceState& state = state_of(*workspace);
+  if (const std::optional<WorkspaceScope> outer = state.enclosing(home_.scope())) return move_to(*outer);
+  move_to(state.arena(Side::device).source().pool, {.host_pool = state.arena(Side::host).source().pool});
 }
 
 void* ArrayState::lock() {

@@ -30,6 +30,7 @@ class ArrayState final : public forebay_array {
   [[nodiscard]] ElementType type() const noexcept { return type_; }
   [[nodiscard]] const Shape& shape() const noexcept { return shape_; }
   [[nodiscard]] const Stream& stream() const noexcept { return stream_; }
+  [[nodiscard]] const std::optional<Workspace>& workspace() const noexcept { return home_.workspace(); }
   [[nodiscard]] bool valid() const noexcept { return home_.valid(); }
   [[nodiscard]] ArrayStats stats() const noexcept { return stats_; }
 
@@ -38,6 +39,8 @@ class ArrayState final : public forebay_array {
   void read_range(std::size_t first, std::size_t count, void* out);
   void write_range(std::size_t first, std::size_t count, const void* values);
   void move_to(const Pool& pool, const ArrayOptions& options);
+  void move_to(const WorkspaceScope& place);
+  void move_to_outer_scope();
 
   void* lock();
   void unlock();
@@ -76,12 +79,13 @@ class ArrayState final : public forebay_array {
   [[nodiscard]] bool only_on_device() const noexcept { return !mirror_.host_current && !mirror_.zeros; }
   /// Copies part of the device side from or to the caller's memory, and waits.
   void transfer_range(void* to, const void* from, std::size_t bytes);
-  [[nodiscard]] Mirror copy_into(ArrayHome& target);
+  [[nodiscard]] Mirror copy_into(ArrayHome& target, const Stream& stream);
+  void require_movable() const;
 
   const ElementType type_;
   const Shape shape_;
   const std::size_t bytes_;
-  const Stream stream_;
+  Stream stream_;
   const HeldLabel label_{this_thread_or_throw().label};
   const Timeline* const made_on_ = end_of_work(stream_).timeline;  // A capture has one of its own.
   ArrayHome home_;

@@ -9,12 +9,15 @@
 namespace forebay::detail {
 
 void* BlockSource::allocate(std::size_t bytes, std::size_t alignment) const {
+  if (file) return file->allocate();
   const LabelOverride labelled{this_thread_or_throw().label, label.id()};
   return pool.allocate_aligned(bytes, alignment, stream);
 }
 
 void BlockSource::free(void* block) const noexcept {
-  if (block != nullptr) free_or_warn(pool, block, stream);
+  if (block == nullptr) return;
+  if (file) return FileBlocks::free(block, stream);
+  free_or_warn(pool, block, stream);
 }
 
 bool is_host_memory(const Pool& pool) noexcept {

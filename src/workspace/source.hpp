@@ -4,11 +4,13 @@
 #include <forebay/stream.hpp>
 
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <string_view>
 
 #include "base/labels.hpp"
 #include "device/timeline.hpp"
+#include "workspace/file_blocks.hpp"
 
 namespace forebay::detail {
 
@@ -17,6 +19,8 @@ struct BlockSource {
   Pool pool;
   Stream stream;
   HeldLabel label{};
+  /// If set, it gives the blocks in place of the pool. They all have one size, and start on a page.
+  std::shared_ptr<FileBlocks> file{};
 
   [[nodiscard]] void* allocate(std::size_t bytes, std::size_t alignment) const;
   /// The pool keeps a block that the CPU writes from reuse until the stream's work is done.

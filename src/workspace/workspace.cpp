@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/fail.hpp"
-#include "device/lookup.hpp"
 #include "workspace/workspace_state.hpp"
 
 namespace forebay {
@@ -51,13 +50,10 @@ void* Workspace::allocate_slowly(forebay_workspace* workspace, Side side, std::s
 }
 
 std::shared_ptr<void> Workspace::keep(const void* memory) const {
-  if (const detail::Address base = detail::look_up(detail::address_of(memory)).block.base; base != 0) {
-    for (const Side side : {Side::device, Side::host}) {
-      if (auto token = state_of(*this).arena(side).keep(detail::pointer_to(base), memory)) return token;
-    }
-  }
+  if (auto token = state_of(*this).keep(detail::address_of(memory))) return token;
   detail::fail(ErrorCode::invalid_argument,
-               "cannot keep {}: it is in no block that workspace \"{}\" took from a pool", memory, name());
+               "cannot keep {}: it is in no block that workspace \"{}\" took from a pool or a file", memory,
+               name());
 }
 
 WorkspaceStats Workspace::stats() const noexcept {
@@ -84,7 +80,7 @@ Workspace::Scope::Scope(Scope&& other) noexcept
       serial_{std::exchange(other.serial_, 0)} {}
 
 void Workspace::Scope::close() noexcept {
-  if (serial_ != 0) state_of(workspace_).close({depth_, std::exchange(serial_, 0)});
+  if (serial_ != 0) state_of(workspace_).close(depth_, std::exchange(serial_, 0));
 }
 
 }  // namespace forebay

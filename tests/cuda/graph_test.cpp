@@ -77,6 +77,28 @@ TEST_P(CudaGraph, ACaptureReusesItsOwnScratch) {
   EXPECT_LE(pool.stats().reserved_bytes, 32 * mib);
 }
 
+TEST_F(Cuda, ALaunchOverwritesNoLaterCycleOfTheCyclicWorkspaceThatItCaptured) {
+  const Workspace ring{stream, {.device_bytes = 2 * mib, .device_pool = pool, .slots = 2}};
+  const GraphMemory memory;
+  std::optional<CaptureScope> capture{std::in_place, stream, memory};
+  Graph graph{cuda_stream(stream)};
+  {
+    const auto scope = ring.open();
+    fill(ring.allocate_device(mib), 1, mib, stream);
+  }
+  graph.end();
+  capture.reset();
+  for (int cycle = 0; cycle < 3; ++cycle) {
+    void* batch = nullptr;
+    {
+      const auto scope = ring.open();
+      fill(batch = ring.allocate_device(mib), 2, mib, stream);
+    }
+    graph.run();
+    EXPECT_TRUE(holds(batch, mib, 2, stream));
+  }
+}
+
 TEST_P(CudaGraph, RunningOutOfMemoryFreesNothingThroughTheDriverAndKeepsTheCapture) {
   for (const Strategy strategy : {Strategy::heap, Strategy::exact}) {
     const Pool tight{device, {.limit = 4 * page, .strategy = strategy}};

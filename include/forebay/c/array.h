@@ -65,7 +65,7 @@ FOREBAY_API forebay_status forebay_array_layout(forebay_array* array, forebay_la
  * ready for work queued on the array's stream. After its scope has closed: FOREBAY_ERROR_INVALID_STATE. */
 FOREBAY_API forebay_status forebay_array_data(forebay_array* array, forebay_side side, forebay_access access,
                                               void** out);
-/** The stream that orders the array's work, valid while the array is. Do not destroy it. */
+/** The stream that orders the array's work, valid while it is the array's. Do not destroy it. */
 FOREBAY_API forebay_status forebay_array_stream(forebay_array* array, forebay_stream** out);
 /** The shape record of <forebay/shape.h>, in device memory. */
 FOREBAY_API forebay_status forebay_array_device_shape(forebay_array* array, const int64_t** out);
@@ -83,6 +83,11 @@ FOREBAY_API forebay_status forebay_array_write_range(forebay_array* array, size_
 /** Moves the data to a pool, so that it outlives its scope. `host_pool` may be null, as in the options. */
 FOREBAY_API forebay_status forebay_array_move_to(forebay_array* array, forebay_pool* pool,
                                                  forebay_pool* host_pool);
+/** Moves the data to a workspace's innermost open scope. The array takes that workspace's stream. */
+FOREBAY_API forebay_status forebay_array_move_to_workspace(forebay_array* array,
+                                                           forebay_workspace* workspace);
+/** Moves the data to the scope around the array's own, or to its workspace's pools if there is none. */
+FOREBAY_API forebay_status forebay_array_move_to_outer_scope(forebay_array* array);
 /** Locks the device side, which then outlives the array until forebay_unlock. `block` may be null. */
 FOREBAY_API forebay_status forebay_array_lock(forebay_array* array, void** block);
 FOREBAY_API forebay_status forebay_array_unlock(forebay_array* array);
