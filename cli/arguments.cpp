@@ -32,8 +32,8 @@ constexpr const char* info_footer = R"(Examples:
   FOREBAY_OPTIONS=sim.devices=4,sim.memory=80GiB forebay info)";
 
 constexpr const char* replay_footer =
-    R"(A trace is a PyTorch memory snapshot or profiler trace, a log of RMM or Umpire, a table of buffer
-lifetimes, or Forebay's own CSV, plain or gzipped:
+    R"(A trace is a PyTorch memory snapshot or profiler trace, a log of RMM, Umpire or Kokkos Tools, a table
+of buffer lifetimes, or Forebay's own CSV, plain or gzipped:
   op,id,size,stream
   alloc,1,4096,0
   free,1,4096,0
@@ -45,8 +45,8 @@ Examples:
   forebay replay trace.csv --device sim:0 --streams 16 --verify)";
 
 constexpr const char* report_footer =
-    R"(It reads Forebay's traces and state dumps, a PyTorch memory snapshot or profiler trace, a log of RMM
-or Umpire, or a table of buffer lifetimes, plain or gzipped.
+    R"(It reads Forebay's traces and state dumps, a PyTorch memory snapshot or profiler trace, a log of RMM,
+Umpire or Kokkos Tools, or a table of buffer lifetimes, plain or gzipped.
 
 Examples:
   forebay report snapshot.pickle                    the findings, as text
@@ -65,8 +65,8 @@ Examples:
 With --max-growth the exit status is 1 if the peak grew by more, and 2 if the files cannot tell.)";
 
 constexpr const char* convert_footer =
-    R"(It reads what replay and report do: a PyTorch memory snapshot or profiler trace, a log of RMM or
-Umpire, or a table of buffer lifetimes, plain or gzipped.
+    R"(It reads what replay and report do: a PyTorch memory snapshot or profiler trace, a log of RMM,
+Umpire or Kokkos Tools, or a table of buffer lifetimes, plain or gzipped.
 
 Examples:
   forebay convert snapshot.pickle -o trace.csv.gz
@@ -83,6 +83,7 @@ Examples:
   forebay run --hip -- ./my_hip_tests --verbose
   FOREBAY_OPTIONS=sim.devices=8,sim.memory=64GiB forebay run --hip -- ctest
   forebay run --pipes -- ./my_opencl_program
+  forebay run --kokkos --trace run.csv -- ./my_kokkos_program
   forebay run --dry-gpu 24GiB --steps 3 -- python train.py
   forebay run --dry-gpu A100-80GB --steps 3 --search 1..512 -- python train.py --batch-size {}
 
@@ -220,7 +221,7 @@ void add_dry_run(CLI::App& command, DryRunRequest& request) {
   };
   CLI::Option* gpu = add_text("--dry-gpu", request.gpu, "SIZE|CARD",
                               "Say, with no GPU, whether a PyTorch program fits on this one");
-  gpu->excludes("--hip", "--pipes");
+  gpu->excludes("--hip", "--pipes", "--kokkos", "--trace");
   for (CLI::Option* option : {
            add_count("--steps", request.steps, "N", "Stop after so many steps of the optimizer"),
            add_text("--search", request.search, "LOW..HIGH",
@@ -241,10 +242,16 @@ void add_dry_run(CLI::App& command, DryRunRequest& request) {
 
 CLI::App* add_run(CLI::App& app, RunRequest& request) {
   CLI::App* command = app.add_subcommand(
-      "run", "Run a program on Forebay's libraries in place of a vendor's, or see if it fits a GPU");
+      "run", "Run a program on Forebay's libraries, record a Kokkos program, or see if one fits a GPU");
   command->footer(run_footer);
   command->add_flag("--hip", request.hip, "Replace libamdhip64: HIP's memory and streams, with no GPU");
   command->add_flag("--pipes", request.pipes, "Give OpenCL pipes to the devices that lack them");
+  command->add_flag("--kokkos", request.kokkos, "Record the allocations of an unchanged Kokkos program");
+  command
+      ->add_option_function<std::string>(
+          "--trace", [&request](const std::string& path) { request.trace = path; },
+          "Record in this file; with --kokkos, by default kokkos.csv")
+      ->type_name("FILE");
   add_dry_run(*command, request.dry);
   return command;
 }

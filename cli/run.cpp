@@ -11,6 +11,7 @@
 #include "install_paths.hpp"
 #include "layer_check.hpp"
 #include "output/format.hpp"
+#include "output/words.hpp"
 
 namespace forebay::cli {
 namespace {
@@ -50,6 +51,47 @@ void use_pipes() {
   require_layer_loads(layer);
 }
 
+/// The option for a recording. The path is absolute, since the program may change its directory first.
+std::string trace_option(const std::string& file) {
+  if (file.empty()) throw BadInput{"--trace needs the name of a file"};
+  std::string option = "trace=\"";
+  for (const char letter : std::filesystem::absolute(file).string())
+    option.append(letter == '"' ? 2 : 1, letter);
+  return option + '"';
+}
+
+// NOLINTBEGIN(concurrency-mt-unsafe): the command has one thread here
+
+/// Of two values for one option, the later counts.
+void surround_options(const std::string& before, const std::string& after) {
+  const char* const given = std::getenv("FOREBAY_OPTIONS");
+  std::string options;
+  for (const std::string& part : {before, std::string{given != nullptr ? given : ""}, after}) {
+    if (!part.empty()) options.append(options.empty() ? "" : ",").append(part);
+  }
+  setenv("FOREBAY_OPTIONS", options.c_str(), 1);
+}
+
+void use_kokkos() {
+  const std::string tool = interop_folder() + "/libforebay_kokkos.so";
+  std::error_code missing;
+  if (!std::filesystem::exists(tool, missing))
+    throw BadInput{text_of("{} is missing; install Forebay again", tool)};
+  // Kokkos 3 reads only the second. Later releases abort if the two differ.
+  for (const char* variable : {"KOKKOS_TOOLS_LIBS", "KOKKOS_PROFILE_LIBRARY"}) {
+    const char* const other = std::getenv(variable);
+    if (other != nullptr && *other != '\0' && other != tool) {
+      throw BadInput{
+          text_of("{} names {}, and Kokkos loads only one tool; unset it", variable, in_quotes(other))};
+    }
+    unsetenv(variable);
+    prepend_path(variable, tool);
+  }
+  surround_options(trace_option("kokkos.csv"), "");
+}
+
+// NOLINTEND(concurrency-mt-unsafe)
+
 [[noreturn]] void become(const std::vector<std::string>& command) {
   std::vector<char*> words;
   words.reserve(command.size() + 1);
@@ -63,14 +105,16 @@ void use_pipes() {
 
 void run_program(const RunRequest& request) {
   if (request.dry.gpu) become(dry_run_command(request.dry, request.command));
-  if (!(request.hip || request.pipes) || request.command.empty()) {
+  if (!(request.hip || request.pipes || request.kokkos) || request.command.empty()) {
     throw BadInput{
         "name a library and a program, as in: forebay run --hip -- PROGRAM, forebay run --pipes -- "
-        "PROGRAM, or forebay run --dry-gpu 24GiB -- PROGRAM\n"
+        "PROGRAM, forebay run --kokkos -- PROGRAM, or forebay run --dry-gpu 24GiB -- PROGRAM\n"
         "See 'forebay run --help'."};
   }
   if (request.hip) use_hip();
   if (request.pipes) use_pipes();
+  if (request.kokkos) use_kokkos();
+  if (request.trace) surround_options("", trace_option(*request.trace));
   become(request.command);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,12 +11,14 @@ namespace forebay::cli {
 struct RunRequest {
   bool hip = false;
   bool pipes = false;
+  bool kokkos = false;
+  std::optional<std::string> trace;
   DryRunRequest dry;
   std::vector<std::string> command;
 };
 
-/// Replaces this process with the command, which then loads Forebay's libraries in place of a vendor's, or
-/// with a dry run of it.
+/// Replaces this process with the command, which then loads Forebay's libraries in place of a vendor's or
+/// as a Kokkos tool, or with a dry run of it.
 /// Throws `BadInput` if none was chosen, one is not installed or does not load, or the program cannot be
 /// started.
 [[noreturn]] void run_program(const RunRequest& request);

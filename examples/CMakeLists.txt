@@ -61,3 +61,13 @@ if(TARGET forebay_cuda_program)
   forebay_add_example(solver_cuda ${solver_cuda} LIBRARIES forebay_cuda_program)
   set_target_properties(example_cuda_kernels example_solver_cuda PROPERTIES LINKER_LANGUAGE CXX)
 endif()
+
+if(TARGET forebay_kokkos_program)
+  forebay_add_example(kokkos kokkos.cpp LIBRARIES forebay_kokkos_program)
+endif()
+
+# tests/mpi runs it.
+if(TARGET forebay_mpi_program)
+  add_executable(example_mpi mpi.cpp)
+  target_link_libraries(example_mpi PRIVATE forebay::forebay forebay_mpi_program)
+endif()

@@ -85,9 +85,9 @@ void print_table(const char* title, const forebay::Pool& pool, const forebay::St
 
 }  // namespace
 
-int main() {
+int main([[maybe_unused]] int argc, [[maybe_unused]] char** argv) {
 #ifdef FOREBAY_HAS_KOKKOS
-  const Kokkos::ScopeGuard kokkos{Kokkos::InitArguments{}};
+  const Kokkos::ScopeGuard kokkos{argc, argv};
 #else
   std::puts("Kokkos is left out: install libtrilinos-kokkos-dev, and configure again.");
 #endif

@@ -294,6 +294,7 @@ std::vector<Finding> findings_of(const Summary& summary) {
     findings.push_back(unseen_finding(summary));
   if (summary.attribution && !summary.attribution->modules.empty())
     findings.push_back(modules_finding(summary));
+  if (!summary.regions.empty()) findings.push_back(regions_finding(summary));
   if (!summary.fullest().holders.empty()) findings.push_back(holders_finding(summary));
   if (summary.waste_bytes()) findings.push_back(waste_finding(summary));
   if (summary.fit.smallest_limit_bytes || !summary.fit.obstacle.empty())

@@ -31,6 +31,7 @@ struct Finding {
 [[nodiscard]] Finding failure_finding(const Summary& summary);
 [[nodiscard]] Finding roles_finding(const Summary& summary);
 [[nodiscard]] Finding modules_finding(const Summary& summary);
+[[nodiscard]] Finding regions_finding(const Summary& summary);
 [[nodiscard]] Finding workers_finding(const Summary& summary);
 [[nodiscard]] std::string advice_of(const Summary& summary, const Saving& saving);
 /// "60% optimizer state, 30% parameters".

@@ -92,6 +92,19 @@ Finding modules_finding(const Summary& summary) {
       {text_of("That is {}, without the modules inside it: {}.", format_size(first.bytes), roles_of(first))}};
 }
 
+Finding regions_finding(const Summary& summary) {
+  const ModuleTotal& first = summary.regions.front();
+  std::vector<std::string> totals;
+  totals.reserve(summary.regions.size());
+  for (const ModuleTotal& region : summary.regions)
+    totals.push_back(text_of("{} has {}", mention({region.name, true}), format_size(region.bytes)));
+  return {"regions",
+          "By region",
+          text_of("{} of {} was allocated in {}", percent_of(first.bytes, summary.fullest().live_bytes),
+                  the_whole(summary), mention({first.name, true})),
+          {text_of("Without the regions inside them, {}.", listed(totals))}};
+}
+
 Finding workers_finding(const Summary& summary) {
   const auto lower = [](const Worker& a, const Worker& b) { return a.peak_live_bytes < b.peak_live_bytes; };
   const Worker& fullest = *std::max_element(summary.workers.begin(), summary.workers.end(), lower);

@@ -99,6 +99,8 @@ Summary summarise(const History& history, std::optional<std::uint64_t> limit_byt
     summary.attribution = attribute(history, summary.fullest().position);
     const auto failure = summary.failure ? std::optional{summary.fullest().position} : std::nullopt;
     summary.attribution->savings = find_savings(history, *summary.attribution, failure);
+  } else if (trace.modules.size() > 1) {
+    summary.regions = attribute(history, summary.fullest().position).modules;
   }
   summary.asked_limit_bytes = limit_bytes;
   summary.private_bytes = PrivatePools{history}.peak_bytes();

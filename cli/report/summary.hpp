@@ -151,6 +151,7 @@ struct Summary {
   std::optional<FailedRequest> failure{};
   std::vector<Growth> growth{};  ///< The largest first.
   std::optional<Attribution> attribution{};
+  std::vector<ModuleTotal> regions{};  ///< The modules of a trace with no roles: profiling regions.
   std::vector<Worker> workers{};
   Fit fit{};
   ElasticSummary elastic{};

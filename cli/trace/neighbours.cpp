@@ -29,9 +29,7 @@ constexpr std::string_view rmm_csv =
     "record RMM's CSV log with rmm.reinitialize(logging=True, log_file_name=\"rmm.csv\"), or with "
     "logging_resource_adaptor in C++";
 constexpr std::string_view kokkos_rows =
-    "record with Umpire's UMPIRE_REPLAY=On if the program allocates through Umpire, or write the Allocate "
-    "and "
-    "DeAllocate rows of a .mem_events file as alloc and free rows of a CSV file with the columns op,id,size";
+    "give the .mem_events file as Kokkos Tools wrote it, or record with: forebay run --kokkos -- PROGRAM";
 constexpr std::string_view xla_lifetimes =
     "record the buffers' sizes and live ranges with XLA_FLAGS=--xla_dump_to=FOLDER, and write them as CSV "
     "with "
@@ -43,7 +41,7 @@ constexpr std::string_view torch_timeline =
 constexpr std::string_view its_trace = "give the trace that it was made from";
 
 constexpr auto neighbours = std::to_array<Neighbour>({
-    {"", "# Memory Events", "the .mem_events file of Kokkos Tools, which is not read", kokkos_rows},
+    {"", "# Memory Events", "a file of Kokkos Tools whose columns have been changed", kokkos_rows},
     {"", "HighWater(MB)", "the .memspace_usage file of Kokkos Tools, which has only totals", kokkos_rows},
     // pprof's first two sample types, with the strings numbered as XLA numbers them.
     {"\x0A\x04\x08\x01\x10\x02\x0A\x04\x08\x03\x10\x04", "",

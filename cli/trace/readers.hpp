@@ -13,5 +13,7 @@ namespace forebay::cli {
 [[nodiscard]] Trace read_snapshot(Input& input);
 [[nodiscard]] Trace read_profile(Input& input);
 [[nodiscard]] Trace read_umpire_log(Input& input);
+/// Reads nothing unless `head`, the first bytes of the input, shows that it is a .mem_events file.
+[[nodiscard]] std::optional<Trace> read_if_kokkos_events(Input& input, std::string_view head);
 
 }  // namespace forebay::cli

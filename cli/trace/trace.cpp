@@ -97,6 +97,7 @@ Trace read_any_format(Input& input) {
   refuse_other_containers(input);
   const std::string head{input.peek(head_bytes).substr(0, head_bytes)};
   if (head.starts_with('\x80') || enter_embedded_snapshot(input, head)) return read_snapshot(input);
+  if (auto trace = read_if_kokkos_events(input, head)) return std::move(*trace);
   return starts_as_json(head) ? read_json(input, head) : read_table(input, head);
 }
 
@@ -113,7 +114,8 @@ std::vector<std::string> Trace::chosen_sources() const {
 std::string short_name(std::string_view path) {
   std::string_view name = path;
   name.remove_prefix(name.find_last_of('/') + 1);
-  for (const std::string_view extension : {".gz", ".csv", ".json", ".pickle", ".pkl", ".html", ".stats"}) {
+  for (const std::string_view extension :
+       {".gz", ".csv", ".json", ".pickle", ".pkl", ".html", ".stats", ".mem_events"}) {
     if (name.size() > extension.size() && name.ends_with(extension)) name.remove_suffix(extension.size());
   }
   return showable(name);

@@ -9,7 +9,7 @@ target_link_libraries(forebay_cli_faulty_pool PRIVATE forebay::forebay ${CMAKE_D
 set_target_properties(forebay_cli_faulty_pool PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 forebay_add_gtest(forebay_cli_tests SOURCES command_test.cpp formats_test.cpp neighbours_test.cpp reader_test.cpp replay_test.cpp
-                  row_order_test.cpp saved_files_test.cpp
+                  kokkos_events_test.cpp row_order_test.cpp saved_files_test.cpp
                   LIBRARIES forebay_cli_parts nlohmann_json::nlohmann_json)
 add_dependencies(forebay_cli_tests forebay_cli forebay_cli_faulty_pool)
 target_compile_definitions(forebay_cli_tests PRIVATE

@@ -70,8 +70,7 @@ TEST_F(Reader, ANeighbouringFormatIsNamedWithWhatToRecord) {
     const char* advice;
   };
   for (const auto& [text, name, advice] : {
-           Case{"# Memory Events\n# Time Ptr Size MemSpace Op Name\n0.5 0x80 64 Host Allocate x\n", "Kokkos",
-                "op,id,size"},
+           Case{"# Memory Events\nPtr,Time,Name\n0x80,0.5,x\n", "Kokkos", "forebay run --kokkos"},
            Case{"# Space Cuda\n# Time(s)  Size(MB)   HighWater(MB)\n", "memspace_usage", "mem_events"},
            Case{"\x0A\x04\x08\x01\x10\x02\x0A\x04\x08\x03\x10\x04\x32\0"s, "JAX's memory.prof",
                 "xla_dump_to"},

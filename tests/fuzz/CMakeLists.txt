@@ -48,6 +48,7 @@ forebay_add_fuzz_run(lifetimes fuzz_traces ${seeds}/lifetimes.csv)
 forebay_add_fuzz_run(snapshot fuzz_traces ${seeds}/snapshot.pickle)
 forebay_add_fuzz_run(profile fuzz_traces ${seeds}/profile_gpus.json ${seeds}/profile.json.gz)
 forebay_add_fuzz_run(umpire fuzz_traces ${seeds}/umpire.stats)
+forebay_add_fuzz_run(kokkos fuzz_traces ${seeds}/kokkos.mem_events)
 
 set(layer ${root}/interop/opencl_layer)
 file(GLOB rewriter CONFIGURE_DEPENDS ${layer}/source/*.cpp)

@@ -10,6 +10,7 @@ VENDOR_HEADERS = {
     "cuda|thrust": re.compile(r"cuda[^/]*\.h$|(cuda|cub|thrust)/|nvml\.h$"),
     "opencl": re.compile(r"(CL|OpenCL)/"),
     "hip": re.compile(r"hip/"),
+    "kokkos": re.compile(r"(impl/)?Kokkos_"),
 }
 
 

@@ -22,6 +22,7 @@ SHARED = (
     "src/device/embedder.hpp",
     "src/pool/named_groups.hpp",
     "src/trace/facts.hpp",
+    "src/trace/foreign_rows.hpp",
     "src/trace/format.hpp",
     "src/trace/origins.hpp",
     "src/trace/output_file.hpp",
