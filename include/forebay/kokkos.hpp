@@ -5,7 +5,6 @@
 #include <forebay/error.hpp>
 #include <forebay/label.hpp>
 #include <forebay/pool.hpp>
-#include <impl/Kokkos_SharedAlloc_timpl.hpp>
 
 #include <concepts>
 #include <cstddef>
@@ -16,6 +15,12 @@
 #if KOKKOS_VERSION / 100 != 304 && KOKKOS_VERSION < 40400
 #error "<forebay/kokkos.hpp> needs Kokkos 3.4, or 4.4 or later"
 #endif
+
+#pragma push_macro("KOKKOS_IMPL_PUBLIC_INCLUDE")
+#undef KOKKOS_IMPL_PUBLIC_INCLUDE
+#define KOKKOS_IMPL_PUBLIC_INCLUDE
+#include <impl/Kokkos_SharedAlloc_timpl.hpp>
+#pragma pop_macro("KOKKOS_IMPL_PUBLIC_INCLUDE")
 
 namespace forebay::detail {
 

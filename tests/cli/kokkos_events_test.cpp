@@ -32,8 +32,11 @@ TEST_F(KokkosEvents, TheGpusBlocksAreTakenWithTheirLabelsRegionsAndTimes) {
 
 TEST_F(KokkosEvents, EachSpaceHasTheSameNameBeforeAndAfterConversion) {
   const std::string again = converted(load(sample("kokkos.mem_events"), "all"));
-  for (const auto& [source, peak] : {std::pair{"", 8'500'000U}, {"kokkos:Cuda", 8'500'000U}, {"host", 4000U},
-                                     {"CudaHostPinned", 2000U}, {"all", 8'506'000U}}) {
+  for (const auto& [source, peak] : {std::pair{"", 8'500'000U},
+                                     {"kokkos:Cuda", 8'500'000U},
+                                     {"host", 4000U},
+                                     {"CudaHostPinned", 2000U},
+                                     {"all", 8'506'000U}}) {
     EXPECT_EQ(load(sample("kokkos.mem_events"), source).peak_live_bytes, peak) << source;
     EXPECT_EQ(parse(again, source).peak_live_bytes, peak) << source;
   }
@@ -61,7 +64,8 @@ TEST_F(KokkosEvents, AFileThatIsCutGivesItsWholeRowsWithAWarning) {
 }
 
 TEST_F(KokkosEvents, AUsersSpaceAndLabelMayHoldAnyWords) {
-  const Trace trace = parse(header + std::string{"0.1 } PopRegion\n0.2 0x80 64 my space Allocate DeAllocate {\n"});
+  const Trace trace =
+      parse(header + std::string{"0.1 } PopRegion\n0.2 0x80 64 my space Allocate DeAllocate {\n"});
   EXPECT_THAT(trace.chosen_sources(), testing::ElementsAre("my space"));
   EXPECT_EQ(spell_labels(trace), "DeAllocate {|");
 }

@@ -37,8 +37,7 @@ class Tool(unittest.TestCase):
         return self.forebay("run", "--kokkos", "--", *program, status=status, **variables).stderr
 
     def report(self, *arguments: str) -> dict:
-        [trace] = json.loads(self.forebay("report", "--json", "--no-fit", *arguments).stdout)["traces"]
-        return trace
+        return json.loads(self.forebay("report", "--json", "--no-fit", *arguments).stdout)
 
     def blocks(self, file: str = "kokkos.csv") -> list[tuple[str, int, str]]:
         """The label, size and region of each allocation but Kokkos's own."""
@@ -61,7 +60,7 @@ class Tool(unittest.TestCase):
         ]
         self.assertEqual(self.blocks(), expected)
         self.assertAlmostEqual(self.report("kokkos.csv")["peak"]["live_bytes"], PEAK, delta=25_000)
-        self.assertRegex(self.forebay("report", "kokkos.csv").stdout, r"By region.*solve\.assemble")
+        self.assertRegex(self.forebay("report", "kokkos.csv").stdout, r"allocated in .solve\.assemble")
 
     def test_a_killed_program_keeps_its_rows(self):
         self.record(UNCHANGED, "kill", status=-signal.SIGKILL)
@@ -79,7 +78,7 @@ class Tool(unittest.TestCase):
     def test_a_forked_child_has_its_own_file_with_what_it_inherited(self):
         self.record(UNCHANGED, "fork")
         [child] = self.folder.glob("kokkos.pid*.csv")
-        self.assertEqual(self.blocks(child.name), [("child's mesh", 50, "")])
+        self.assertEqual(self.blocks(child.name), [("child's mesh", 64, "")])
         self.assertGreater(self.report(child.name)["peak"]["live_bytes"], PEAK)
         self.assertEqual(len(self.blocks()), 5)
 

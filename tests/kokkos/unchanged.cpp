@@ -51,7 +51,7 @@ int main(int argc, char** argv) {
   if (action == "gpu") report_gpu_events();
   if (action == "fork") {
     if (fork() == 0) {
-      mesh = Bytes{"child's mesh", 50};
+      mesh = Bytes{"child's mesh", 64};
       _exit(0);
     }
     wait(nullptr);

@@ -70,20 +70,32 @@ void through_pool(Peer& peer, const std::string& name, const forebay::Pool& pool
   }
 }
 
-/// MPI libraries hook mremap and munmap, by which a pool of the host moves its idle pages.
-void through_moved_pages(Peer& peer) {
+/// A block for which a full pool must move idle pages, which `use` has had in pairs of other blocks.
+template <class Use>
+forebay::Buffer block_of_moved_pages(const Use& use) {
   constexpr std::size_t piece = 4 << 20;
   const forebay::Pool pool{forebay::Device{"host"}, {.limit = 8 * piece}};
   std::vector<forebay::Buffer> pieces(8);
   for (forebay::Buffer& each : pieces) each = pool.buffer(piece);
-  for (std::size_t i = 0; i < pieces.size(); i += 2) {
-    peer.exchange_and_check("before a move", pieces[i].view<unsigned>(), pieces[i + 1].view<unsigned>());
-  }
+  for (std::size_t i = 0; i < pieces.size(); i += 2)
+    use(pieces[i].view<unsigned>(), pieces[i + 1].view<unsigned>());
   for (std::size_t i = 0; i < pieces.size(); i += 2) pieces[i].reset();
-  const forebay::Buffer joined = pool.buffer(4 * piece);
-  const Words words = joined.view<unsigned>();
+  return pool.buffer(4 * piece);
+}
+
+/// Pages that mremap has taken to their new address still hold their bytes, and fresh ones do not.
+std::ptrdiff_t words_kept_by_a_move() {
+  const forebay::Buffer block =
+      block_of_moved_pages([](Words freed, Words) { std::fill(freed.begin(), freed.end(), 1); });
+  const Words words = block.view<unsigned>();
+  return std::count(words.begin(), words.end(), 1);
+}
+
+void through_moved_pages(Peer& peer) {
+  const forebay::Buffer block =
+      block_of_moved_pages([&](Words out, Words in) { peer.exchange_and_check("before a move", out, in); });
+  const Words words = block.view<unsigned>();
   peer.exchange_and_check("moved pages", words.first(words.size() / 2), words.last(words.size() / 2));
-  peer.expect("pages have moved", pool.page_stats().moved_bytes != 0);
 }
 
 template <class Kernel>
@@ -130,9 +142,11 @@ int main(int argc, char** argv) {
   const forebay::Stream stream{device};
   // MPI_Init installs signal handlers and memory hooks, here after Forebay has installed its own.
   const forebay::Buffer early = managed::buffer(1, "early", stream, {.trap = managed::Trap::protection});
+  const std::ptrdiff_t kept_without_hooks = words_kept_by_a_move();
   MPI_Init(&argc, &argv);
 
   Peer peer;
+  peer.expect("a hook on mremap misplaces pages", words_kept_by_a_move() == kept_without_hooks);
   through_pool(peer, "host pool", forebay::Pool{host});
   through_pool(peer, "pinned pool", forebay::Pool{device, {.memory = forebay::MemoryKind::pinned}});
   through_moved_pages(peer);

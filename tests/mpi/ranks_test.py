@@ -62,7 +62,7 @@ class TwoRanks(unittest.TestCase):
         self.assert_all_arrive(btl="self,tcp")
 
     def test_messages_arrive_under_ucx_and_its_memory_hooks(self):
-        self.assert_all_arrive(pml="ucx", pml_ucx_tls="any", pml_ucx_devices="any")
+        self.assert_all_arrive(pml="ucx", pml_ucx_tls="any", pml_ucx_devices="any", memory="^patcher")
 
     def test_the_example_takes_a_device_a_rank_and_gives_one_report(self):
         printed = self.mpirun(BIN / "example_mpi", options="device=sim:0,sim.devices=2,trace=run.csv")

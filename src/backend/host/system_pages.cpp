@@ -1,6 +1,8 @@
 #include "backend/host/system_pages.hpp"
 
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -21,9 +23,12 @@ bool map_afresh(void* at, std::size_t bytes, int protection) noexcept {
   return mmap(at, bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0) == at;
 }
 
+// This bypasses the C library, whose mremap UCX hooks under MPI. The hook of UCX 1.13 drops the last
+// argument, and so would map over a random address. Its registration cache still sees the source being
+// decommitted.
 bool remap(Address from, Address to, std::size_t bytes) noexcept {
-  return mremap(pointer_to(from), bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED | keep_source_mapped,
-                pointer_to(to)) == pointer_to(to);
+  constexpr long flags = MREMAP_MAYMOVE | MREMAP_FIXED | keep_source_mapped;
+  return static_cast<Address>(syscall(SYS_mremap, from, bytes, bytes, flags, to)) == to;
 }
 
 // Tries to move two system pages, of which the second has the given protection.
