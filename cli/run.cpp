@@ -105,7 +105,7 @@ void use_kokkos() {
 
 void run_program(const RunRequest& request) {
   if (request.dry.gpu) become(dry_run_command(request.dry, request.command));
-  if (!(request.hip || request.pipes || request.kokkos) || request.command.empty()) {
+  if (!(request.hip || request.pipes || request.kokkos || request.trace) || request.command.empty()) {
     throw BadInput{
         "name a library and a program, as in: forebay run --hip -- PROGRAM, forebay run --pipes -- "
         "PROGRAM, forebay run --kokkos -- PROGRAM, or forebay run --dry-gpu 24GiB -- PROGRAM\n"

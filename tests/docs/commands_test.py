@@ -24,6 +24,7 @@ RUN_ELSEWHERE = {
     r"\S+ build/release/bin/forebay_conformance_tests$": "The conformance suite on PoCL",
     r"scripts/test-torch run ": "scripts/test-torch",
     r"forebay run --dry-gpu ": "scripts/test-torch",
+    r"mpirun |forebay report \S+\.rank\*": "mpi.TwoRanks",
     r"scripts/gpu-check": "Nothing: it needs a GPU",
     r".*benchmark|.* forebay bench |micromamba create ": "Nothing: a benchmark needs a quiet machine",
 }

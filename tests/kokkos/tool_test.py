@@ -98,6 +98,12 @@ class Tool(unittest.TestCase):
         self.assertEqual(written, {'a,"b".csv', "option.csv", "kokkos.rank3.csv"})
         self.assertEqual(list((self.folder / "inner").iterdir()), [])
 
+    def test_without_the_tool_only_pools_are_recorded(self):
+        self.forebay("run", "--trace", "pools.csv", "--", str(BIN / "example_kokkos"))
+        self.assertEqual(
+            [block for block in self.blocks("pools.csv") if block[0] == "heat"], [("heat", 800_128, "")]
+        )
+
     def test_another_file_is_not_replaced(self):
         (self.folder / "kokkos.csv").write_text("my results\n")
         self.assertIn("trace.force=on", self.record(UNCHANGED, status=2))
