@@ -33,7 +33,7 @@ Kokkos::View<double*, MemorySpace> diffuse(int cells) {
 
 bool is_refused(std::size_t count) {
   try {
-    const Kokkos::View<double*, Space> view{"too large", count};
+    const Kokkos::View<double*, Space> grid{"grid", count};
     return false;
   } catch (const std::runtime_error& error) {
     std::cout << error.what() << '\n';

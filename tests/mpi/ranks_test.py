@@ -33,18 +33,19 @@ class TwoRanks(unittest.TestCase):
         self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
         return result
 
-    def mpirun(self, *program: str | Path, options: str = "", **parameters: str) -> str:
+    def mpirun(self, *program: str | Path, options: str = "", **parameters: str) -> list[str]:
+        """The ranks' own lines, sorted. UCX prints its warnings among them."""
         flags = ("--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--timeout", "240", "-n", "2")
         variables = {f"OMPI_MCA_{name}": value for name, value in (LOCAL | parameters).items()}
         variables |= {"FOREBAY_OPTIONS": options, "HWLOC_COMPONENTS": "-gl,-opencl", "UCX_TLS": "self,sm"}
         result = self.run_here(os.environ["MPIRUN"], *flags, *program, **variables)
         # Open MPI prints this for a copy that faulted, and then tries another way.
         self.assertNotRegex(result.stderr, r"errno = 14\b")
-        return result.stdout
+        return sorted(line for line in result.stdout.splitlines() if line.startswith("rank "))
 
     def assert_all_arrive(self, **parameters: str):
-        lines = self.mpirun(BIN / "forebay_mpi_exchange", **parameters).splitlines()
-        self.assertEqual(sorted(lines), ["rank 0: 77 messages", "rank 1: 77 messages"])
+        lines = self.mpirun(BIN / "forebay_mpi_exchange", **parameters)
+        self.assertEqual(lines, ["rank 0: 77 messages", "rank 1: 77 messages"])
 
     def report(self, pattern: str) -> dict:
         files = sorted(self.folder.glob(pattern))
@@ -66,7 +67,7 @@ class TwoRanks(unittest.TestCase):
 
     def test_the_example_takes_a_device_a_rank_and_gives_one_report(self):
         printed = self.mpirun(BIN / "example_mpi", options="device=sim:0,sim.devices=2,trace=run.csv")
-        self.assertEqual(sorted(printed.splitlines()), ["rank 0 uses sim:0", "rank 1 uses sim:1"])
+        self.assertEqual(printed, ["rank 0 uses sim:0", "rank 1 uses sim:1"])
         ranks = self.report("run*.csv")["traces"]
         found = [(rank["name"], rank["sources"], rank["peak"]["live_bytes"]) for rank in ranks]
         self.assertEqual(found, [("run.rank0", ["sim:0"], 4 << 20), ("run.rank1", ["sim:1"], 4 << 20)])
