@@ -63,6 +63,13 @@ class FOREBAY_API Device {
   [[nodiscard]] Pool default_pool(MemoryKind memory = MemoryKind::device) const;
   /// Waits for every stream that Forebay owns or wraps on this device. Throws as `Stream::synchronize` does.
   void synchronize() const;
+  /// Also waits for the streams of other libraries, as `cudaDeviceSynchronize` does. Throws `Error` on
+  /// OpenCL, which has no such wait, and during a graph capture on one of Forebay's streams. It would
+  /// invalidate a capture on any other.
+  void synchronize_all() const;
+  /// Makes its driver's context current on a thread that has none, as `cudaMalloc` does, for a caller that
+  /// goes on to use the driver. Forebay's own calls never need it. Throws `Error` if the driver fails.
+  void ensure_context() const;
 
   [[nodiscard]] detail::DeviceState& state() const noexcept { return *state_; }
 

@@ -115,6 +115,10 @@ class Device:
         """Waits for every stream that Forebay owns or wraps on it. Raises as `Stream.synchronize` does."""
         self._native.synchronize()
 
+    def synchronize_all(self) -> None:
+        """Also waits for other libraries' streams. It fails on OpenCL, and during a graph capture."""
+        self._native.synchronize_all()
+
     def __reduce__(self) -> tuple[type[Device], tuple[str]]:
         return Device, (self._name,)
 

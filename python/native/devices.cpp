@@ -87,7 +87,8 @@ void bind_device(nb::module_& module) {
       .def("memory_info", memory_of, no_gil)
       .def(
           "default_stream", [](const Device& device) { return HeldStream{device.default_stream()}; }, no_gil)
-      .def("synchronize", &Device::synchronize, no_gil);
+      .def("synchronize", &Device::synchronize, no_gil)
+      .def("synchronize_all", &Device::synchronize_all, no_gil);
   module.def("backends", list_backends, no_gil);
 }
 

@@ -217,6 +217,9 @@ class Backend {
   /// Null where Forebay moves managed pages itself, by `copy`.
   [[nodiscard]] virtual ManagedSource* managed_source() noexcept { return nullptr; }
 
+  /// For a driver with a current context for each thread: makes it this device's, unless there is one.
+  virtual void ensure_context() {}
+
   [[nodiscard]] virtual NativeStream default_stream() = 0;
   [[nodiscard]] virtual NativeStream create_stream() = 0;
   /// Returns at once; queued work still runs, and its events still complete.

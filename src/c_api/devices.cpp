@@ -43,3 +43,7 @@ forebay_status forebay_device_memory_info(const char* device, size_t* total_byte
 forebay_status forebay_device_synchronize(const char* device) {
   return guarded([&] { device_or_default(device).synchronize(); });
 }
+
+forebay_status forebay_device_synchronize_all(const char* device) {
+  return guarded([&] { device_or_default(device).synchronize_all(); });
+}

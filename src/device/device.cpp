@@ -1,7 +1,9 @@
 #include <forebay/device.hpp>
 #include <forebay/error.hpp>
 
+#include "base/fail.hpp"
 #include "device/device_state.hpp"
+#include "device/embedder.hpp"
 #include "device/stream_state.hpp"
 #include "device/work_observer.hpp"
 
@@ -50,6 +52,30 @@ void Device::synchronize() const {
   }
   detail::report_synchronization();
   if (const auto message = state_->take_callback_failure()) throw Error{ErrorCode::callback, *message};
+}
+
+void Device::synchronize_all() const {
+  state_->require_driver("synchronise");
+  state_->require_barriers("wait for other libraries' streams");
+  detail::Barriers& barriers = state_->barriers();
+  detail::CallCounter calls;
+  const auto wait = [&] {
+    const auto event = detail::embedder().interruptible() ? barriers.record(calls) : nullptr;
+    if (event) detail::await_event(*event);
+    return event || barriers.block(calls);
+  };
+  if (state_->capture_under_way() || !wait()) {
+    detail::fail(ErrorCode::invalid_state,
+                 "cannot wait for all of {} during a graph capture, which that would invalidate; end the "
+                 "capture first",
+                 name());
+  }
+  synchronize();
+}
+
+void Device::ensure_context() const {
+  state_->require_driver("make a context current");
+  state_->backend().ensure_context();
 }
 
 }  // namespace forebay

@@ -1,5 +1,6 @@
 #include "device/device_state.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/fail.hpp"
@@ -75,15 +76,35 @@ void DeviceState::remove_stream(StreamState& stream) noexcept {
   streams_.erase(&stream);
 }
 
-std::vector<Stream> DeviceState::owned_streams() {
+template <class Predicate>
+std::vector<Stream> DeviceState::streams_that(const Predicate& chosen) {
   std::vector<Stream> alive;
   const Locked guard{lock_};
   alive.reserve(streams_.size());
   for (StreamState* each : streams_) {
-    if (!each->wrapped() && !each->affine() && each->references.try_retain())
+    if (!each->affine() && chosen(*each) && each->references.try_retain())
       alive.emplace_back(Counted<forebay_stream>{each});
   }
   return alive;
+}
+
+std::vector<Stream> DeviceState::owned_streams() {
+  return streams_that([](const StreamState& stream) { return !stream.wrapped(); });
+}
+
+std::vector<Stream> DeviceState::exposed_streams() {
+  return streams_that([](const StreamState& stream) {
+    const Timeline* const timeline = stream.plain_timeline();
+    return timeline == nullptr || timeline->exposed();
+  });
+}
+
+bool DeviceState::capture_under_way() {
+  if (barriers_.held_back()) return true;
+  if (!backend_.stream_abilities().graphs) return false;
+  return std::ranges::any_of(exposed_streams(), [&](const Stream& each) {
+    return backend_.capture_status(state_of(each).native()).state != CaptureStatus::State::none;
+  });
 }
 
 std::unique_ptr<std::string> DeviceState::take_callback_failure() noexcept {

@@ -58,6 +58,8 @@ class DeviceState final : ForkParticipant {
   void remove_stream(StreamState& stream) noexcept;
   /// Never a wrapped or an affine one, whose native stream may die at any time.
   [[nodiscard]] std::vector<Stream> owned_streams();
+  /// The owned and wrapped ones whose native handles others may have.
+  [[nodiscard]] std::vector<Stream> exposed_streams();
   /// What a callback of some owned or wrapped stream threw; null if none did.
   [[nodiscard]] std::unique_ptr<std::string> take_callback_failure() noexcept;
 
@@ -78,6 +80,9 @@ class DeviceState final : ForkParticipant {
 
   /// While a capture is declared, no barrier is taken and nothing is freed through the driver.
   [[nodiscard]] bool capturing() const noexcept { return barriers_.capturing(); }
+  /// Also asks the driver about `exposed_streams`. It cannot be asked about streams that Forebay has not
+  /// seen.
+  [[nodiscard]] bool capture_under_way();
   /// The scope that is open on an owned or wrapped stream with this handle.
   [[nodiscard]] std::optional<Capture> declared_capture(NativeStream native);
 
@@ -94,6 +99,8 @@ class DeviceState final : ForkParticipant {
     std::size_t borrowers{};
   };
 
+  template <class Predicate>
+  std::vector<Stream> streams_that(const Predicate& chosen);
   Timeline* take_released_timeline();
   void forget_idle_borrowed_streams() FOREBAY_REQUIRES(lock_);
   void before_fork() noexcept override FOREBAY_ACQUIRE(lock_);

@@ -58,6 +58,8 @@ class alignas(cache_line_bytes) Timeline {
   [[nodiscard]] Sequence completed() const noexcept { return completed_.load(std::memory_order_acquire); }
   /// False for a graph, and for a stream while it is captured: neither may be asked or waited for.
   [[nodiscard]] bool waitable() const noexcept { return waitable_.load(std::memory_order_relaxed); }
+  /// Whether work may be queued unseen, because someone else has the stream's native handle.
+  [[nodiscard]] bool exposed() const noexcept { return exposed_.load(); }
   [[nodiscard]] bool affine() const noexcept { return barriers_.load() != nullptr; }
   [[nodiscard]] bool affine_to_default_stream() const noexcept { return affine_to_default_.load(); }
 

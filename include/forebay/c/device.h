@@ -23,6 +23,8 @@ FOREBAY_API forebay_status forebay_device_memory_info(const char* device, size_t
                                                       size_t* free_bytes);
 /** Waits for every stream that Forebay owns or wraps on the device. */
 FOREBAY_API forebay_status forebay_device_synchronize(const char* device);
+/** Also waits for the streams of other libraries. It fails on OpenCL, and during a graph capture. */
+FOREBAY_API forebay_status forebay_device_synchronize_all(const char* device);
 
 #ifdef __cplusplus
 }

@@ -40,6 +40,14 @@ CUcontext Context::handle() {
   return handle;
 }
 
+void Context::ensure_current() {
+  require_driver();
+  CUcontext found = nullptr;
+  check(driver_.context_current.name, driver_.context_current.pointer(&found));
+  // On an empty stack this is what cuCtxSetCurrent does.
+  if (found == nullptr) check(driver_.context_push.name, driver_.context_push.pointer(handle()));
+}
+
 void Context::report(const char* call, CUresult result) {
   if (result == CUDA_ERROR_DEINITIALIZED) {
     note_driver_shut_down();

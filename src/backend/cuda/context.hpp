@@ -25,6 +25,8 @@ class Context {
   [[nodiscard]] bool dead() const noexcept { return dead_; }
   /// Throws `Error` if the context is dead or the driver is gone.
   [[nodiscard]] CUcontext handle();
+  /// Leaves it current on a thread that has no context.
+  void ensure_current();
 
   /// Throws `Error` unless `result` is success.
   void check(const char* call, CUresult result) {

@@ -33,6 +33,8 @@ class CudaBackend final : public Backend {
   [[nodiscard]] MemorySource& memory(MemoryKind kind) noexcept override;
   [[nodiscard]] ManagedSource* managed_source() noexcept override { return &managed_memory_; }
 
+  void ensure_context() override { context_.ensure_current(); }
+
   [[nodiscard]] NativeStream default_stream() override;
   [[nodiscard]] NativeStream create_stream() override;
   void destroy_stream(NativeStream stream) noexcept override;
