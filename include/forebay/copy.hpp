@@ -9,6 +9,9 @@
 #include <utility>
 
 namespace forebay {
+
+class Buffer;
+
 namespace detail {
 
 template <class Side>
@@ -25,13 +28,30 @@ concept ElementsAgree = !std::is_const_v<To> && (std::is_void_v<To> || std::is_v
                                                  std::is_same_v<To, std::remove_const_t<From>>);
 
 template <class Side>
-[[nodiscard]] std::size_t side_bytes(const Side& side) {
-  if constexpr (std::is_void_v<ElementOf<Side>>) {
-    return side.bytes();
+concept IsBuffer = std::is_same_v<std::remove_cvref_t<Side>, Buffer>;
+
+/// A `managed::Scope` is for the work of one stream, which the call must name.
+template <class Side>
+concept NeedsNoStream = IsBuffer<Side> || !std::is_void_v<ElementOf<Side>>;
+
+struct CopyOperand {
+  const void* data{};
+  std::size_t bytes{};
+  const Buffer* buffer{};
+};
+
+template <class Side>
+[[nodiscard]] CopyOperand copy_operand(const Side& side) {
+  if constexpr (IsBuffer<Side>) {
+    return {side.data(), side.bytes(), &side};
+  } else if constexpr (std::is_void_v<ElementOf<Side>>) {
+    return {side.data(), side.bytes()};
   } else {
-    return side.size() * sizeof(ElementOf<Side>);
+    return {side.data(), side.size() * sizeof(ElementOf<Side>)};
   }
 }
+
+FOREBAY_API void copy_operands(const CopyOperand& to, const CopyOperand& from, const Stream* stream);
 
 /// Throws `Error` unless they are the same.
 [[nodiscard]] FOREBAY_API std::size_t bytes_to_copy(std::size_t to_bytes, std::size_t from_bytes);
@@ -47,16 +67,28 @@ FOREBAY_API void copy(void* to, const void* from, std::size_t bytes, const Strea
 FOREBAY_API void copy(void* to, const void* from, std::size_t bytes);
 /// Copies all of one side to the other. Each is a span, a view, a contiguous container, a `Buffer` or a
 /// `managed::Scope`; if both have an element type, it is the same. Also throws `Error` if their sizes differ.
+/// A buffer of another stream is kept as by `record_use`; ordering the copy with that stream is up to you.
 template <detail::CopySide To, detail::CopySide From>
   requires detail::ElementsAgree<detail::ElementOf<To>, detail::ElementOf<From>>
 void copy(To&& to, From&& from, const Stream& stream) {
-  forebay::copy(to.data(), from.data(),
-                detail::bytes_to_copy(detail::side_bytes(to), detail::side_bytes(from)), stream);
+  detail::copy_operands(detail::copy_operand(to), detail::copy_operand(from), &stream);
+}
+/// With no stream, the copy follows all earlier work on each buffer's stream, and the copies and fills that
+/// were given the buffer on others. Later work on its stream follows the copy. Unless both sides are buffers,
+/// it has finished when this returns.
+template <detail::CopySide To, detail::CopySide From>
+  requires detail::ElementsAgree<detail::ElementOf<To>, detail::ElementOf<From>> &&
+           detail::NeedsNoStream<To> && detail::NeedsNoStream<From>
+void copy(To&& to, From&& from) {
+  detail::copy_operands(detail::copy_operand(to), detail::copy_operand(from), nullptr);
 }
 
 /// Queues setting each byte of a range. Checks and throws as `copy` does. Thread-safe.
 FOREBAY_API void fill(void* to, std::uint8_t value, std::size_t bytes, const Stream& stream);
 /// On the default stream of the device that holds `to`.
 FOREBAY_API void fill(void* to, std::uint8_t value, std::size_t bytes);
+/// All of a buffer. These are ordered as a `copy` to it is.
+FOREBAY_API void fill(const Buffer& to, std::uint8_t value, const Stream& stream);
+FOREBAY_API void fill(const Buffer& to, std::uint8_t value);
 
 }  // namespace forebay

@@ -41,7 +41,8 @@ class FOREBAY_API Stream : public detail::Handle<forebay_stream> {
   [[nodiscard]] void* native_handle() const;
 
   /// Queues a host function. Inside it a free only queues, only a pool on `host` can grow, and
-  /// calls that need the driver are errors. What it throws is reported by the next `synchronize`.
+  /// calls that need the driver are errors. What it throws is reported by the next `synchronize`, nested in
+  /// an `Error` whose code is `callback`.
   void call(std::function<void()> function) const;
   /// The kernel of `host` and `sim`: like `call`, and it may touch the ranges that it declares, under
   /// `sim.strict` too. Throws `Error` for a range that runs past its block, and on other devices.

@@ -20,7 +20,7 @@ from ._block import (
 )
 from ._buffer import Buffer, Texture
 from ._check import Finding, checking, suppressed_errors, take_findings
-from ._device import Abilities, BackendStatus, Device, MemoryInfo, backends
+from ._device import Abilities, BackendStatus, Device, Event, MemoryInfo, Stream, backends
 from ._errors import (
     ArgumentError,
     CallbackError,
@@ -36,7 +36,6 @@ from ._pipe import Pipe, Reservation
 from ._pool import Pool, PoolStats
 from ._record import Recording, record
 from ._share import export_block, import_buffer, revoke_ticket
-from ._stream import Event, Stream
 from ._trace import Report, flush_trace, mark_step, report, trace_has_allocations, trace_path
 from ._view import View
 from ._work import copy, fill

@@ -10,12 +10,11 @@ from typing import Any, SupportsIndex
 
 from . import _core
 from ._arguments import choice, require
-from ._device import Device
+from ._device import Device, Stream, stream_or_default
 from ._dtype import ORDERS, DType, Order, Shape, dtype_in, dtype_of, extents_of, strides_of
 from ._errors import ArgumentError
 from ._pool import Pool, native_pool
-from ._region import Region, ScratchRegion, Users
-from ._stream import Stream, stream_or_default
+from ._region import Kind, Region, ordered
 from ._view import ACCESSES, CPU, CUDA, Access, Exportable, Side, View, dlpack_device_of
 from ._workspace import SIDES, Turns, Workspace, region_of
 
@@ -38,27 +37,21 @@ class _Writers(weakref.WeakSet[Region]):
         self.side, self.address = side, address
 
 
-class _WrittenBehindViews(ScratchRegion):
+class _WrittenBehindViews(Region):
     """The device side, for work that writes it while the host side has writable views.
 
     What is written through them after that work would be lost, so the host side is fetched at once. It
     stays the current side until the work has finished, so after Ctrl-C the views are still the array.
     """
 
-    def __init__(self, array: Array, plain: ScratchRegion) -> None:
-        super().__init__(plain.device, plain.space, plain.stream, plain.keeper, ready=False)
+    def __init__(self, array: Array, plain: Region) -> None:
+        memory = ordered(Kind.LIVE_SCRATCH, array.stream, array._host_users)
+        super().__init__(plain.device, plain.space, memory, plain.keeper)
         self._array = array
-        self.users = array._host_users
 
-    def before_work(self, stream: Stream) -> None:
-        super().before_work(stream)
-        # Where the two sides are one memory, work that Ctrl-C left queued would overwrite later writes.
-        self.users.add(stream)
-        self.users.wait()
-
-    def settle(self) -> None:
+    def after_work(self) -> None:
         with self._array._turns:
-            self.users.wait()
+            self.memory.wait()
             try:
                 self._array._take("device")
                 self._array._take("host")
@@ -68,11 +61,11 @@ class _WrittenBehindViews(ScratchRegion):
                 raise
 
 
-class _ReadBehindViews(ScratchRegion):
+class _ReadBehindViews(Region):
     """The device side, for work that reads it, where writable views of the host show the same memory."""
 
-    def settle(self) -> None:
-        self.users.wait()
+    def after_work(self) -> None:
+        self.memory.wait()
 
 
 class Array(Exportable):
@@ -288,7 +281,7 @@ class Array(Exportable):
         self._shape, self._dtype, self._order = shape, dtype, order
         self._shown: weakref.WeakSet[Region] = weakref.WeakSet()
         self._writer = None
-        self._host_users = Users()
+        self._host_users = ordered(Kind.ADDRESS)  # The work on every view of the host side.
         self._held: dict[int, View] = {}
 
     def _create(
@@ -366,9 +359,8 @@ class Array(Exportable):
             token = None
             if lasting and address and isinstance(self._place, Workspace):
                 token = self._place._native.keep(address)
-            region = region_of(side, self._device_pool(), self._stream, token or self._native)
-            if side == "host":
-                region.users = self._host_users
+            same = self._host_users if side == "host" else None
+            region = region_of(side, self._device_pool(), self._stream, token or self._native, same)
             if access != "read" and self._writer is not None and self._writer.side != side:
                 self._writer = None
             if lasting:
@@ -391,13 +383,13 @@ class Array(Exportable):
             shown = self._writer.address
             # Only to read, so that the host side stays current if the work is never queued.
             view = self._side("device", "read", lasting=False)
-        plain = region_of("device", self._device_pool(), self._stream, self._native)
+        plain = view._region
         if access != "read":
             return view._with(_WrittenBehindViews(self, plain), view.address, readonly=False)
         if view.address != shown:
             self._finish_upload(view)
             return view
-        region = _ReadBehindViews(plain.device, plain.space, plain.stream, plain.keeper, ready=False)
+        region = _ReadBehindViews(plain.device, plain.space, plain.memory, plain.keeper)
         return view._with(region, view.address, readonly=True)
 
     def _hold_for_cuda(self, view: View) -> None:

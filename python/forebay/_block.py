@@ -9,8 +9,7 @@ from dataclasses import dataclass
 
 from . import _core
 from ._arguments import MEMORY_KINDS, MemoryKind, choice, require, unsigned
-from ._device import Device, device_of
-from ._stream import Stream
+from ._device import Device, Stream, device_of
 
 
 @dataclass(frozen=True)

@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-import weakref
 from dataclasses import dataclass
 
 from . import _core
 from ._arguments import MEMORY_KINDS, MemoryKind, Size, choice, format_size, parse_size, require, unsigned
-from ._device import Device, device_of
+from ._device import Device, Stream, device_of
 from ._dtype import BYTE, Order, Shape, dtype_of
 from ._errors import StateError
-from ._region import Region, Users
-from ._stream import Stream
+from ._region import Region
 from ._view import Exportable, Side, View
-
-# By handle, so that each reference to a buffer waits for the work that was queued through the others.
-_users: weakref.WeakValueDictionary[int, Users] = weakref.WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -132,7 +127,7 @@ class Buffer(Exportable):
 
     def record_use(self, stream: Stream) -> None:
         """Declares that the caller's own work on `stream` uses it. Forebay's own needs no such call."""
-        self._whole()._region.after_work(require(stream, Stream, "stream"), self.address)
+        self._whole()._region.memory.add_user(self.address, require(stream, Stream, "stream")._native)
 
     def lock(self) -> None:
         """Makes the memory outlive the buffer, as a plain block, until `forebay.unlock(address)`."""
@@ -181,8 +176,7 @@ class Buffer(Exportable):
         if (whole := self._bytes) is None:
             native = self._live()
             space: Side = "host" if self.memory == "pinned" else "device"
-            region = Region(device_of(native.device()), space, self._stream, native)
-            region.users = _users.setdefault(self._hash, region.users)
+            region = Region(device_of(native.device()), space, native.ordered_memory(), native)
             self._bytes = whole = View(region, native.address(), (native.nbytes(),), BYTE)
         return whole
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import _callbacks
+from . import _core
 
 
 class Error(Exception):
@@ -55,13 +55,12 @@ _CLASSES: dict[int, type[Error]] = {
 
 def from_native(
     status: int, message: bytes, figures: tuple[int, int | None, int, int] | None = None
-) -> BaseException:
+) -> Error:
     """The exception for a status of the C API and its forebay_last_error()."""
     error = _CLASSES.get(status, Error)(message.decode(errors="replace"))
     if isinstance(error, OutOfMemory) and figures:
         error.requested_bytes, error.limit_bytes, error.in_use_bytes, error.reserved_bytes = figures
-    if isinstance(error, CallbackError) and (failure := _callbacks.take_failure(message)):
-        if failure.stream is None:
-            return failure.exception
-        error.__cause__ = failure.exception
     return error
+
+
+_core.translate_errors_by(from_native)

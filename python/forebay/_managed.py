@@ -9,11 +9,10 @@ from typing import Literal
 
 from . import _core
 from ._arguments import Size, choice, format_size, optional_size, parse_size
-from ._device import Device, device_of
+from ._device import Device, Stream, device_of, stream_or_default
 from ._dtype import BYTE, Order, Shape
 from ._errors import ArgumentError
-from ._region import LentRegion, ManagedRegion
-from ._stream import Stream, stream_or_default
+from ._region import ManagedRegion, ScopeRegion
 from ._view import ACCESSES, Access, Exportable, Side, View
 
 Trap = Literal["userfaultfd", "protection", "none", "driver"]
@@ -165,8 +164,8 @@ class Managed(Exportable):
         target = Device(target)
         stream = stream_or_default(stream, self.device if target.name == "host" else target)
         _core.Managed.prefetch(*self._range(offset, size), target._native, stream._native)
-        self._region.after_work(stream, self.address)
-        self._region.settle()
+        self._region.memory.add_work(stream._native)
+        self._region.after_work()
 
     @contextlib.contextmanager
     def open(
@@ -179,18 +178,18 @@ class Managed(Exportable):
     ) -> Iterator[View]:
         """A scope for `with`: a range's bytes on a stream's device, for the work queued inside it.
 
-        No Python code may touch the range through an earlier export meanwhile: on this thread that aborts
-        the process, and on another it never returns. "overwrite" acts as "write".
+        Another thread that touches the range through an earlier export waits for the scope's work. For this
+        thread that wait could never end, so it aborts the process. "overwrite" acts as "write".
         """
         stream = stream_or_default(stream, self.device)
         start, nbytes = self._range(offset, size)
         scope = _core.ManagedScope(start, nbytes, choice(access, ACCESSES, "access"), stream._native)
-        lent = LentRegion(self._region, stream, in_place=scope.address() == start)
+        region = ScopeRegion(self._region, stream, in_place=scope.address() == start)
         try:
-            yield View(lent, scope.address(), (nbytes,), BYTE, readonly=access == "read")
+            yield View(region, scope.address(), (nbytes,), BYTE, readonly=access == "read")
         finally:
             scope.close()
-            lent.give_back(start)
+            region.close()
 
     def attributes(self, *, offset: Size = 0, size: Size | None = None) -> ManagedAttributes:
         """What every page of a range has in common."""

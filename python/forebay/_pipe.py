@@ -11,12 +11,11 @@ from typing import Any, SupportsIndex
 
 from . import _callbacks, _core
 from ._arguments import require, unsigned
-from ._device import Device
+from ._device import Device, Stream, stream_or_default
 from ._dtype import BYTE, DType, dtype_in, dtype_of, require_plain
 from ._errors import ArgumentError
 from ._pool import Pool
-from ._region import Region
-from ._stream import Stream, stream_or_default
+from ._region import Kind, Region, ordered
 from ._view import View
 
 # A wait is cut into pieces of this many seconds, so that Ctrl-C is noticed.
@@ -102,7 +101,7 @@ class Reservation:
     def __init__(self, pipe: Pipe, native: _core.Reservation, *, readonly: bool) -> None:
         self._native = native
         self._packets = pipe._packets
-        self._region = region = Region(pipe.device, "host", None, (pipe._native, native))
+        self._region = region = Region(pipe.device, "host", ordered(Kind.BLOCK), (pipe._native, native))
         self._parts = tuple(
             self._packets.view(region, *part, readonly=readonly) for part in native.parts() if part[1]
         )
@@ -180,7 +179,7 @@ class Pipe:
         self._native = _core.Pipe.create(
             self._pool._native, self._packets.nbytes, self._capacity, self._stream._native
         )
-        self._region = Region(self.device, "device", self._stream, self._native)
+        self._region = Region(self.device, "device", ordered(Kind.BLOCK, self._stream), self._native)
 
     @property
     def capacity(self) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import weakref
 from collections.abc import Callable
@@ -12,8 +13,7 @@ from . import _callbacks, _core
 from ._arguments import MEMORY_KINDS, MemoryKind, Size, choice, format_size, parse_size, require, unsigned
 from ._block import BlockInfo, LabelTotal, block_of
 from ._buffer import Buffer
-from ._device import Device
-from ._stream import Stream, stream_or_default
+from ._device import Device, Stream, stream_or_default
 from ._trace import FilePath, Report, encoded_path, report
 
 
@@ -107,7 +107,7 @@ class Pool:
                 options.append(f"{key}={words[choice(word, words, key)]}")
         self._device = Device(device)
         self._native = _core.Pool.create(self._device._native, ",".join(options))
-        self._handler: Callable[..., bool | bytes] | None = None
+        self._handler: Callable[[int], object] | None = None
 
     @staticmethod
     def _of(native: _core.Pool, device: Device) -> Pool:
@@ -189,7 +189,8 @@ class Pool:
             self._native.set_out_of_memory_handler(None)
             self._handler = None
             return
-        self._handler = _callbacks.handler(handler)
+        _callbacks.require_callable(handler)
+        self._handler = functools.partial(handler)
         # Weakly: a handler often names its pool, and the collector cannot see a cycle through the library.
         current = weakref.ref(self._handler)
         self._native.set_out_of_memory_handler(lambda nbytes: (run := current()) is not None and run(nbytes))
@@ -239,6 +240,9 @@ class Pool:
         where = f"pinned for {self._device}" if self.memory == "pinned" else f"on {self._device}"
         held = f"{format_size(stats.in_use_bytes)} in use, {format_size(stats.reserved_bytes)} reserved"
         return f"<forebay.Pool {where}: {held}>"
+
+
+Device._wrap_pool = Pool._of
 
 
 def native_pool(pool: Pool | None, what: str) -> _core.Pool | None:

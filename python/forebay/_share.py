@@ -5,7 +5,7 @@ from __future__ import annotations
 from . import _core
 from ._arguments import unsigned
 from ._buffer import Buffer
-from ._stream import Stream
+from ._device import Stream
 
 
 def _address(block: Buffer | int) -> int:

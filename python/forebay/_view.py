@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import math
+import operator
 import threading
-from typing import Any, Literal, NoReturn
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
-from . import _core, _cuda
+from . import _core
 from ._arguments import Size, choice, format_size, parse_size
-from ._device import Device
 from ._dtype import ORDERS, DType, Order, Shape, dtype_of, extents_of, strides_of
 from ._errors import ArgumentError, OutOfMemory, StateError
-from ._region import CudaExport, Region
-from ._stream import Stream
+from ._region import Region
 
-# DLPack's numbers for devices, and its flags.
+if TYPE_CHECKING:
+    from ._device import Device
+
+# DLPack's numbers for devices and for streams, and its flags.
 CPU = (1, 0)
 CUDA, OPENCL, OTHER_DEVICE, CUDA_MANAGED = 2, 4, 12, 13
+NO_STREAM, LEGACY_STREAM = -1, 1
 READ_ONLY, COPIED = 1, 2
 
 Side = Literal["device", "host"]
@@ -112,7 +115,7 @@ class Exportable(_core.Exporter):
             )
         view = self._to_export("device")
         # Not every consumer heeds the key "stream", so the data is ready instead.
-        view._region.wait_on_host()
+        view._region.memory.wait()
         self._hold_for_cuda(view)
         return {
             "version": 3,
@@ -152,7 +155,7 @@ class View(Exportable):
         self._dtype = dtype
         self._order = order
         self._readonly = readonly
-        self._held: CudaExport | None = None
+        self._held: _core.DeviceExport | None = None
 
     @property
     def address(self) -> int:
@@ -220,15 +223,18 @@ class View(Exportable):
         return self
 
     def _hold_for_cuda(self, view: View) -> None:
-        self._held = self._held or CudaExport(self._region, self._address, None)
+        self._held = self._held or self._export_to_device(None)
+
+    def _range(self) -> _core._Operand:
+        return self._region.memory, self._address, self.nbytes
 
     def _with(self, region: Region, address: int, *, readonly: bool) -> View:
         return View(region, address, self._shape, self._dtype, self._order, readonly=readonly)
 
     def _dlpack_device(self) -> tuple[int, int]:
         region = self._region
-        if _cuda.is_cuda(region.device) and region.space == "managed":
-            return CUDA_MANAGED, _cuda.number_of(region.device)
+        if region.space == "managed" and (own := dlpack_device_of(region.device))[0] == CUDA:
+            return CUDA_MANAGED, own[1]
         return CPU if region.host_can_access() else dlpack_device_of(region.device)
 
     def _is_on(self, target: tuple[int, int]) -> bool:
@@ -242,33 +248,34 @@ class View(Exportable):
             )
         return self._region.export_to_host()
 
+    def _export_to_device(self, stream: int | None) -> _core.DeviceExport:
+        return _core.export_to_device(self._range(), self.device._native, stream, self._region)
+
     def _export_to(self, target: tuple[int, int], stream: int | None) -> object:
         if target[0] in (CUDA, CUDA_MANAGED):
             # NumPy takes managed memory too, and names no stream.
             if target[0] == CUDA_MANAGED and stream is None:
-                self._region.wait_on_host()
-            consumer = _cuda.make_consumer_wait(self.device, stream, self._region.streams())
-            return CudaExport(self._region, self._address if self.nbytes else 0, consumer)
-        if stream not in (None, _cuda.NO_STREAM):
+                self._region.memory.wait()
+            handle = LEGACY_STREAM if stream is None else operator.index(stream)
+            if handle <= 0 and handle != NO_STREAM:
+                raise ArgumentError(
+                    f"DLPack has no stream {handle} on CUDA; the default stream is 1, or None"
+                )
+            return self._export_to_device(None if handle == NO_STREAM else handle)
+        if stream not in (None, NO_STREAM):
             raise ArgumentError(f"DLPack has streams only on CUDA; pass stream=None, not {stream!r}")
         return self._export_to_host()
 
     def _copy_for(self, target: tuple[int, int], *, allowed: bool) -> View:
-        from ._work import copy
-
         if not allowed:
             raise BufferError(
                 f"this memory of {self.device} is not on DLPack's device {target}, and copy=False"
             )
         if target != CPU and target[0] != CUDA:
             raise BufferError(f"cannot copy to DLPack's device {target}; ask for the CPU, {CPU}, or for CUDA")
-        device = Device("host" if target == CPU else f"cuda:{target[1]}")
+        device = type(self.device)("host" if target == CPU else f"cuda:{target[1]}")
         buffer = device.default_pool().buffer(self.nbytes)._to_export("device")
-        stream: Stream = self._region.stream or self.device.default_stream
-        for producer in self._region.streams():
-            stream.wait(producer)
-        stream.wait(device.default_stream)
-        copy(buffer, self, stream=stream)
+        _core.copy(buffer._range(), self._range(), self.nbytes, None, self._region)
         return self._with(buffer._region, buffer.address, readonly=False)
 
 
@@ -276,5 +283,5 @@ def dlpack_device_of(device: Device) -> tuple[int, int]:
     """For its own memory."""
     if device.abilities.host_accessible:
         return CPU
-    kind = {"cuda": CUDA, "opencl": OPENCL}.get(device.name.partition(":")[0], OTHER_DEVICE)
-    return kind, _cuda.number_of(device)
+    family, _, number = device.name.partition(":")
+    return {"cuda": CUDA, "opencl": OPENCL}.get(family, OTHER_DEVICE), int(number or 0)

@@ -9,12 +9,11 @@ from dataclasses import dataclass
 
 from . import _callbacks, _core
 from ._arguments import Size, choice, format_size, parse_size, require, unsigned
-from ._device import Device
+from ._device import Device, Stream
 from ._dtype import BYTE
 from ._errors import StateError
 from ._pool import Pool, native_pool
-from ._region import ScratchRegion
-from ._stream import Stream
+from ._region import Kind, Region, ordered
 from ._view import Side, View
 
 SIDES: tuple[Side, ...] = ("device", "host")
@@ -179,7 +178,14 @@ class Workspace:
         return f"<forebay.Workspace {self.name!r} on {self._stream.device}: {', '.join(sides)}>"
 
 
-def region_of(side: Side, device_pool: Pool | None, stream: Stream, keeper: object) -> ScratchRegion:
+def region_of(
+    side: Side,
+    device_pool: Pool | None,
+    stream: Stream,
+    keeper: object,
+    same: _core.OrderedMemory | None = None,
+) -> Region:
     device = device_pool.device if device_pool else stream.device
     pinned = side == "host" or (device_pool is not None and device_pool.memory == "pinned")
-    return ScratchRegion(device, "host" if pinned else "device", stream, keeper, ready=side == "host")
+    memory = ordered(Kind.HOST_SCRATCH if side == "host" else Kind.SCRATCH, stream, same)
+    return Region(device, "host" if pinned else "device", memory, keeper)

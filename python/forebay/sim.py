@@ -7,9 +7,8 @@ from collections.abc import Iterator
 
 from . import _core, _exit
 from ._arguments import Size, optional_size, require, unsigned
-from ._device import Device, device_of
+from ._device import Device, Stream, device_of
 from ._errors import ArgumentError
-from ._stream import Stream
 
 __all__ = ["add_device", "delay", "driver_calls", "fail_call", "hold"]
 

@@ -81,6 +81,7 @@ nb::class_<Held<T>> bind_scope(nb::module_& module, const char* name, Make make)
 }
 
 void bind_devices(nb::module_& module);
+void bind_work(nb::module_& module);
 void bind_pools(nb::module_& module);
 void bind_elastic(nb::module_& module);
 void bind_exports(nb::module_& module);

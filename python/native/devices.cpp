@@ -1,10 +1,7 @@
-#include <forebay/copy.hpp>
 #include <forebay/event.hpp>
 #include <forebay/sim.hpp>
 
-#include <atomic>
 #include <chrono>
-#include <memory>
 
 #include "binding.hpp"
 
@@ -12,13 +9,6 @@ namespace forebay::python {
 namespace {
 
 using HeldEvent = Held<Event>;
-using Spans = std::vector<std::tuple<Address, Size>>;
-
-std::vector<Range> ranges_of(const Spans& spans) {
-  std::vector<Range> ranges;
-  for (const auto& [start, bytes] : spans) ranges.push_back({pointer(start), bytes});
-  return ranges;
-}
 
 auto abilities_of(const Device& device) {
   const Abilities is = device.abilities();
@@ -37,43 +27,6 @@ auto list_backends() {
     list.emplace_back(each.name, static_cast<int>(each.state), each.reason, each.devices);
   }
   return list;
-}
-
-/// What a stream holds of Python's. The stream needs the GIL until this has gone, since so does dropping it.
-class Queued {
- public:
-  explicit Queued(nb::handle object) : object_{share(object.ptr())} { ++count; }
-  Queued(const Queued&) = delete;
-  Queued& operator=(const Queued&) = delete;
-  ~Queued() {
-    object_.reset();
-    --count;
-  }
-
-  void run() const { call(object_); }
-
-  static inline std::atomic<std::size_t> count;
-
- private:
-  SharedObject object_;
-};
-
-void queue_call(const HeldStream& stream, nb::handle function) {
-  const auto queued = std::make_shared<Queued>(function);
-  const Interruptibly unlocked;
-  stream->call([queued] { queued->run(); });
-}
-
-void queue_release(const HeldStream& stream, nb::handle object) {
-  const auto queued = std::make_shared<Queued>(object);
-  const WithoutGil unlocked;
-  stream->call([queued] {});
-}
-
-void queue_launch(const HeldStream& stream, nb::handle function, const Spans& reads, const Spans& writes) {
-  const auto queued = std::make_shared<Queued>(function);
-  const Interruptibly unlocked;
-  stream->launch([queued] { queued->run(); }, ranges_of(reads), ranges_of(writes));
 }
 
 void bind_device(nb::module_& module) {
@@ -108,36 +61,15 @@ void bind_stream(nb::module_& module) {
           "wrap",
           [](const Device& on, Address native) { return HeldStream{Stream::wrap(on, pointer(native))}; },
           no_gil)
-      .def_static(
-          "borrow",
-          [](const Device& on, Address native) { return HeldStream{Stream::borrow(on, pointer(native))}; },
-          no_gil)
       .def("c_handle", [](const HeldStream& stream) { return address(stream->c_handle()); })
       .def("device", [](const HeldStream& stream) { return stream->device(); })
       .def(
           "native_handle", [](const HeldStream& stream) { return address(stream->native_handle()); }, no_gil)
-      .def("call", queue_call)
-      .def("keep", queue_release)
-      .def("launch", queue_launch)
       .def(
           "record", [](const HeldStream& stream) { return HeldEvent{stream->record()}; }, no_gil)
       .def(
           "wait", [](const HeldStream& stream, const HeldEvent& event) { stream->wait(*event); }, no_gil)
-      .def(
-          "synchronize", [](const HeldStream& stream) { stream->synchronize(); }, no_gil)
-      .def(
-          "copy",
-          [](const HeldStream& stream, Address to, Address from, Size bytes) {
-            copy(pointer(to), pointer(from), bytes, *stream);
-          },
-          no_gil)
-      .def(
-          "fill",
-          [](const HeldStream& stream, Address to, std::uint8_t value, Size bytes) {
-            fill(pointer(to), value, bytes, *stream);
-          },
-          no_gil);
-  module.def("streams_need_gil", [] { return Queued::count != 0; });
+      .def("synchronize", [](const HeldStream& stream) { stream->synchronize(); }, no_gil);
 }
 
 Device add_device(std::optional<Size> memory, std::optional<bool> strict, std::optional<bool> paged) {

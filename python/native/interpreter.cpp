@@ -3,8 +3,6 @@
 #include <nanobind/nanobind.h>
 #include <pthread.h>
 
-#include <forebay/error.hpp>
-
 #include <atomic>
 #include <chrono>
 #include <string>
@@ -45,6 +43,33 @@ void close_gate(void* finish) noexcept {
   }
 }
 
+SharedObject take_over(PyObject* reference) {
+  return {reference, [](PyObject* last) { with_gil([last] { Py_DECREF(last); }); }};
+}
+
+/// The exception that is set, with its traceback.
+PyObject* take_exception() {
+  PyObject* type = nullptr;
+  PyObject* value = nullptr;
+  PyObject* traceback = nullptr;
+  PyErr_Fetch(&type, &value, &traceback);
+  PyErr_NormalizeException(&type, &value, &traceback);
+  if (traceback != nullptr) PyException_SetTraceback(value, traceback);
+  Py_XDECREF(type);
+  Py_XDECREF(traceback);
+  return value;
+}
+
+void describe_exception(PyObject* exception, std::string& description) {
+  PyObject* const text = PyObject_Repr(exception);
+  PyObject* const bytes =
+      text != nullptr ? PyUnicode_AsEncodedString(text, "utf-8", "backslashreplace") : nullptr;
+  PyErr_Clear();
+  description = bytes != nullptr ? PyBytes_AsString(bytes) : "a Python exception whose repr failed";
+  Py_XDECREF(text);
+  Py_XDECREF(bytes);
+}
+
 }  // namespace
 
 bool has_gil() noexcept {
@@ -81,36 +106,34 @@ WithoutGil::~WithoutGil() {
 }
 
 SharedObject share(PyObject* object) {
-  return {Py_NewRef(object), [](PyObject* last) { with_gil([last] { Py_DECREF(last); }); }};
+  return take_over(Py_NewRef(object));
 }
 
 bool call(const SharedObject& function, std::optional<std::size_t> argument) {
-  bool truth = false;
-  std::optional<std::string> failure;
+  int truth = -1;
+  PyObject* raised = nullptr;
+  std::string description;
   const bool ran = with_gil([&] {
     PyObject* const result =
         argument ? PyObject_CallFunction(function.get(), "K", static_cast<unsigned long long>(*argument))
                  : PyObject_CallNoArgs(function.get());
-    if (result == nullptr) {
-      PyErr_WriteUnraisable(function.get());
-      failure = "a Python function failed";
-      return;
-    }
-    truth = result == Py_True;
-    if (PyBytes_Check(result)) failure = PyBytes_AsString(result);
-    Py_DECREF(result);
+    if (result != nullptr) truth = PyObject_IsTrue(result);
+    if (truth < 0) describe_exception(raised = take_exception(), description);
+    Py_XDECREF(result);
   });
-  if (!ran) failure = "a Python function was not run, because the interpreter is shutting down";
-  if (failure) throw Error{ErrorCode::callback, *failure};
-  return truth;
+  if (!ran) {
+    throw Error{ErrorCode::callback,
+                "a Python function was not run, because the interpreter is shutting down"};
+  }
+  if (raised != nullptr) throw PythonException{description, take_over(raised)};
+  return truth != 0;
 }
 
-void guard_exit() {
+void guard_exit(PyObject* finish) {
   // atexit drops its arguments once every function has run, so those registered earlier can still use
   // streams.
   const nb::object note_exit = nb::cpp_function([](nb::handle /*closer*/) { gate().exiting = true; });
-  nb::object finish = nb::module_::import_("forebay._exit").attr("finish");
-  nb::module_::import_("atexit").attr("register")(note_exit, nb::capsule{finish.release().ptr(), close_gate});
+  nb::module_::import_("atexit").attr("register")(note_exit, nb::capsule{Py_NewRef(finish), close_gate});
   pthread_atfork(nullptr, nullptr, [] { gate().visitors = 0; });
 }
 

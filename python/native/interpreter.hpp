@@ -4,10 +4,14 @@
 #include <cxxabi.h>
 #include <unistd.h>
 
+#include <forebay/error.hpp>
+
 #include <cstddef>
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
+#include <utility>
 
 // The rule of this extension: libforebay is never entered with the GIL. Almost any call of it can wait for a
 // stream, and the stream may be waiting for the GIL to run a Python function.
@@ -56,12 +60,24 @@ using SharedObject = std::shared_ptr<PyObject>;
 /// Needs the GIL.
 [[nodiscard]] SharedObject share(PyObject* object);
 
-/// Calls a function of _callbacks.py, with one argument or none, from any thread. Such a function returns a
-/// truth value, or bytes that describe what it raised, which is then thrown as an `Error`.
+/// What a Python function raised, on its way through the library. Its text is the exception's `repr`.
+class PythonException : public Error {
+ public:
+  PythonException(const std::string& description, SharedObject exception)
+      : Error{ErrorCode::callback, description}, exception_{std::move(exception)} {}
+
+  [[nodiscard]] PyObject* exception() const noexcept { return exception_.get(); }
+
+ private:
+  SharedObject exception_;
+};
+
+/// Calls a Python function with one argument or none, from any thread, and gives the truth of its result.
+/// Throws `PythonException`, or `Error` if the interpreter is shutting down.
 bool call(const SharedObject& function, std::optional<std::size_t> argument = {});
 
-/// Arranges that after the last `atexit` function the queued functions finish, and other threads then stop
-/// entering the interpreter. Needs the GIL.
-void guard_exit();
+/// Arranges that `finish` runs after the last `atexit` function, and that other threads then stop entering
+/// the interpreter. Needs the GIL.
+void guard_exit(PyObject* finish);
 
 }  // namespace forebay::python

@@ -21,11 +21,28 @@
 namespace forebay::python {
 namespace {
 
+/// What a Python function raised, if that is nested in the error; else null.
+nb::object cause_of(const Error& error) {
+  try {
+    std::rethrow_if_nested(error);
+  } catch (const PythonException& raised) {
+    return nb::borrow(raised.exception());
+  } catch (...) {  // NOLINT(bugprone-empty-catch): the message has all there is to say of a native one
+  }
+  return {};
+}
+
+void raise(nb::handle exception) {
+  PyErr_SetObject(exception.type().ptr(), exception.ptr());
+}
+
 void raise(nb::handle from_native, const Error& error, const nb::object& figures) {
   const nb::bytes message{error.what(), std::strlen(error.what())};
   const nb::object exception = nb::steal(
       call_here(from_native.ptr(), nb::make_tuple(static_cast<int>(error.code()), message, figures).ptr()));
-  if (exception.is_valid()) PyErr_SetObject(exception.type().ptr(), exception.ptr());
+  if (!exception.is_valid()) return;
+  if (nb::object cause = cause_of(error)) PyException_SetCause(exception.ptr(), cause.release().ptr());
+  raise(exception);
 }
 
 void translate(const std::exception_ptr& thrown, void* from_native) {
@@ -33,6 +50,8 @@ void translate(const std::exception_ptr& thrown, void* from_native) {
   if (Py_MakePendingCalls() != 0) return;
   try {
     std::rethrow_exception(thrown);
+  } catch (const PythonException& raised) {
+    raise(raised.exception());
   } catch (const OutOfMemory& error) {
     const OutOfMemory::Figures& had = error.figures();
     raise(static_cast<PyObject*>(from_native), error,
@@ -40,6 +59,11 @@ void translate(const std::exception_ptr& thrown, void* from_native) {
   } catch (const Error& error) {
     raise(static_cast<PyObject*>(from_native), error, nb::none());
   }
+}
+
+// The function is never dropped, since errors are raised while the interpreter shuts down too.
+void translate_errors_by(nb::handle from_native) {
+  nb::register_exception_translator(translate, from_native.inc_ref().ptr());
 }
 
 // Paths are bytes, since they need not be UTF-8.
@@ -124,20 +148,20 @@ auto list_findings() {
 void bind(nb::module_& module) {
   // What daemon threads and other libraries' tensors hold at exit is no fault.
   nb::set_leak_warnings(false);
-  // Found now and never dropped, since nothing can be imported while the interpreter shuts down.
-  nb::object from_native = nb::module_::import_("forebay._errors").attr("from_native");
-  nb::register_exception_translator(translate, from_native.release().ptr());
-  guard_exit();
   embed_library();
   // The interpreter's native frames tell nothing.
   detail::set_origin_source(nullptr);
 
   module.attr("version") = forebay::version();
+  module.def("translate_errors_by", translate_errors_by);
+  module.def("call_last_at_exit", [](nb::handle finish) { guard_exit(finish.ptr()); });
+  module.def("warn_of_unreported_failures", detail::warn_of_unreported_failures, no_gil);
   module.def("parse_size", parse_size).def("format_size", format_size);
   module.def("keep_for_ever", [](nb::handle anything) { anything.inc_ref(); });
   module.def("checking", checking, no_gil).def("take_findings", list_findings, no_gil);
   module.def("suppressed_errors", suppressed_errors);
   bind_devices(module);
+  bind_work(module);
   bind_pools(module);
   bind_elastic(module);
   bind_exports(module);

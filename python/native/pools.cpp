@@ -4,6 +4,7 @@
 
 #include "base/borrowed_labels.hpp"
 #include "binding.hpp"
+#include "buffer/ordering.hpp"
 #include "pool/named_groups.hpp"
 
 namespace forebay::python {
@@ -168,6 +169,10 @@ auto texture_of(const HeldBuffer& buffer, Address first, Size element_bytes) {
   return std::tuple{view.size, view.native_handle, view.first_texel};
 }
 
+Held<detail::OrderedMemory> memory_of_buffer(const HeldBuffer& buffer) {
+  return detail::ordered_memory_of(*buffer);
+}
+
 void bind_buffer(nb::module_& module) {
   nb::class_<HeldBuffer>{module, "Buffer"}
       .def_static("adopt", adopt, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
@@ -189,6 +194,7 @@ void bind_buffer(nb::module_& module) {
           "unlock", [](const HeldBuffer& buffer) { buffer->unlock(); }, no_gil)
       .def(
           "locked", [](const HeldBuffer& buffer) { return buffer->locked(); }, no_gil)
+      .def("ordered_memory", memory_of_buffer, no_gil)
       .def("texture", texture_of, no_gil);
 }
 

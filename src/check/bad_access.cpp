@@ -165,10 +165,10 @@ class BadAccessHandler {
   std::deque<Disposition> displaced_;  // A handler may be reading any of them.
 };
 
-}  // namespace
-
-void explain_bad_accesses() {
-  immortal<BadAccessHandler>().install();
+// Ahead of other initialisers, which may create pools.
+[[gnu::constructor(101)]] void offer_explanations() {
+  set_bad_access_installer([] { immortal<BadAccessHandler>().install(); });
 }
 
+}  // namespace
 }  // namespace forebay::detail

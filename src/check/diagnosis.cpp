@@ -35,7 +35,7 @@ FoundBlock live_block_before(const Region& region, Address address) noexcept {
 
 /// Only checked mode remembers stacks, and blocks that have gone.
 std::optional<BlockFacts> remembered_at(Address address) noexcept {
-  auto* const ledger = dynamic_cast<Ledger*>(work_observer.load());
+  auto* const ledger = dynamic_cast<Ledger*>(work_observer());
   return ledger != nullptr ? ledger->last_block_at(address) : std::nullopt;
 }
 

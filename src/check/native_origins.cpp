@@ -61,7 +61,7 @@ constinit NativeOrigins origins_of_native_code;
 
 // Ahead of other initialisers, as for pools.
 [[gnu::constructor(101)]] void offer_native_origins() {
-  origin_source = &origins_of_native_code;
+  set_origin_source(&origins_of_native_code);
 }
 
 }  // namespace

@@ -40,7 +40,7 @@ void inspect_every_pool() noexcept {
 class CheckedProcess final : SynchronizationObserver {
  public:
   CheckedProcess() {
-    work_observer = &immortal<Ledger>();
+    observe_work(immortal<Ledger>());
     observe_synchronization(*this);
   }
 
@@ -91,13 +91,15 @@ void fail_if_anything_was_found() {
   });
 }
 
-}  // namespace
-
-std::unique_ptr<PoolChecker> make_checker(PoolState& pool) {
-  immortal<CheckedProcess>().inspect_at_exit(pool.device());
-  return std::make_unique<BlockChecker>(pool);
+// Ahead of other initialisers, which may create pools.
+[[gnu::constructor(101)]] void offer_checkers() {
+  set_checker_factory([](PoolState& pool) -> std::unique_ptr<PoolChecker> {
+    immortal<CheckedProcess>().inspect_at_exit(pool.device());
+    return std::make_unique<BlockChecker>(pool);
+  });
 }
 
+}  // namespace
 }  // namespace detail
 
 bool checking() {

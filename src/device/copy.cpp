@@ -61,21 +61,9 @@ void queue_copy(const Place& to, const Place& from, std::size_t bytes, const Str
 }
 
 void announce(const Stream& stream, std::string_view work, Range read, Range written) {
-  if (detail::WorkObserver* observer = detail::work_observer.load()) {
+  if (detail::WorkObserver* observer = detail::work_observer()) {
     observer->on_work(state_of(stream), work, {&read, read.bytes != 0 ? 1U : 0U}, {&written, 1});
   }
-}
-
-Stream default_stream_of(const void* first, const void* second) {
-  for (const void* each : {first, second}) {
-    detail::DeviceState* const device = detail::look_up(detail::address_of(each)).device;
-    // A block of `host` counts as any host memory does: the calling thread would overtake the other side's
-    // work.
-    if (device != nullptr && !device->backend().stream_abilities().default_is_calling_thread) {
-      return Device{*device}.default_stream();
-    }
-  }
-  return Device{"host"}.default_stream();
 }
 
 }  // namespace
@@ -100,7 +88,7 @@ void copy(void* to, const void* from, std::size_t bytes, const Stream& stream) {
 }
 
 void copy(void* to, const void* from, std::size_t bytes) {
-  copy(to, from, bytes, default_stream_of(to, from));
+  copy(to, from, bytes, detail::default_stream_of(to, from));
 }
 
 std::size_t detail::bytes_to_copy(std::size_t to_bytes, std::size_t from_bytes) {
@@ -128,7 +116,7 @@ void fill(void* to, std::uint8_t value, std::size_t bytes, const Stream& stream)
 }
 
 void fill(void* to, std::uint8_t value, std::size_t bytes) {
-  fill(to, value, bytes, default_stream_of(to, nullptr));
+  fill(to, value, bytes, detail::default_stream_of(to, nullptr));
 }
 
 }  // namespace forebay

@@ -39,22 +39,30 @@ void unlink(DeferredLink& link) noexcept {
 /// What `run_after` queues.
 class DeferredAction final : public DeferredTask {
  public:
-  DeferredAction(DeviceState& device, std::vector<Mark> marks, std::function<void()> action)
-      : device_{device}, marks_{std::move(marks)}, action_{std::move(action)} {
+  DeferredAction(DeviceState& device, std::vector<Mark> marks, std::function<bool()> condition,
+                 std::function<void()> action)
+      : device_{device},
+        marks_{std::move(marks)},
+        condition_{std::move(condition)},
+        action_{std::move(action)} {
     kind_in_queue = Kind::action;
   }
 
   /// From what is known already, with no driver call.
   [[nodiscard]] bool due() const noexcept {
-    return !device_.capturing() && std::all_of(marks_.begin(), marks_.end(), std::mem_fn(&Mark::done));
+    return !condition_ && !device_.capturing() &&
+           std::all_of(marks_.begin(), marks_.end(), std::mem_fn(&Mark::done));
   }
 
   /// A mark that is not done holds up the later ones of its timeline, which then need no driver call.
-  void ask_driver(std::vector<const Timeline*>& busy) const noexcept {
+  void ask_driver(std::vector<const Timeline*>& busy) noexcept {
     const auto is_busy = [&](const Mark& mark) {
       return !mark.done() && std::find(busy.begin(), busy.end(), mark.timeline) != busy.end();
     };
     if (device_.lost_in_fork() || std::any_of(marks_.begin(), marks_.end(), is_busy)) return;
+    succeeds([&] {
+      if (condition_ && condition_()) condition_ = nullptr;
+    });
     CallCounter calls;
     for (const Mark& each : marks_) {
       // After a failure the work may still be running, and a leak is the only safe outcome.
@@ -85,6 +93,7 @@ class DeferredAction final : public DeferredTask {
  private:
   DeviceState& device_;
   const std::vector<Mark> marks_;
+  std::function<bool()> condition_;  // Empty once it has held.
   std::function<void()> action_;
 };
 
@@ -263,6 +272,19 @@ class DeferredQueue final : ForkParticipant, SynchronizationObserver {
   std::atomic<bool> stopped_{};
 };
 
+void run_or_defer(DeferredAction* task) noexcept {
+  if (!in_stream_callback()) {
+    // This also records the events, which would otherwise follow whatever is queued next.
+    std::vector<const Timeline*> busy;
+    task->ask_driver(busy);
+    if (task->try_finish()) return;
+  }
+  // The queue may be much older than the statics that a deleter uses.
+  static std::atomic<bool> queued_before;
+  if (!queued_before.exchange(true)) DeferredQueue::stop_at_exit();
+  defer(*task);
+}
+
 }  // namespace
 
 void defer(DeferredTask& task) noexcept {
@@ -286,18 +308,13 @@ void add_marks_of_uses(Address address, std::vector<Mark>& marks) {
 }
 
 void run_after(DeviceState& device, std::vector<Mark> marks, std::function<void()> action) {
-  if (device.lost_in_fork()) return;
-  auto* const task = new DeferredAction{device, std::move(marks), std::move(action)};
-  if (!in_stream_callback()) {
-    // This also records the events, which would otherwise follow whatever is queued next.
-    std::vector<const Timeline*> busy;
-    task->ask_driver(busy);
-    if (task->try_finish()) return;
-  }
-  // The queue may be much older than the statics that a deleter uses.
-  static std::atomic<bool> queued_before;
-  if (!queued_before.exchange(true)) DeferredQueue::stop_at_exit();
-  defer(*task);
+  if (!device.lost_in_fork())
+    run_or_defer(new DeferredAction{device, std::move(marks), {}, std::move(action)});
+}
+
+void run_when(DeviceState& device, std::function<bool()> condition, std::function<void()> action) {
+  if (!device.lost_in_fork())
+    run_or_defer(new DeferredAction{device, {}, std::move(condition), std::move(action)});
 }
 
 }  // namespace forebay::detail

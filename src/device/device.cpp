@@ -51,7 +51,7 @@ void Device::synchronize() const {
     if (!detail::state_of(stream).in_capture_scope()) stream.synchronize();
   }
   detail::report_synchronization();
-  if (const auto message = state_->take_callback_failure()) throw Error{ErrorCode::callback, *message};
+  if (const auto failure = state_->take_callback_failure()) throw detail::CallbackError{*failure};
 }
 
 void Device::synchronize_all() const {

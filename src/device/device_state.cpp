@@ -100,17 +100,14 @@ std::vector<Stream> DeviceState::exposed_streams() {
 }
 
 bool DeviceState::capture_under_way() {
-  if (barriers_.held_back()) return true;
-  if (!backend_.stream_abilities().graphs) return false;
-  return std::ranges::any_of(exposed_streams(), [&](const Stream& each) {
-    return backend_.capture_status(state_of(each).native()).state != CaptureStatus::State::none;
-  });
+  return barriers_.held_back() ||
+         std::ranges::any_of(exposed_streams(), [](const Stream& each) { return state_of(each).captured(); });
 }
 
-std::unique_ptr<std::string> DeviceState::take_callback_failure() noexcept {
+std::unique_ptr<CallbackError> DeviceState::take_callback_failure() noexcept {
   const Locked guard{lock_};
   for (StreamState* each : streams_) {
-    if (auto message = each->take_callback_failure()) return message;
+    if (auto failure = each->take_callback_failure()) return failure;
   }
   return nullptr;
 }

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <forebay/error.hpp>
 #include <forebay/stream.hpp>
 
 #include <atomic>
 #include <cstdint>
 #include <deque>
+#include <exception>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -24,6 +26,11 @@ namespace forebay::detail {
 
 class StreamState;
 struct Capture;
+
+/// What a synchronisation throws for a callback that threw. That exception is nested in it.
+struct CallbackError : Error, std::nested_exception {
+  explicit CallbackError(const std::string& message) : Error{ErrorCode::callback, message} {}
+};
 
 /// Holds device memory that it can give up, at a cost, for an allocation that finds the device full.
 class Evictor {
@@ -61,7 +68,7 @@ class DeviceState final : ForkParticipant {
   /// The owned and wrapped ones whose native handles others may have.
   [[nodiscard]] std::vector<Stream> exposed_streams();
   /// What a callback of some owned or wrapped stream threw; null if none did.
-  [[nodiscard]] std::unique_ptr<std::string> take_callback_failure() noexcept;
+  [[nodiscard]] std::unique_ptr<CallbackError> take_callback_failure() noexcept;
 
   [[nodiscard]] Timeline& acquire_timeline();
   /// It serves another stream once its work is complete.

@@ -8,6 +8,7 @@
 #include "backend/backend.hpp"
 #include "base/fail.hpp"
 #include "base/immortal.hpp"
+#include "device/registry.hpp"
 
 namespace forebay::detail {
 namespace {
@@ -26,6 +27,10 @@ void set_embedder(Embedder& embedder) noexcept {
   chosen_embedder.store(&embedder, std::memory_order_release);
 }
 
+bool has_embedder() noexcept {
+  return chosen_embedder.load(std::memory_order_acquire) != nullptr;
+}
+
 Embedder& embedder() noexcept {
   Embedder* const chosen = chosen_embedder.load(std::memory_order_acquire);
   return chosen != nullptr ? *chosen : immortal<Embedder>();
@@ -33,6 +38,14 @@ Embedder& embedder() noexcept {
 
 void suppress_embedders_error(const char* function) noexcept {
   note_suppressed_error(function);
+}
+
+void warn_of_unreported_failures() {
+  for (DeviceState* device : opened_devices()) {
+    while (const auto failure = device->take_callback_failure()) {
+      warn(text("{}, and no synchronize reported it", failure->what()));
+    }
+  }
 }
 
 // By polling, since no driver's wait has a time-out or ends at a signal.

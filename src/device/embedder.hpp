@@ -20,7 +20,7 @@ class Embedder {
   virtual ~Embedder() = default;
 
   [[nodiscard]] virtual bool holds_lock() noexcept { return false; }
-  /// Runs a part of an allocation that may wait, without the lock.
+  /// Runs a part of an allocation or of a page fault that may wait, without the lock.
   virtual void* unlocked(bool /*interruptibly*/, const std::function<void*()>& allocate) {
     return allocate();
   }
@@ -32,10 +32,14 @@ class Embedder {
 
 /// Thread-safe. The embedder must never be destroyed.
 FOREBAY_API void set_embedder(Embedder& embedder) noexcept;
+[[nodiscard]] bool has_embedder() noexcept;
 [[nodiscard]] Embedder& embedder() noexcept;
 
 /// Adds the exception that is being handled to `suppressed_errors`, and logs it as the library's own are.
 [[gnu::cold]] FOREBAY_API void suppress_embedders_error(const char* function) noexcept;
+
+/// For the end of a program: prints the failures of callbacks that no synchronisation has reported.
+FOREBAY_API void warn_of_unreported_failures();
 
 class BackendEvent;
 /// Blocks until the event is done, or throws `Interrupted`.

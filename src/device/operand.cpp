@@ -22,7 +22,7 @@ Place resolve(const void* pointer, std::size_t bytes, std::string_view action) {
   }
   device->require_present("use a block");
   if (const std::size_t offset = address - block.base; block.base == 0 || bytes > block.bytes - offset) {
-    if (WorkObserver* observer = work_observer.load()) observer->on_refusal({pointer, bytes}, action);
+    if (WorkObserver* observer = work_observer()) observer->on_refusal({pointer, bytes}, action);
     if (block.base == 0) fail_not_in_block(address, action);
     fail(ErrorCode::invalid_argument,
          "cannot {} {:#x}: {} bytes from offset {} run past its block of {} bytes", action, address, bytes,
@@ -54,6 +54,18 @@ void keep_if_foreign(const Place& place, StreamState& stream) {
     // The work may have run already, and freed the block.
     if (error.code() != ErrorCode::invalid_argument) throw;
   }
+}
+
+Stream default_stream_of(const void* first, const void* second) {
+  for (const void* each : {first, second}) {
+    DeviceState* const device = look_up(address_of(each)).device;
+    // A block of `host` counts as any host memory does: the calling thread would overtake the other side's
+    // work.
+    if (device != nullptr && !device->backend().stream_abilities().default_is_calling_thread) {
+      return Device{*device}.default_stream();
+    }
+  }
+  return Device{"host"}.default_stream();
 }
 
 }  // namespace forebay::detail

@@ -29,4 +29,7 @@ struct Place {
 /// Call it once the work is queued.
 void keep_if_foreign(const Place& place, StreamState& stream);
 
+/// That of the device which holds `first`; if that is `host` or none, of the one which holds `second`.
+[[nodiscard]] Stream default_stream_of(const void* first, const void* second);
+
 }  // namespace forebay::detail

@@ -97,7 +97,7 @@ void Stream::launch(std::function<void()> function, const std::vector<Range>& re
       loans.push_back(detail::borrow_if_managed(places[index], ranges[index].bytes, purpose, *this));
     }
   }
-  if (detail::WorkObserver* observer = detail::work_observer.load(); observer != nullptr && function) {
+  if (detail::WorkObserver* observer = detail::work_observer(); observer != nullptr && function) {
     observer->on_work(stream, "launch", std::span{ranges}.first(read_count),
                       std::span{ranges}.subspan(read_count));
   }
@@ -116,8 +116,7 @@ void Stream::wait(const Event& event) const {
   const detail::Activity blocked{stream.is_calling_thread() ? awaited : detail::Mark{}};
   stream.wait(event.c_handle()->event);
   detail::note_stream_wait(detail::queue_timeline(stream), awaited);
-  if (const auto& point = event.c_handle()->point)
-    detail::work_observer.load()->on_stream_wait(stream, *point);
+  if (const auto& point = event.c_handle()->point) detail::work_observer()->on_stream_wait(stream, *point);
 }
 
 void Stream::synchronize() const {

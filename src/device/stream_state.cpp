@@ -20,23 +20,24 @@ class CallbackFailure {
   CallbackFailure(const CallbackFailure&) = delete;
   CallbackFailure& operator=(const CallbackFailure&) = delete;
   ~CallbackFailure() {
-    if (const auto unreported = take()) succeeds([&] { warn(*unreported); });
+    if (const auto unreported = take()) succeeds([&] { warn(unreported->what()); });
   }
 
+  /// Call it while handling the exception.
   void set(const char* what) noexcept {
     succeeds([&] {
-      auto* message = new std::string{text("a stream callback threw: {}", what)};
-      std::string* none = nullptr;
-      if (!message_.compare_exchange_strong(none, message)) delete message;
+      auto* error = new CallbackError{text("a stream callback threw: {}", what)};
+      CallbackError* none = nullptr;
+      if (!first_.compare_exchange_strong(none, error)) delete error;
     });
   }
 
-  std::unique_ptr<std::string> take() noexcept {
-    return std::unique_ptr<std::string>{message_.exchange(nullptr)};
+  std::unique_ptr<CallbackError> take() noexcept {
+    return std::unique_ptr<CallbackError>{first_.exchange(nullptr)};
   }
 
  private:
-  std::atomic<std::string*> message_{};
+  std::atomic<CallbackError*> first_{};
 };
 
 namespace {
@@ -89,7 +90,7 @@ StreamState::~StreamState() {
     affine() ? timeline_.seal() : record_last_event();
   }
   if (origin_ == Origin::created) {
-    if (WorkObserver* observer = work_observer.load()) observer->on_stream_end(*this);
+    if (WorkObserver* observer = work_observer()) observer->on_stream_end(*this);
     device_.backend().destroy_stream(native_);
   }
   if (borrowed_id_ != 0) {
@@ -112,6 +113,12 @@ void StreamState::record_last_event() noexcept {
 NativeStream StreamState::hand_out() {
   if (Timeline* timeline = plain_timeline(); timeline != nullptr && !calling_thread_) timeline->expose();
   return native_;
+}
+
+bool StreamState::captured() const {
+  Backend& backend = device_.backend();
+  return in_capture_scope() || (backend.stream_abilities().graphs &&
+                                backend.capture_status(native_).state != CaptureStatus::State::none);
 }
 
 Position StreamState::position(CallCounter& calls) {
@@ -150,7 +157,7 @@ Position StreamState::position_after_work(CallCounter& calls) {
 std::function<void()> StreamState::as_callback(std::function<void()> function,
                                                std::shared_ptr<Step> step) const {
   if (!function) fail(ErrorCode::invalid_argument, "cannot queue an empty function on a stream");
-  if (WorkObserver* observer = work_observer.load()) observer->on_function(*this, function);
+  if (WorkObserver* observer = work_observer()) observer->on_function(*this, function);
   const bool replayed = borrowed() || in_capture_scope();
   return [function = std::move(function), step = std::move(step), failure = failure_,
           replayed]() mutable noexcept {
@@ -172,6 +179,8 @@ std::function<void()> StreamState::as_callback(std::function<void()> function,
     running.reset();
     thread.callback_stream = outer;
     if (step) step->note_returned();
+    // If the stream has gone, so does the exception, which may hold handles too.
+    if (!replayed) failure = nullptr;
     --thread.callback_depth;
   };
 }
@@ -237,10 +246,6 @@ void StreamState::synchronize() {
   const bool idle = calling_thread_ || (!affine() && !borrowed() && Mark{&timeline_, sequence}.done());
   Backend& backend = device_.backend();
   // An event would join a capture that only the driver knows of, where the back end refuses to wait.
-  const auto captured = [&] {
-    return backend.stream_abilities().graphs &&
-           backend.capture_status(native_).state != CaptureStatus::State::none;
-  };
   if (!idle && embedder().interruptible() && !captured()) {
     await_event(*backend.record(native_));
   } else {
@@ -249,10 +254,10 @@ void StreamState::synchronize() {
   timeline_.complete(sequence);
   report_host_wait(point);
   report_synchronization();
-  if (const auto message = take_callback_failure()) throw Error{ErrorCode::callback, *message};
+  if (const auto failure = take_callback_failure()) throw CallbackError{*failure};
 }
 
-std::unique_ptr<std::string> StreamState::take_callback_failure() noexcept {
+std::unique_ptr<CallbackError> StreamState::take_callback_failure() noexcept {
   return failure_->take();
 }
 

@@ -60,10 +60,15 @@ class StreamState final : public forebay_stream {
   /// What `callback_stream_of` gives for its callbacks. No other stream has it while any of them is queued.
   [[nodiscard]] const void* identity() const noexcept { return failure_.get(); }
   [[nodiscard]] bool is_calling_thread() const noexcept { return calling_thread_; }
+  [[nodiscard]] bool owned() const noexcept {
+    return origin_ == Origin::created || origin_ == Origin::device_default;
+  }
   [[nodiscard]] bool wrapped() const noexcept { return origin_ == Origin::wrapped; }
   [[nodiscard]] bool borrowed() const noexcept { return origin_ == Origin::borrowed; }
   [[nodiscard]] bool affine() const noexcept { return origin_ == Origin::affine; }
   [[nodiscard]] bool in_capture_scope() const noexcept { return !borrowed() && plain_timeline() == nullptr; }
+  /// The same, or the driver knows of a capture that it is in or would invalidate.
+  [[nodiscard]] bool captured() const;
 
   /// Null if the stream is borrowed or in a capture scope. Otherwise it is the whole `Position`.
   [[nodiscard]] Timeline* plain_timeline() const noexcept { return plain_.load(std::memory_order_acquire); }
@@ -85,7 +90,7 @@ class StreamState final : public forebay_stream {
   void wait(const std::shared_ptr<BackendEvent>& event);
   void synchronize();
   /// Null unless a callback has thrown since this was last asked.
-  [[nodiscard]] std::unique_ptr<std::string> take_callback_failure() noexcept;
+  [[nodiscard]] std::unique_ptr<CallbackError> take_callback_failure() noexcept;
 
   void begin_capture(const GraphMemory& memory);
   void end_capture();

@@ -2,7 +2,6 @@
 
 #include <forebay/stream.hpp>
 
-#include <atomic>
 #include <functional>
 #include <memory>
 #include <span>
@@ -43,18 +42,20 @@ class WorkObserver {
   ~WorkObserver() = default;
 };
 
-/// Null but in checked mode. Once set it stays, and is never destroyed.
-inline std::atomic<WorkObserver*> work_observer;
+/// The process has at most one observer, which is never destroyed.
+void observe_work(WorkObserver& observer) noexcept;
+/// Null but in checked mode.
+[[nodiscard]] WorkObserver* work_observer() noexcept;
 
 /// Null if nobody observes.
 template <class Source>
 [[nodiscard]] std::shared_ptr<const WorkPoint> observed_end_of(Source& source) {
-  WorkObserver* const observer = work_observer.load();
+  WorkObserver* const observer = work_observer();
   return observer != nullptr ? observer->end_of(source) : nullptr;
 }
 
 inline void report_host_wait(const std::shared_ptr<const WorkPoint>& point) noexcept {
-  if (point) work_observer.load()->on_host_wait(*point);
+  if (point) work_observer()->on_host_wait(*point);
 }
 
 }  // namespace forebay::detail

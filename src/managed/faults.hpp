@@ -23,6 +23,9 @@ struct Fault {
   std::function<void()> resume;
   /// The thread was still stopped when `view_changes` was this. By default, it stays so until it is resumed.
   std::uint64_t changes_seen = UINT64_MAX;
+  /// Has the thread give up the embedder's lock, which whoever ends the wait may need. It is called at most
+  /// once, under the pager's lock, and only while the thread is known to be stopped.
+  std::function<void()> release_lock{};
 };
 
 /// Rises after each change to the rights of any page.
@@ -58,6 +61,9 @@ void change(Address view, Address alias, std::size_t bytes, Rights from, Rights 
 /// Makes sure that SIGSEGV reaches the pager first, and whichever handler it displaces second. Programs and
 /// libraries replace handlers at any time, so call it whenever pages are closed. Not thread-safe.
 void install_signal_trap();
+/// Makes a thread that userfaultfd has stopped ask again from the handler of SIGSEGV, where it can run code
+/// of its own while it waits. Not thread-safe.
+void move_to_signal_trap(pid_t thread, Address page, bool write) noexcept;
 
 /// For a forked child, which does not inherit the range: keeps other mappings out of it, and makes a touch of
 /// it say why it is fatal.

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
+#include "device/embedder.hpp"
 #include "managed/paged_allocation.hpp"
 
 namespace forebay::detail::paging {
@@ -80,7 +81,8 @@ bool PagedAllocation::serve(Fault fault) {
   const auto held = Pager::lock();
   ++pages_.stats.faults;
   if (serve_or_abort(fault, turn_of(fault))) return true;
-  waiting_faults_.emplace_back(*this, std::move(fault));
+  WaitingFault& waiting = waiting_faults_.emplace_back(*this, std::move(fault));
+  if (has_embedder()) waiting.is_current() ? waiting.fault.release_lock() : waiting.dismiss();
   look_for_deadlock();
   // This starts the clock for the warning about a long wait.
   look_for_deadlock_later();

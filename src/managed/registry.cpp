@@ -26,7 +26,13 @@ class Registry final : ForkParticipant {
   }
 };
 
+constinit RegistryObserver* registry_observer = nullptr;
+
 }  // namespace
+
+void set_registry_observer(RegistryObserver& observer) noexcept {
+  registry_observer = &observer;
+}
 
 void register_allocation(const Registered& allocation) {
   if (registry_observer != nullptr) registry_observer->before_allocation();

@@ -34,8 +34,8 @@ class RegistryObserver {
   ~RegistryObserver() = default;
 };
 
-/// Set as the library is loaded. The observer is never destroyed.
-inline RegistryObserver* registry_observer = nullptr;
+/// Call it as the library is loaded. The observer is never destroyed.
+void set_registry_observer(RegistryObserver& observer) noexcept;
 
 void register_allocation(const Registered& allocation);
 /// Does nothing the second time.

@@ -14,6 +14,7 @@
 #include "base/fork.hpp"
 #include "base/immortal.hpp"
 #include "device/address_map.hpp"
+#include "device/embedder.hpp"
 #include "managed/allocation.hpp"
 #include "managed/faults.hpp"
 
@@ -22,7 +23,11 @@ namespace {
 
 using SignalAction = struct sigaction;
 
-enum class Answer : int { awaited, resumed, not_managed };
+enum class Answer : int { awaited, delayed, resumed, not_managed };
+
+// What `move_to_signal_trap` sends: a code among the users' that nothing else has, and a page with this bit.
+constexpr int moved_fault_code = -0x4642;
+constexpr Address moved_write_bit = 1;
 
 /// On the stack of the thread that faulted.
 struct Request {
@@ -69,26 +74,45 @@ void serve() {
     auto* request = static_cast<Request*>(sent);
     static_cast<void>(request->answer.load());  // Acquires the other fields.
     const auto resume = [request] { answer(request, Answer::resumed); };
-    if (!serve_fault({request->address, request->write, request->thread, resume})) {
+    const auto release_lock = [request] { answer(request, Answer::delayed); };
+    if (!serve_fault({request->address, request->write, request->thread, resume, UINT64_MAX, release_lock})) {
       answer(request, Answer::not_managed);
     }
   }
 }
 
-bool ask_pager(const siginfo_t& info, const void* context) noexcept {
-  const Address address = address_of(info.si_addr);
-  if (info.si_code != SEGV_ACCERR || fork_depth() != installed_at_depth) return false;
-  if (owner_of_whole_page(address) == nullptr) return false;
-  Request request{address, is_write(context), gettid()};
+void wait_while(Request& request, Answer state) noexcept {
+  while (request.answer.load() == state)
+    syscall(SYS_futex, &request.answer, FUTEX_WAIT_PRIVATE, state, nullptr);
+}
+
+bool ask_pager(Address address, bool writes) noexcept {
+  if (fork_depth() != installed_at_depth || owner_of_whole_page(address) == nullptr) return false;
+  Request request{address, writes, gettid()};
   request.answer.store(Answer::awaited);
   void* sent = &request;
   while (write(requests[1], &sent, sizeof sent) < 0) {
     if (errno != EINTR) return false;
   }
-  while (request.answer.load() == Answer::awaited) {
-    syscall(SYS_futex, &request.answer, FUTEX_WAIT_PRIVATE, Answer::awaited, nullptr);
+  wait_while(request, Answer::awaited);
+  if (request.answer.load() == Answer::delayed) {
+    // The thread is at its own access to managed memory, so it is inside neither that lock nor malloc.
+    embedder().unlocked(false, [&]() -> void* {
+      wait_while(request, Answer::delayed);
+      return nullptr;
+    });
   }
   return request.answer.load() == Answer::resumed;
+}
+
+bool serve_signal(const siginfo_t& info, const void* context) noexcept {
+  if (info.si_code != moved_fault_code) {
+    return info.si_code == SEGV_ACCERR && ask_pager(address_of(info.si_addr), is_write(context));
+  }
+  const Address sent = address_of(info.si_value.sival_ptr);
+  // Whatever the answer, the access is made again.
+  ask_pager(sent & ~moved_write_bit, (sent & moved_write_bit) != 0);
+  return true;
 }
 
 // The parent's allocations are never destroyed in a child.
@@ -139,7 +163,7 @@ void chain(int signal, siginfo_t* info, void* context) {
 
 void on_signal(int signal, siginfo_t* info, void* context) {
   const int saved = errno;
-  const bool served = info != nullptr && context != nullptr && ask_pager(*info, context);
+  const bool served = info != nullptr && context != nullptr && serve_signal(*info, context);
   if (!served && info != nullptr) explain_if_lost_in_fork(*info);
   errno = saved;
   if (!served) chain(signal, info, context);
@@ -183,6 +207,17 @@ void install_handler() noexcept {
 void install_signal_trap() {
   static_cast<void>(immortal<Service>());
   install_handler();
+}
+
+void move_to_signal_trap(pid_t thread, Address page, bool write) noexcept {
+  if (!succeeds(install_signal_trap)) return;
+  // The thread runs no instruction of its own before this is delivered, so the handler finds it at the
+  // access.
+  siginfo_t info{};
+  info.si_signo = SIGSEGV;
+  info.si_code = moved_fault_code;
+  info.si_value.sival_ptr = pointer_to(write ? page | moved_write_bit : page);
+  syscall(SYS_rt_tgsigqueueinfo, getpid(), thread, SIGSEGV, &info);
 }
 
 void fence_off_in_child(Address base, std::size_t bytes) noexcept {

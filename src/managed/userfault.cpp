@@ -6,8 +6,11 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
+#include <fstream>
 #include <string>
 #include <system_error>
+#include <thread>
 
 #include "base/fail.hpp"
 #include "base/immortal.hpp"
@@ -78,6 +81,22 @@ int open_for_kernel() noexcept {
   return opened;
 }
 
+enum class Whereabouts : std::uint8_t { own_code, system_call, not_asleep };
+
+Whereabouts whereabouts_of(pid_t thread) noexcept {
+  // The file starts with a system call's number, with -1 outside one, or with "running".
+  constexpr int most_looks = 20;
+  int first = 'r';
+  succeeds([&] {
+    for (int looks = 0; first == 'r' && looks < most_looks; ++looks) {
+      if (looks != 0) std::this_thread::sleep_for(std::chrono::microseconds{100});
+      first = std::ifstream{text("/proc/self/task/{}/syscall", thread)}.get();
+    }
+  });
+  if (first == 'r') return Whereabouts::not_asleep;
+  return first >= '0' && first <= '9' ? Whereabouts::system_call : Whereabouts::own_code;
+}
+
 void serve() {
   for (;;) {
     uffd_msg message{};
@@ -91,7 +110,14 @@ void serve() {
       ioctl(descriptor, UFFDIO_WAKE, &range);
     };
     const bool write = (details.flags & UFFD_PAGEFAULT_FLAG_WRITE) != 0;
-    if (!serve_fault({page, write, static_cast<pid_t>(details.feat.ptid), wake, changes})) wake();
+    const auto thread = static_cast<pid_t>(details.feat.ptid);
+    const auto release_lock = [=] {
+      // A signal would make a system call spin, and interpreters release their lock for those anyway.
+      const Whereabouts found = kernel_mode ? whereabouts_of(thread) : Whereabouts::own_code;
+      if (found == Whereabouts::own_code) move_to_signal_trap(thread, page, write);
+      if (found == Whereabouts::not_asleep) wake();  // If it still needs the page, it is reported again.
+    };
+    if (!serve_fault({page, write, thread, wake, changes, release_lock})) wake();
   }
 }
 

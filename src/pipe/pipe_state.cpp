@@ -49,7 +49,7 @@ PipeState::PipeState(const Pool& pool, std::size_t packet_bytes, std::size_t cap
     kernels_.emplace(block_.data(), slots_, capacity, stream);
     return;
   }
-  if (WorkObserver* observer = work_observer.load()) observer->on_self_ordering(block_.data());
+  if (WorkObserver* observer = work_observer()) observer->on_self_ordering(block_.data());
   threads_.emplace(capacity, reachable_slots());
   // The block's last owner may still be at work on this stream, and threads do not queue behind it.
   if (!device_.state().backend().memory(pool.memory()).abilities().cpu_written) stream.synchronize();

@@ -54,7 +54,10 @@ class PoolChecker {
   virtual void after_fork() noexcept = 0;
 };
 
-/// Defined in check/. Only the pool's device and settings are ready.
+using CheckerFactory = std::unique_ptr<PoolChecker> (*)(PoolState& pool);
+/// For the layer that has the checker, as the library is loaded.
+void set_checker_factory(CheckerFactory factory) noexcept;
+/// Only the pool's device and settings are ready. Throws `Error` if there is no factory.
 [[nodiscard]] std::unique_ptr<PoolChecker> make_checker(PoolState& pool);
 
 }  // namespace forebay::detail

@@ -66,7 +66,7 @@ void PoolState::fail_out_of_memory(const Request& request, std::string_view caus
     const Locked guard{storage_.lock};
     storage_.observer->on_failure(requested, request.label, number_of(request.position.timeline));
   }
-  pools_observer->on_out_of_memory(*this, requested, request.label);
+  pools_observer().on_out_of_memory(*this, requested, request.label);
   const BorrowedLabels borrowed;
   const PoolStats now = stats();
   const std::optional<std::size_t> limit_now = limit();

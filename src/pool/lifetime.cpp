@@ -47,7 +47,7 @@ PoolState* PoolState::create(DeviceState& device, const PoolOptions& options,
     // Only now, since `initial` must not spill. The process's default is not meant for pinned pools.
     if (!spill && pool->settings().memory == MemoryKind::device) spill = process_options().spill;
     pool->spill_.set_limit(spill.value_or(0));
-    std::unique_ptr<PoolObserver> observer = pools_observer->on_creation(*pool);
+    std::unique_ptr<PoolObserver> observer = pools_observer().on_creation(*pool);
     // Another pool's recovery may be at work in this one already.
     const Locked supplying{pool->supply_.pages.mutex};
     const Locked guard{storage.lock};

@@ -71,7 +71,9 @@ class PoolsObserver {
   ~PoolsObserver() = default;
 };
 
-/// Set as the library is loaded. The observer is never destroyed.
-inline PoolsObserver* pools_observer = nullptr;
+/// Call it as the library is loaded. The observer is never destroyed.
+void set_pools_observer(PoolsObserver& observer) noexcept;
+/// Until then, one that does nothing.
+[[nodiscard]] PoolsObserver& pools_observer() noexcept;
 
 }  // namespace forebay::detail

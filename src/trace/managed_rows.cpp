@@ -120,7 +120,7 @@ constinit ManagedObserver managed_observer;
 
 // Ahead of other initialisers, as for pools.
 [[gnu::constructor(101)]] void observe_managed_memory() {
-  paging::registry_observer = &managed_observer;
+  paging::set_registry_observer(managed_observer);
 }
 
 }  // namespace

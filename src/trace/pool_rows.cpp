@@ -185,7 +185,7 @@ constinit Pools pools;
 
 // Ahead of other initialisers, which a program that is linked with these objects may have create pools.
 [[gnu::constructor(101)]] void observe_pools() {
-  pools_observer = &pools;
+  set_pools_observer(pools);
 }
 
 }  // namespace

@@ -17,6 +17,9 @@ namespace forebay {
 namespace detail {
 namespace {
 
+// From when the library is loaded it is the native stack.
+constinit std::atomic<OriginSource*> origin_source;
+
 // So that a process which never records does not make a recorder.
 constinit std::atomic<bool> recorder_exists;
 

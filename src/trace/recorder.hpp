@@ -23,9 +23,6 @@ namespace forebay::detail {
 /// For the column `pool`; each call gives another.
 [[nodiscard]] std::uint64_t take_pool_number() noexcept;
 
-/// From when the library is loaded it is the native stack, until `set_origin_source`.
-inline constinit std::atomic<OriginSource*> origin_source;
-
 /// The process's recording. Under the option `trace`, a forked child begins one of its own at its first row.
 /// An earlier recording stays in place until the first row about a block or a request. A pool's lock may be
 /// held around any call.
@@ -49,7 +46,7 @@ class Recorder final : ForkParticipant, OriginRows {
   [[nodiscard]] bool running() const noexcept { return running_.load(); }
   /// Changes whenever a file of its own would begin, in which pools must be declared again.
   [[nodiscard]] std::uint32_t generation() const noexcept { return generation_.load(); }
-  /// Takes `origin_source` anew.
+  /// Takes the source that `set_origin_source` gave last.
   void renew_source() noexcept;
 
   // Any failure of these four ends the recording, with a warning.

@@ -45,6 +45,43 @@ static_assert(!copies<std::span<float>, std::span<int>> && !copies<std::span<con
 static_assert(!copies<std::span<Bytes>, std::span<Bytes>> && !copies<void*, const void*>);
 static_assert(std::is_convertible_v<View<int>, std::span<int>>);
 
+template <class To, class From>
+constexpr bool copies_with_no_stream = requires { forebay::copy(std::declval<To>(), std::declval<From>()); };
+static_assert(copies_with_no_stream<Buffer&, Bytes&> && !copies_with_no_stream<Buffer&, managed::Scope&>);
+
+TEST_P(Copies, OneThatNamesNoStreamIsOrderedWithItsBuffersWork) {
+  const Stream third{device};
+  const Buffer source = pool.buffer(100, "source", stream);
+  const Buffer target = pool.buffer(100, "target", other);
+  third.wait(stream.record());
+  Bytes seen(100);
+  {
+    const Stall stall{third};
+    fill(source, 1, third);
+    copy(target, source);
+    fill(source, 2);
+  }
+  copy(seen, target);
+  EXPECT_TRUE(seen == Bytes(100, 1));
+  copy(seen, source);
+  EXPECT_TRUE(seen == Bytes(100, 2));
+}
+
+TEST_P(Copies, OneOnAnotherStreamKeepsItsBuffersFromReuse) {
+  Buffer source = pool.buffer(100, "source", stream);
+  Bytes seen(100);
+  fill(source, 1, stream);
+  other.wait(stream.record());
+  {
+    const Stall stall{other};
+    copy(seen, source, other);
+    source.reset();
+    fill(pool.buffer(100, "next", stream), 2, stream);
+  }
+  other.synchronize();
+  EXPECT_TRUE(seen == Bytes(100, 1));
+}
+
 TEST_P(Copies, TypedSidesGiveTheSizeAndMustAgreeOnIt) {
   const std::vector sent{1, 2, 3};
   const Buffer buffer = pool.buffer(3 * sizeof(int), "numbers", stream);

@@ -167,6 +167,21 @@ TEST_P(Callbacks, WhatOneThrowsIsReportedOnceByTheNextSynchronize) {
   EXPECT_ERROR(callback, device.synchronize());
 }
 
+TEST_P(Callbacks, WhatOneThrowsIsNestedInThatReportAsItself) {
+  stream.call([] { throw 42; });
+  int nested = 0;
+  try {
+    stream.synchronize();
+  } catch (const Error& error) {
+    try {
+      std::rethrow_if_nested(error);
+    } catch (const int thrown) {
+      nested = thrown;
+    }
+  }
+  EXPECT_EQ(nested, 42);
+}
+
 TEST_P(Callbacks, AnEmptyFunctionIsRefused) {
   EXPECT_ERROR(invalid_argument, stream.call({}));
 }

@@ -15,6 +15,7 @@ function(add_python_test module class)
     HAS_PYTHON=$<BOOL:${FOREBAY_PYTHON}>)
 endfunction()
 
+file(GENERATE OUTPUT library_objects.txt CONTENT "$<JOIN:$<TARGET_OBJECTS:forebay_objects>,\n>")
 add_python_test(layers_test Layers)
 foreach(class Library Headers Consumers)
   add_python_test(install_test ${class})

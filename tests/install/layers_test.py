@@ -1,12 +1,17 @@
-"""The rules on what may include what."""
+"""The rules on what may include, link to or import what."""
 
+import contextlib
+import os
 import re
+import subprocess
 import tempfile
 import unittest
 from collections.abc import Iterator
 from pathlib import Path
 
+from imports import broken_python_rules
 from includes import ROOT, includes, sources, vendor_headers
+from symbols import hidden_links
 
 # The public headers, then the folders of src/. Each may include itself and those before it.
 LAYERS = [
@@ -19,7 +24,9 @@ SHARED = (
     "src/adapters/interop_options.hpp",
     "src/backend/host/huge_pages.hpp",
     "src/base/borrowed_labels.hpp",
+    "src/buffer/ordering.hpp",
     "src/device/embedder.hpp",
+    "src/device/ordered_memory.hpp",
     "src/pool/named_groups.hpp",
     "src/trace/facts.hpp",
     "src/trace/format.hpp",
@@ -59,13 +66,40 @@ def broken_rules(root: Path) -> Iterator[str]:
                 yield f"{name} reaches <{header}>, but is not part of that vendor's back end or adapters"
 
 
-def broken_rules_of(files: dict[str, str]) -> list[str]:
+@contextlib.contextmanager
+def tree_of(files: dict[str, str]) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder).resolve()
         for name, text in files.items():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_text(text)
+        yield root
+
+
+def broken_rules_of(files: dict[str, str]) -> list[str]:
+    with tree_of(files) as root:
         return list(broken_rules(root))
+
+
+def broken_python_rules_of(**modules: str) -> list[str]:
+    with tree_of({f"{name}.py": text for name, text in modules.items()}) as package:
+        return list(broken_python_rules(package))
+
+
+def hidden_links_of(**layers: str) -> list[str]:
+    with tree_of({f"{name}.cpp": f"namespace forebay {{ {text} }}" for name, text in layers.items()}) as root:
+        subprocess.run([os.environ["CXX"], "-std=c++20", "-c", *root.iterdir()], cwd=root, check=True)
+        return list(hidden_links({name: [root / f"{name}.o"] for name in layers}))
+
+
+def objects_by_layer() -> dict[str, list[Path]]:
+    """An object's path has its folder of src/ first, and so has the name of a unit that joins a folder."""
+    objects: dict[str, list[Path]] = {layer: [] for layer in LAYERS[1:]}
+    for path in (Path(os.environ["BUILD"]) / "tests/install/library_objects.txt").read_text().splitlines():
+        name = re.sub(r".*forebay_objects\.dir/(\./)?(Unity/\w*?src_)?", "", path)
+        [layer] = (each for each in objects if re.match(rf"{each}[/_]", name))
+        objects[layer].append(Path(path))
+    return objects
 
 
 class Layers(unittest.TestCase):
@@ -100,3 +134,43 @@ class Layers(unittest.TestCase):
     def test_a_folder_with_no_layer_is_caught(self):
         [broken] = broken_rules_of({"src/misc/a.cpp": ""})
         self.assertIn("src/misc/a.cpp is in no layer", broken)
+
+    def test_the_objects_have_no_upward_link(self):
+        objects = objects_by_layer()
+        self.assertTrue(all(objects.values()))
+        links = list(hidden_links(objects))
+        self.assertFalse(links, "\n" + "\n".join(links))
+
+    def test_a_function_that_a_later_layer_defines_is_caught(self):
+        links = hidden_links_of(
+            low="void up(); void down() { up(); }", high="void down(); void up() { down(); }"
+        )
+        self.assertEqual(links, ["low uses forebay::up(), which the later layer high defines"])
+
+    def test_a_global_that_a_later_layer_sets_is_caught(self):
+        header = "inline void (*hook)(); inline constexpr int table[]{1, 2};"
+        [link] = hidden_links_of(
+            low=header + "int run(int i) { hook(); return table[i]; }",
+            high=header + "int set(int i) { hook = [] {}; return table[i]; }",
+        )
+        self.assertIn("low and high share the variable forebay::hook", link)
+
+    def test_the_python_package_keeps_its_rules(self):
+        broken = list(broken_python_rules(ROOT / "python/forebay"))
+        self.assertFalse(broken, "\n" + "\n".join(broken))
+
+    def test_an_import_cycle_is_caught_inside_a_function_too(self):
+        for upward in ["from . import b", "def f():\n from .b import c", "import forebay.b"]:
+            with self.subTest(upward):
+                [broken] = broken_python_rules_of(a=upward, b="from .a import f")
+                self.assertIn("an import cycle", broken)
+        self.assertEqual(
+            broken_python_rules_of(a="if TYPE_CHECKING:\n from . import b", b="from . import a"), []
+        )
+
+    def test_a_second_binding_and_a_write_to_another_module_are_caught(self):
+        second, write = broken_python_rules_of(
+            a="", b="from ctypes import CDLL\nfrom . import a\na.hook = CDLL"
+        )
+        self.assertIn("b imports ctypes", second)
+        self.assertIn("b assigns to a.hook", write)

@@ -7,6 +7,9 @@ if(NOT FOREBAY_PYTHON)
   return()
 endif()
 
+add_executable(forebay_copy_order copy_order.cpp)
+target_link_libraries(forebay_copy_order PRIVATE forebay::forebay)
+
 # Each file is a CTest entry, and so a process of its own. One whose tests all skip is reported as skipped.
 file(GLOB files CONFIGURE_DEPENDS *_test.py)
 foreach(file IN LISTS files)

@@ -119,6 +119,53 @@ def test_an_export_that_is_dropped_during_a_capture_leaves_the_graph_whole(drive
     assert eventually(lambda: pool.stats().in_use_blocks == 0)
 
 
+def test_an_older_driver_releases_an_unknown_consumers_memory_too(build_folder, run_python):
+    result = run_python(
+        """
+        import time, forebay
+        pool, busy = forebay.Pool("cuda"), forebay.Stream("cuda")
+        capsule = pool.buffer(8).__dlpack__(stream=-1)
+        with forebay.sim.hold(busy):
+            del capsule
+            time.sleep(0.05)
+            assert pool.stats().in_use_blocks == 1
+        while pool.stats().in_use_blocks:
+            time.sleep(0.005)
+        assert forebay.suppressed_errors() == 0
+        """,
+        LD_LIBRARY_PATH=str(build_folder / "lib/forebay/cuda"),
+        CUDA_STAND_IN_VERSION="12040",
+    )
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_a_wait_for_all_streams_covers_a_foreign_one_and_spares_a_capture(driver, foreign):
+    device, done = forebay.Device("cuda"), []
+    kernel = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: done.append(time.sleep(0.05)))
+    assert driver.cuLaunchHostFunc(ctypes.c_void_p(foreign), kernel, None) == 0
+    device.synchronize_all()
+    assert done
+    captured, graph = forebay.Stream(device), ctypes.c_void_p()
+    handle = ctypes.c_void_p(captured.native_handle)
+    assert driver.cuStreamBeginCapture_v2(handle, 0) == 0
+    with pytest.raises(forebay.StateError, match="end the capture"):
+        device.synchronize_all()
+    assert driver.cuStreamEndCapture(handle, ctypes.byref(graph)) == driver.cuGraphDestroy(graph) == 0
+
+
+def test_a_copy_in_a_capture_joins_the_graph_and_an_export_waits_for_its_launch(driver):
+    captured, graph, runnable = forebay.Stream("cuda"), ctypes.c_void_p(), ctypes.c_void_p()
+    buffer, handle = forebay.Pool("cuda").buffer(2), ctypes.c_void_p(captured.native_handle)
+    assert driver.cuStreamBeginCapture_v2(handle, 0) == 0
+    forebay.fill(buffer, 7, stream=captured)
+    assert driver.cuStreamEndCapture(handle, ctypes.byref(graph)) == 0
+    assert driver.cuGraphInstantiateWithFlags(ctypes.byref(runnable), graph, ctypes.c_ulonglong(0)) == 0
+    sim.delay(captured, 0.03)
+    assert driver.cuGraphLaunch(runnable, handle) == 0
+    assert bytes(np.from_dlpack(buffer, device="cpu")) == b"\7\7"
+    assert driver.cuGraphExecDestroy(runnable) == driver.cuGraphDestroy(graph) == 0
+
+
 def test_the_array_interface_describes_finished_data_that_outlives_its_scope():
     pool, stream = forebay.Pool("cuda"), forebay.Stream("cuda")
     scratch = forebay.Workspace(stream, device_bytes="4KiB", device_pool=pool)

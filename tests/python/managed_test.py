@@ -1,8 +1,9 @@
+import signal
 import time
 
 import numpy as np
 import pytest
-from programs import run
+from programs import python, run, write
 
 import forebay
 from forebay import sim
@@ -53,9 +54,9 @@ def test_touching_a_page_that_a_python_function_holds_up_is_no_deadlock(trap, ex
     assert (values if exported_first else np.asarray(memory))[0] == 1
 
 
-# A fault waits with the GIL, so only faulthandler's own thread could end these programs.
+# If a fault waited with the GIL, only faulthandler's own thread could end these programs.
 WATCHED = """
-import faulthandler, threading, time, numpy as np, forebay
+import faulthandler, resource, sys, threading, time, numpy as np, forebay
 faulthandler.dump_traceback_later(120, exit=True)
 stream, memory = forebay.Stream("sim"), forebay.Managed(8192, "sim")
 values = np.asarray(memory)
@@ -90,6 +91,85 @@ with memory.open(forebay.Stream("sim"), offset=4096):
     assert values[0] == 7
 """
     run(tmp_path, WATCHED + program)
+
+
+TRAPS = ["", "system.userfaultfd=user", "managed.trap=protection"]
+TOUCHERS = {
+    "thread": "other = threading.Thread(target=touch); other.start(); finish = other.join",
+    "function": 'other = forebay.Stream("sim"); other.call(touch); finish = other.synchronize',
+}
+
+
+@pytest.mark.parametrize("options", TRAPS)
+@pytest.mark.parametrize("toucher", TOUCHERS)
+def test_a_touch_during_a_scope_waits_for_its_work_without_the_gil(tmp_path, toucher, options):
+    program = f"""
+def touch():
+    values[1] = 9
+    seen.append(values[0])
+
+for value in range(1, 6):
+    seen, faults = [], memory.stats().faults
+    with memory.open(stream) as on_device:
+        {TOUCHERS[toucher]}
+        while memory.stats().faults == faults:
+            time.sleep(0.001)
+        stream.launch(lambda view: np.asarray(view).fill(value), writes=[on_device])
+        assert not seen
+    finish()
+    assert (seen, values[1], values[2]) == ([value], 9, value)
+"""
+    assert run(tmp_path, WATCHED + program, FOREBAY_OPTIONS=options).stderr == ""
+
+
+@pytest.mark.parametrize("options", TRAPS)
+def test_a_touch_after_ctrl_c_ended_a_scopes_wait_lets_the_function_run(tmp_path, options):
+    program = """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def kernel(view):
+    main = threading.main_thread().ident
+    while sys._current_frames()[main].f_code.co_name != "after_work" or not on_device._region.ended:
+        time.sleep(0.001)
+    faults = memory.stats().faults
+    signal.pthread_kill(main, signal.SIGINT)
+    while memory.stats().faults == faults:
+        time.sleep(0.001)
+    np.asarray(view).fill(7)
+try:
+    with memory.open(stream) as on_device:
+        stream.launch(kernel, writes=[on_device])
+except KeyboardInterrupt:
+    print(values[0])
+"""
+    assert run(tmp_path, WATCHED + program, FOREBAY_OPTIONS=options).stdout == "7\n"
+
+
+@pytest.mark.parametrize("options", TRAPS)
+@pytest.mark.parametrize("touch", ["values[0]", "stream.call(values.item, 0); stream.synchronize()"])
+def test_a_touch_that_could_never_go_on_ends_the_program_and_says_why(tmp_path, touch, options):
+    program = (
+        f"{WATCHED}resource.setrlimit(resource.RLIMIT_CORE, (0, 0))\nwith memory.open(stream):\n {touch}"
+    )
+    result = python(tmp_path, write(tmp_path, program), FOREBAY_OPTIONS=options)
+    assert result.returncode == -signal.SIGABRT and "deadlock: " in result.stderr
+
+
+def test_a_system_call_on_another_thread_still_waits_for_a_scope(tmp_path):
+    if not forebay.Managed.support("sim").migrates:
+        pytest.skip("userfaultfd does not serve the kernel here")
+    program = """
+with open("values", "wb", buffering=0) as file:
+    with memory.open(stream) as on_device:
+        other = threading.Thread(target=file.write, args=[values])
+        other.start()
+        while not memory.stats().faults:
+            time.sleep(0.001)
+        forebay.fill(on_device, 7)
+    other.join()
+"""
+    run(tmp_path, WATCHED + program)
+    assert (tmp_path / "values").read_bytes() == b"\7" * 8192
 
 
 @pytest.mark.parametrize("trap", [None, "protection"])

@@ -1,6 +1,7 @@
 import ctypes
 import math
 import threading
+import traceback
 import weakref
 from pathlib import Path
 
@@ -55,6 +56,37 @@ def test_what_a_function_raises_is_the_cause_of_the_next_synchronisations_error(
         stream.synchronize()
     assert isinstance(caught.value.__cause__, KeyError)
     stream.synchronize()
+
+
+def test_each_stream_reports_the_very_exception_that_its_function_raised():
+    def throw(error):
+        raise error
+
+    # They look alike, and are more than a list of recent failures would keep.
+    failures = [(forebay.Stream("sim"), ValueError("same")) for _ in range(40)]
+    for stream, error in failures:
+        stream.call(throw, error)
+        stream.record().synchronize()
+    for stream, error in failures:
+        with pytest.raises(forebay.CallbackError, match="same") as caught:
+            stream.synchronize()
+        assert caught.value.__cause__ is error
+        assert traceback.extract_tb(error.__traceback__)[-1].name == "throw"
+
+
+def test_an_exception_that_cannot_describe_itself_still_arrives():
+    class MuteError(Exception):
+        def __repr__(self):
+            raise TypeError
+
+        def throw(self):
+            raise self
+
+    stream, error = forebay.Stream("sim"), MuteError()
+    stream.call(error.throw)
+    with pytest.raises(forebay.CallbackError) as caught:
+        stream.device.synchronize()
+    assert caught.value.__cause__ is error
 
 
 def test_an_export_leaves_that_error_to_be_reported():

@@ -136,7 +136,7 @@ def test_an_interrupted_copy_keeps_pythons_memory_until_it_has_run():
     source, references = forebay.Pool("sim").buffer(4, stream=stream), sys.getrefcount(target)
 
     def interrupt_the_wait(_, frame):
-        if frame.f_code.co_name == "_drain":
+        if frame.f_code.co_name == "copy":
             raise KeyboardInterrupt
 
     with sim.hold(stream):
