@@ -72,6 +72,12 @@ template <class Enum>
   return value ? std::optional{static_cast<Enum>(*value)} : std::nullopt;
 }
 
+/// A member function of `T`, as a method of `Held<T>`.
+template <class T, class Result, class... Arguments>
+[[nodiscard]] auto method(Result (T::*member)(Arguments...) const) {
+  return [member](const Held<T>& self, Arguments... arguments) { return ((*self).*member)(arguments...); };
+}
+
 /// Binds a scope object, which Python ends with `close`. `make` constructs one in place.
 template <class T, class Make>
 nb::class_<Held<T>> bind_scope(nb::module_& module, const char* name, Make make) {

@@ -48,10 +48,8 @@ void bind_device(nb::module_& module) {
 void bind_stream(nb::module_& module) {
   nb::class_<HeldEvent>{module, "Event"}
       .def("c_handle", [](const HeldEvent& event) { return address(event->c_handle()); })
-      .def(
-          "done", [](const HeldEvent& event) { return event->done(); }, no_gil)
-      .def(
-          "synchronize", [](const HeldEvent& event) { event->synchronize(); }, no_gil)
+      .def("done", method(&Event::done), no_gil)
+      .def("synchronize", method(&Event::synchronize), no_gil)
       .def("native_handle", [](const HeldEvent& event) { return address(event->native_handle()); });
 
   nb::class_<HeldStream>{module, "Stream"}
@@ -62,14 +60,14 @@ void bind_stream(nb::module_& module) {
           [](const Device& on, Address native) { return HeldStream{Stream::wrap(on, pointer(native))}; },
           no_gil)
       .def("c_handle", [](const HeldStream& stream) { return address(stream->c_handle()); })
-      .def("device", [](const HeldStream& stream) { return stream->device(); })
+      .def("device", method(&Stream::device))
       .def(
           "native_handle", [](const HeldStream& stream) { return address(stream->native_handle()); }, no_gil)
       .def(
           "record", [](const HeldStream& stream) { return HeldEvent{stream->record()}; }, no_gil)
       .def(
           "wait", [](const HeldStream& stream, const HeldEvent& event) { stream->wait(*event); }, no_gil)
-      .def("synchronize", [](const HeldStream& stream) { stream->synchronize(); }, no_gil);
+      .def("synchronize", method(&Stream::synchronize), no_gil);
 }
 
 Device add_device(std::optional<Size> memory, std::optional<bool> strict, std::optional<bool> paged) {

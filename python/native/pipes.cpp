@@ -67,14 +67,10 @@ void bind_pipes(nb::module_& module) {
       .def("fill", fill_pipe, no_gil)
       .def("drain", drain_pipe, no_gil)
       .def("reserve", reserve, no_gil)
-      .def(
-          "size", [](const HeldPipe& pipe) { return pipe->size(); }, no_gil)
-      .def(
-          "close", [](const HeldPipe& pipe) { pipe->close(); }, no_gil)
-      .def(
-          "closed", [](const HeldPipe& pipe) { return pipe->closed(); }, no_gil)
-      .def(
-          "finished", [](const HeldPipe& pipe) { return pipe->finished(); }, no_gil)
+      .def("size", method(&AnyPipe::size), no_gil)
+      .def("close", method(&AnyPipe::close), no_gil)
+      .def("closed", method(&AnyPipe::closed), no_gil)
+      .def("finished", method(&AnyPipe::finished), no_gil)
       .def("range",
            [](const HeldPipe& pipe) { return std::tuple{address(pipe->range().data), pipe->range().bytes}; })
       .def("device_ring", [](const HeldPipe& pipe) { return address(pipe->device_ring()); }, no_gil);

@@ -98,26 +98,21 @@ void bind_pool(nb::module_& module) {
       .def("allocate_aligned", allocate_aligned, no_gil)
       .def("free", free_block, no_gil)
       .def("buffer", make_buffer, no_gil)
-      .def(
-          "collect", [](const HeldPool& pool) { pool->collect(); }, no_gil)
+      .def("collect", method(&Pool::collect), no_gil)
       .def("set_out_of_memory_handler", set_handler, nb::arg().none())
-      .def("limit", [](const HeldPool& pool) { return pool->limit(); })
-      .def("spill", [](const HeldPool& pool) { return pool->spill(); })
-      .def(
-          "set_spill", [](const HeldPool& pool, Size bytes) { pool->set_spill(bytes); }, no_gil)
-      .def("step", [](const HeldPool& pool) { return pool->step(); })
-      .def(
-          "set_limit", [](const HeldPool& pool, Size bytes) { pool->set_limit(bytes); }, no_gil)
-      .def(
-          "set_step", [](const HeldPool& pool, Size bytes) { pool->set_step(bytes); }, no_gil)
+      .def("limit", method(&Pool::limit))
+      .def("spill", method(&Pool::spill))
+      .def("set_spill", method(&Pool::set_spill), no_gil)
+      .def("step", method(&Pool::step))
+      .def("set_limit", method(&Pool::set_limit), no_gil)
+      .def("set_step", method(&Pool::set_step), no_gil)
       .def("stats", stats_of, no_gil)
-      .def(
-          "reset_peaks", [](const HeldPool& pool) { pool->reset_peaks(); }, no_gil)
+      .def("reset_peaks", method(&Pool::reset_peaks), no_gil)
       .def(
           "blocks", [](const HeldPool& pool) { return tuples_of(pool->blocks()); }, copies_labels)
       .def(
           "labels", [](const HeldPool& pool) { return tuples_of(pool->labels()); }, copies_labels)
-      .def("validate", [](const HeldPool& pool) { pool->validate(); }, no_gil);
+      .def("validate", method(&Pool::validate), no_gil);
 }
 
 std::optional<Block> block_at(Address inside) {
@@ -179,21 +174,18 @@ void bind_buffer(nb::module_& module) {
       .def_static("find", buffer_at, no_gil)
       .def("c_handle", [](const HeldBuffer& buffer) { return address(buffer->c_handle()); })
       .def("address", [](const HeldBuffer& buffer) { return address(buffer->data()); })
-      .def("nbytes", [](const HeldBuffer& buffer) { return buffer->bytes(); })
-      .def("device", [](const HeldBuffer& buffer) { return buffer->device(); })
-      .def("use_count", [](const HeldBuffer& buffer) { return buffer->use_count(); })
+      .def("nbytes", method(&Buffer::bytes))
+      .def("device", method(&Buffer::device))
+      .def("use_count", method(&Buffer::use_count))
       .def(
           "label", [](const HeldBuffer& buffer) { return std::string{buffer->label()}; }, copies_labels)
       .def(
           "memory", [](const HeldBuffer& buffer) { return static_cast<int>(buffer->memory()); }, no_gil)
       .def(
           "stream", [](const HeldBuffer& buffer) { return HeldStream{buffer->stream()}; }, no_gil)
-      .def(
-          "lock", [](const HeldBuffer& buffer) { buffer->lock(); }, no_gil)
-      .def(
-          "unlock", [](const HeldBuffer& buffer) { buffer->unlock(); }, no_gil)
-      .def(
-          "locked", [](const HeldBuffer& buffer) { return buffer->locked(); }, no_gil)
+      .def("lock", method(&Buffer::lock), no_gil)
+      .def("unlock", method(&Buffer::unlock), no_gil)
+      .def("locked", method(&Buffer::locked), no_gil)
       .def("ordered_memory", memory_of_buffer, no_gil)
       .def("texture", texture_of, no_gil);
 }

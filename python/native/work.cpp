@@ -117,7 +117,7 @@ void bind_work(nb::module_& module) {
       .def("__init__", describe_memory, nb::arg(), nb::arg().none(), nb::arg().none())
       .def("add_work", add_work, no_gil)
       .def("add_user", add_user, no_gil)
-      .def("wait", [](const HeldMemory& memory) { memory->wait(); }, no_gil);
+      .def("wait", method(&OrderedMemory::wait), no_gil);
   module.def("call", queue_call)
       .def("launch", queue_launch)
       .def("copy", queue_copy, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg())

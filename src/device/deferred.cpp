@@ -48,6 +48,8 @@ class DeferredAction final : public DeferredTask {
     kind_in_queue = Kind::action;
   }
 
+  [[nodiscard]] bool has_condition() const noexcept { return condition_ != nullptr; }
+
   /// From what is known already, with no driver call.
   [[nodiscard]] bool due() const noexcept {
     return !condition_ && !device_.capturing() &&
@@ -106,8 +108,9 @@ struct Round : DeferredLink {
 
   [[nodiscard]] bool wants(const DeferredLink& link) const noexcept {
     if (link.kind_in_queue != Kind::action) return link.kind_in_queue == Kind::task;
+    const auto& action = static_cast<const DeferredAction&>(link);
     return occasion == Occasion::background ||
-           (occasion == Occasion::synchronization && static_cast<const DeferredAction&>(link).due());
+           (occasion == Occasion::synchronization && (action.has_condition() || action.due()));
   }
 
   /// The other's try may have begun before the task was due, and its end is what this one's caller relies on.
@@ -198,9 +201,8 @@ class DeferredQueue final : ForkParticipant, SynchronizationObserver {
     round.trying = &task;
     round.trying_action = task.kind_in_queue == LinkKind::action;
     lock_.unlock();
-    if (round.trying_action && round.occasion == Occasion::background) {
-      static_cast<DeferredAction&>(task).ask_driver(round.busy);
-    }
+    // A synchronisation takes an action only if it is due or has a condition, so it asks about no marks.
+    if (round.trying_action) static_cast<DeferredAction&>(task).ask_driver(round.busy);
     const bool finished = task.try_finish();
     lock_.lock();
     round.trying = nullptr;

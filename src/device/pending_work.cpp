@@ -25,12 +25,20 @@ struct PendingWorkLock final : ForkParticipant {
   SpinLock lock;
 };
 
+/// Names a stream without holding it. A timeline passes from one stream to another, and then changes its
+/// generation. The first is null where there is no telling.
+using StreamName = std::pair<const Timeline*, std::uint32_t>;
+
+StreamName name_of(const Stream& stream) noexcept {
+  const Timeline* const timeline = state_of(stream).own_timeline();
+  return {timeline, timeline != nullptr ? timeline->generation() : 0};
+}
+
 }  // namespace
 
 struct PendingWork::Entry {
   std::variant<Event, Stream> work;
-  /// A later entry of the same source covers this one. Null if there is no telling.
-  const void* source{};
+  StreamName source;
   /// The work of a parent process never runs in its child.
   std::uint32_t made_at_fork_depth = fork_depth();
 
@@ -38,12 +46,13 @@ struct PendingWork::Entry {
     const Stream* const stream = std::get_if<Stream>(&work);
     return stream != nullptr ? stream->record() : std::get<Event>(work);
   }
-  /// Two threads may record on one stream, and then insert in the other order.
-  [[nodiscard]] bool is_not_after(const Entry& other) const noexcept {
+  [[nodiscard]] bool covers(const Entry& other) const noexcept {
     const Event* const mine = std::get_if<Event>(&work);
     const Event* const theirs = std::get_if<Event>(&other.work);
-    return mine == nullptr || theirs == nullptr ||
-           mine->c_handle()->mark.sequence <= theirs->c_handle()->mark.sequence;
+    if (mine == nullptr || theirs == nullptr) return work == other.work;
+    // Two threads may record on one stream, and then insert in the other order.
+    return source.first != nullptr && source == other.source &&
+           mine->c_handle()->mark.sequence >= theirs->c_handle()->mark.sequence;
   }
   [[nodiscard]] bool done() const {
     const Stream* const stream = std::get_if<Stream>(&work);
@@ -54,22 +63,19 @@ struct PendingWork::Entry {
 void PendingWork::add(const Stream& stream) {
   const StreamState& state = state_of(stream);
   if (state.is_calling_thread()) return;
-  // A timeline passes to another stream only once its work is complete.
-  if (!state.captured()) return insert({stream.record(), state.own_timeline()});
+  if (!state.captured()) return insert({stream.record(), name_of(stream)});
   // An event would become a node of the graph, which is likely to be launched on the same stream.
   if (state.owned()) follow(stream);
 }
 
 void PendingWork::follow(const Stream& stream) {
-  if (!state_of(stream).is_calling_thread()) insert({stream, stream.c_handle()});
+  if (!state_of(stream).is_calling_thread()) insert({stream, name_of(stream)});
 }
 
 void PendingWork::order_before(const Stream& stream) const {
-  const void* const timeline = state_of(stream).own_timeline();
+  const StreamName own = name_of(stream);
   for (const auto& each : entries()) {
-    const bool own =
-        each->source != nullptr && (each->source == timeline || each->source == stream.c_handle());
-    if (!own) stream.wait(each->end());
+    if (own.first == nullptr || each->source != own) stream.wait(each->end());
   }
 }
 
@@ -94,9 +100,8 @@ void PendingWork::insert(Entry entry) {
   auto added = std::make_shared<const Entry>(std::move(entry));
   {
     const Locked guard{immortal<PendingWorkLock>().lock};
-    const auto covered = std::find_if(entries_.begin(), entries_.end(), [&](const auto& each) {
-      return added->source != nullptr && each->source == added->source && each->is_not_after(*added);
-    });
+    const auto covered = std::find_if(entries_.begin(), entries_.end(),
+                                      [&](const auto& each) { return added->covers(*each); });
     if (covered != entries_.end()) return covered->swap(added);
     entries_.push_back(added);
     if (entries_.size() < entries_before_pruning || in_stream_callback()) return;

@@ -119,6 +119,15 @@ def test_an_export_that_is_dropped_during_a_capture_leaves_the_graph_whole(drive
     assert eventually(lambda: pool.stats().in_use_blocks == 0)
 
 
+def test_a_synchronisation_releases_what_an_unknown_consumer_has_dropped():
+    pool, busy = forebay.Pool("cuda"), forebay.Stream("cuda")
+    with sim.hold(busy):
+        pool.buffer(8).__dlpack__(stream=-1)
+        assert pool.stats().in_use_blocks == 1
+    pool.device.synchronize_all()
+    assert pool.stats().in_use_blocks == 0
+
+
 def test_an_older_driver_releases_an_unknown_consumers_memory_too(build_folder, run_python):
     result = run_python(
         """
