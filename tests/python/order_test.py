@@ -3,6 +3,8 @@
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 import forebay
 from forebay import sim
 
@@ -60,6 +62,8 @@ def outcome(held, work):
 
 
 def test_both_languages_give_the_same_bytes_by_as_many_driver_calls(build_folder):
+    if not (program := build_folder / "bin/forebay_copy_order").exists():
+        pytest.skip("the C++ program is not built")
     lines = []
     for name, (held, work, expected) in CASES.items():
         # The main thread's waits make more calls, since they poll for signals.
@@ -67,7 +71,7 @@ def test_both_languages_give_the_same_bytes_by_as_many_driver_calls(build_folder
             byte, calls = other_thread.submit(outcome, held, work).result()
         assert byte == expected, name
         lines.append(f"{name}: {byte} after {calls} driver calls")
-    native = subprocess.check_output([build_folder / "bin/forebay_copy_order"], text=True, timeout=120)
+    native = subprocess.check_output([program], text=True, timeout=120)
     assert native.splitlines() == lines
 
 
