@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import operator
 import weakref
@@ -16,7 +17,7 @@ from ._errors import ArgumentError
 from ._pool import Pool, native_pool
 from ._region import Kind, Region, ordered
 from ._view import ACCESSES, CPU, CUDA, Access, Exportable, Side, View, dlpack_device_of
-from ._workspace import SIDES, Turns, Workspace, region_of
+from ._workspace import SIDES, Turns, Workspace, open_workspaces, region_of
 
 Index = SupportsIndex | tuple[SupportsIndex, ...]
 
@@ -171,6 +172,11 @@ class Array(Exportable):
         return pool.device if pool else self._stream.device
 
     @property
+    def workspace(self) -> Workspace | None:
+        """None for an array in a pool."""
+        return self._place if isinstance(self._place, Workspace) else None
+
+    @property
     def valid(self) -> bool:
         """False once its scope has closed. Views and exports that were made before stay valid."""
         with self._turns:
@@ -209,26 +215,36 @@ class Array(Exportable):
         with self._turns:
             return self._native.device_shape()
 
-    def move_to(self, pool: Pool, *, host_pool: Pool | None = None) -> None:
-        """Moves the data to a pool, so that it outlives its scope. Read-only views keep the old memory.
+    def move_to(self, pool: Pool | Workspace, *, host_pool: Pool | None = None) -> None:
+        """Moves the data to a pool, or to a workspace's innermost open scope, whose stream it then takes.
 
-        Raises `BufferError` while it has writable views or exports, or any at all if it is in a pool already.
+        Read-only views keep the old memory. Raises `BufferError` while it has writable views or exports, or
+        any at all if it is in a pool.
         """
-        with self._turns:
-            if isinstance(self._place, Pool) and self._shown:
-                raise BufferError(
-                    "cannot move an array out of its pool while it has views or exports; drop them"
-                )
-            self._host_users.wait()
-            if self._writer:
-                raise BufferError(
-                    "cannot move an array while it has writable views or exports, whose writes would be "
-                    "lost; drop them, or move it first"
-                )
-            self._count_writes()
-            self._native.move_to(require(pool, Pool, "pool")._native, native_pool(host_pool, "host_pool"))
-            self._place, self._writer = pool, None
-            self._shown.clear()
+        if not isinstance(pool, Workspace):
+            with self._turns:
+                self._prepare_move()
+                self._native.move_to(require(pool, Pool, "pool")._native, native_pool(host_pool, "host_pool"))
+                self._moved(pool)
+        elif host_pool is not None:
+            raise ArgumentError("an array in a workspace has that workspace's host memory")
+        else:
+            with self._turns, pool._turns:
+                self._prepare_move()
+                self._native.move_to_workspace(pool._native)
+                self._moved(pool)
+
+    def move_to_outer_scope(self) -> None:
+        """As `move_to`, into the scope around its own, or else into its workspace's pools."""
+        with contextlib.ExitStack() as locks:
+            for turns in (self._turns, *(each._turns for each in open_workspaces())):
+                locks.enter_context(turns)
+            if isinstance(self._place, Pool):
+                return
+            self._prepare_move()
+            pool = self._device_pool() or self.device.default_pool()
+            handle = self._native.move_to_outer_scope()
+            self._moved(next((each for each in open_workspaces() if each.c_handle == handle), pool))
 
     def lock(self) -> int:
         """Locks its device side, up to date, which then outlives it until `forebay.unlock` of the result."""
@@ -306,6 +322,23 @@ class Array(Exportable):
             self._stream, self._turns = stream_or_default(stream, pool.device), Turns()
             host = native_pool(host_pool, "host_pool")
             self._native = _core.Array.in_pool(form, data, pool._native, self._stream._native, host)
+
+    def _prepare_move(self) -> None:
+        if isinstance(self._place, Pool) and self._shown:
+            raise BufferError("cannot move an array out of its pool while it has views or exports; drop them")
+        self._host_users.wait()
+        if self._writer:
+            raise BufferError(
+                "cannot move an array while it has writable views or exports, whose writes would be "
+                "lost; drop them, or move it first"
+            )
+        self._count_writes()
+
+    def _moved(self, place: Workspace | Pool) -> None:
+        self._place, self._writer = place, None
+        self._shown.clear()
+        if isinstance(place, Workspace):
+            self._stream, self._turns = place.stream, place._turns
 
     def _device_pool(self) -> Pool | None:
         return self._place._pools[0] if isinstance(self._place, Workspace) else self._place

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -67,6 +68,11 @@ class _Scopes(threading.local):
 _scopes = _Scopes()
 
 
+def open_workspaces() -> list[Workspace]:
+    """That of each scope that this thread has open."""
+    return _scopes.open
+
+
 class Workspace:
     """Scratch memory for one stream, or a device's default one: a device arena and a pinned host arena.
 
@@ -79,6 +85,8 @@ class Workspace:
     learning_cycles: after each of the first so many, an arena that spilled grows.
     headroom: it grows to this fraction more than it needed.
     max_bytes: neither arena grows past this.
+    slots: more than one makes it cyclic, so that what a cycle allocates lasts until its slot's next turn.
+    file: a file that backs the host arena, or a directory for a temporary one. Its size is then fixed.
     device_pool, host_pool: by default, the default pool and the default pinned pool of the stream's device.
     """
 
@@ -95,13 +103,15 @@ class Workspace:
         learning_cycles: int = 16,
         headroom: float = 0.0,
         max_bytes: Size | None = None,
+        slots: int = 1,
+        file: str | os.PathLike[str] | None = None,
         device_pool: Pool | None = None,
         host_pool: Pool | None = None,
     ) -> None:
         options = (
             f"device_bytes={parse_size(device_bytes)},host_bytes={parse_size(host_bytes)},"
             f"spill={'on' if spill else 'off'},headroom={float(headroom):f},"
-            f"learning_cycles={unsigned(learning_cycles, 'learning_cycles')}"
+            f"learning_cycles={unsigned(learning_cycles, 'learning_cycles')},slots={unsigned(slots, 'slots')}"
         )
         if max_bytes is not None:
             options += f",max_bytes={parse_size(max_bytes)}"
@@ -109,8 +119,9 @@ class Workspace:
         if stream is None and device_pool:
             stream = device_pool.device
         self._stream = stream if isinstance(stream, Stream) else Device(stream).default_stream
+        path = b"" if file is None else os.fsencode(file)
         self._native = _core.Workspace.create(
-            self._stream._native, options, require(name, str, "name"), *pools
+            self._stream._native, options, require(name, str, "name"), path, *pools
         )
         self._pools = (device_pool, host_pool)
         self._turns = Turns()

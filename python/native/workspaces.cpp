@@ -26,9 +26,12 @@ std::optional<Pool> pool_if_given(const HeldPool* pool) {
 }
 
 HeldWorkspace create_workspace(const HeldStream& stream, std::string_view text, const std::string& name,
-                               const HeldPool* device_pool, const HeldPool* host_pool) {
+                               const nb::bytes& file, const HeldPool* device_pool,
+                               const HeldPool* host_pool) {
   WorkspaceOptions options = WorkspaceOptions::parse(text);
   options.name = name;
+  options.file = {file.c_str(), file.size()};
+  const Interruptibly unlocked;
   options.device_pool = pool_if_given(device_pool);
   options.host_pool = pool_if_given(host_pool);
   return Workspace{*stream, options};
@@ -51,8 +54,8 @@ auto counters_of(const HeldWorkspace& workspace) {
 void bind_workspace(nb::module_& module) {
   const nb::class_<HeldToken> token{module, "Token"};
   nb::class_<HeldWorkspace>{module, "Workspace"}
-      .def_static("create", create_workspace, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
-                  nb::arg().none(), no_gil)
+      .def_static("create", create_workspace, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+                  nb::arg().none())
       .def("c_handle", [](const HeldWorkspace& workspace) { return address(workspace->c_handle()); })
       .def("name", [](const HeldWorkspace& workspace) { return workspace->name(); })
       .def(
@@ -94,6 +97,13 @@ void move_array(const HeldArray& array, const HeldPool& pool, const HeldPool* ho
   array->move_to(*pool, {.host_pool = pool_if_given(host_pool)});
 }
 
+/// The C handle of the workspace that it is in afterwards, or 0.
+Address move_outward(const HeldArray& array) {
+  array->move_to_outer_scope();
+  const std::optional<Workspace> workspace = array->workspace();
+  return workspace ? address(workspace->c_handle()) : 0;
+}
+
 void bind_array(nb::module_& module) {
   nb::class_<HeldArray>{module, "Array"}
       .def_static("in_workspace", in_workspace, no_gil)
@@ -116,6 +126,10 @@ void bind_array(nb::module_& module) {
           [](const HeldArray& array, Size at, Address from) { array->write_range(at, 1, pointer(from)); },
           no_gil)
       .def("move_to", move_array, nb::arg(), nb::arg().none(), no_gil)
+      .def(
+          "move_to_workspace", [](const HeldArray& array, const HeldWorkspace& to) { array->move_to(*to); },
+          no_gil)
+      .def("move_to_outer_scope", move_outward, no_gil)
       .def(
           "lock", [](const HeldArray& array) { return address(array->lock()); }, no_gil)
       .def(
