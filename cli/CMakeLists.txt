@@ -7,6 +7,7 @@ find_library(FOREBAY_CSV_LIBRARY NAMES libcsv.a csv REQUIRED)
 find_path(FOREBAY_ZLIB_HEADERS zlib.h REQUIRED)
 find_path(FOREBAY_CSV_HEADERS csv.h REQUIRED)
 find_path(FOREBAY_RAPIDJSON_HEADERS rapidjson/reader.h REQUIRED)
+find_path(FOREBAY_UTFCPP_HEADERS utf8cpp/utf8.h REQUIRED)
 get_target_property(fmt_headers fmt::fmt-header-only INTERFACE_INCLUDE_DIRECTORIES)
 
 # All but main() is a library of its own, so that tests can reach it.
@@ -16,7 +17,7 @@ target_sources(forebay_cli_parts PRIVATE dry_run.cpp)
 target_sources(forebay_cli_parts PRIVATE ../src/trace/output_file.cpp ../src/trace/output_rules.cpp)
 target_include_directories(forebay_cli_parts PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(forebay_cli_parts SYSTEM PRIVATE
-  ${fmt_headers} ${FOREBAY_ZLIB_HEADERS} ${FOREBAY_CSV_HEADERS} ${FOREBAY_RAPIDJSON_HEADERS})
+  ${fmt_headers} ${FOREBAY_ZLIB_HEADERS} ${FOREBAY_CSV_HEADERS} ${FOREBAY_RAPIDJSON_HEADERS} ${FOREBAY_UTFCPP_HEADERS})
 target_link_libraries(forebay_cli_parts
   PUBLIC forebay::forebay
   PRIVATE CLI11::CLI11 ${FOREBAY_ZLIB_LIBRARY} ${FOREBAY_CSV_LIBRARY}

@@ -12,6 +12,7 @@ function(forebay_install_notice name package)
 endfunction()
 
 forebay_install_notice(fmt libfmt-dev)
+forebay_install_notice(utfcpp libutfcpp-dev)
 
 if(FOREBAY_HAS_BACKTRACE)
   # Its notice is the comment at the top of its header.

@@ -16,7 +16,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -c "import nvidia; print(*(p + '/cu
 list(APPEND CMAKE_SYSTEM_PREFIX_PATH ${nvidia_wheels})
 
 # All that is missing is named at once, since each try of pip takes a while. A row is: header, Debian, Fedora.
-set(needed "fmt/format.h libfmt-dev fmt-devel")
+set(needed "fmt/format.h libfmt-dev fmt-devel" "utf8cpp/utf8.h libutfcpp-dev utf8cpp-devel")
 if(NOT DEFINED FOREBAY_BUILD_CLI OR FOREBAY_BUILD_CLI)
   list(APPEND needed "CLI/CLI.hpp libcli11-dev cli11-devel" "csv.h libcsv-dev libcsv-devel"
        "rapidjson/reader.h rapidjson-dev rapidjson-devel" "zlib.h zlib1g-dev zlib-devel")
@@ -35,7 +35,7 @@ if(for_debian)
   message(FATAL_ERROR "Building Forebay needs libraries that this machine lacks. Install them, and run pip again:\n"
                       "  Debian, Ubuntu:  sudo apt-get install${for_debian}\n"
                       "  Fedora:          sudo dnf install${for_fedora}\n"
-                      "Elsewhere, CMAKE_PREFIX_PATH can name the folder that they are installed in. All but fmt are for "
+                      "Elsewhere, CMAKE_PREFIX_PATH can name the folder that they are installed in. All but fmt and utfcpp are for "
                       "the forebay command, which pip leaves out with -C cmake.define.FOREBAY_BUILD_CLI=OFF.")
 endif()
 

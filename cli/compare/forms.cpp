@@ -235,15 +235,7 @@ std::string as_json(const Difference& difference) {
 
 std::string as_page(const Difference& difference) {
   // The title is how an earlier page of ours is known.
-  constexpr const char* opening = R"html(<!DOCTYPE html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy"
-      content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:">
-<link rel="icon" href="data:,">
-<title>Memory report: comparison</title>
+  constexpr const char* opening = R"html({}<title>Memory report: comparison</title>
 <style>{}.name {{ min-width: 0; overflow-wrap: normal; }} .name:first-child {{ white-space: nowrap; }} td.bar {{ width: 12%; }}
  main > .finding {{ margin: 12px 0 28px; }}</style>
 <script>document.documentElement.dataset.theme = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";</script>
@@ -255,7 +247,8 @@ std::string as_page(const Difference& difference) {
 <article class="finding {}">
 )html";
   const bool refused = difference.gate && difference.gate->verdict != Gate::Verdict::passed;
-  std::string html = text_of(opening, assets::style, headline_of(difference), refused ? "failure" : "");
+  std::string html =
+      text_of(opening, assets::head, assets::style, headline_of(difference), refused ? "failure" : "");
   for (const std::string& each : sentences_of(difference, as_html_text)) html += text_of("<p>{}</p>\n", each);
   for (const std::string& note : difference.notes) html += text_of("<p>{}</p>\n", as_html_text(note));
   html += "</article>\n";

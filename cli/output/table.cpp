@@ -8,8 +8,9 @@
 namespace forebay::cli {
 namespace {
 
-std::size_t width_of(const std::string& utf8) {
-  return std::count_if(utf8.begin(), utf8.end(), [](char byte) { return (byte & 0xC0) != 0x80; });
+/// In terminal columns. fmt offers its measure only through padding, and no text is wider than its bytes.
+std::size_t width_of(const std::string& text) {
+  return 2 * text.size() - text_of("{:{}}", text, text.size()).size();
 }
 
 }  // namespace
@@ -30,9 +31,8 @@ void Table::print() const {
   for (const Row& row : rows_) {
     std::string line;
     for (std::size_t i = 0; i < row.size(); ++i) {
-      const std::string padding(widths[i] - std::min(widths[i], width_of(row[i])), ' ');
-      line += alignments_[i] == '<' ? row[i] + padding : padding + row[i];
-      line += "  ";
+      line += alignments_[i] == '<' ? text_of("{:<{}}  ", row[i], widths[i])
+                                    : text_of("{:>{}}  ", row[i], widths[i]);
     }
     line.erase(line.find_last_not_of(' ') + 1);
     say("{}\n", line);

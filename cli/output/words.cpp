@@ -1,8 +1,9 @@
 #include "output/words.hpp"
 
+#include <utf8cpp/utf8.h>
+
 #include <algorithm>
-#include <array>
-#include <optional>
+#include <iterator>
 
 #include "output/format.hpp"
 
@@ -19,35 +20,19 @@ bool steers_display(char32_t code) {
   return control || reorders;
 }
 
-struct Character {
-  std::size_t length = 1;
-  std::optional<char32_t> code{};  ///< Empty for a byte that starts no valid character.
-};
-
-Character first_character(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  if (lead < 0x80) return {1, lead};
-  const std::size_t length = 2 + (lead >= 0xE0 ? 1 : 0) + (lead >= 0xF0 ? 1 : 0);
-  if (lead < 0xC0 || lead > 0xF4 || text.size() < length) return {};
-  char32_t code = lead & (0x7FU >> length);
-  for (const char byte : text.substr(1, length - 1)) {
-    if (!continues_character(byte)) return {};
-    code = code << 6 | (byte & 0x3F);
-  }
-  constexpr std::array<char32_t, 3> least{0x80, 0x800, 0x10000};
-  const bool valid = code >= least.at(length - 2) && code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF);
-  return valid ? Character{length, code} : Character{};
-}
-
 std::string escaped(std::string_view text) {
   std::string shown;
-  while (!text.empty()) {
-    const auto [length, code] = first_character(text);
-    for (const char byte : text.substr(0, length)) {
-      shown += code && !steers_display(*code) ? std::string{byte}
-                                              : text_of("\\x{:02x}", static_cast<unsigned char>(byte));
+  for (const char* next = text.begin(); next != text.end();) {
+    const char* const first = next;
+    const bool valid =
+        utf8::find_invalid(first, first + std::min<std::ptrdiff_t>(4, text.end() - first)) != first;
+    if (valid && !steers_display(utf8::unchecked::next(next))) {
+      shown.append(first, next);
+      continue;
     }
-    text.remove_prefix(length);
+    if (!valid) ++next;
+    for (const char byte : std::string_view{first, next})
+      shown += text_of("\\x{:02x}", static_cast<unsigned char>(byte));
   }
   return shown;
 }
@@ -69,16 +54,8 @@ std::string in_quotes(std::string_view text) {
 
 std::string valid_utf8(std::string_view text) {
   std::string valid;
-  while (!text.empty()) {
-    const auto [length, code] = first_character(text);
-    valid += code ? text.substr(0, length) : "\uFFFD";
-    text.remove_prefix(length);
-  }
+  utf8::replace_invalid(text.begin(), text.end(), std::back_inserter(valid));
   return valid;
-}
-
-std::string format_count(std::size_t count) {
-  return count < 1000 ? std::to_string(count) : text_of("{},{:03}", format_count(count / 1000), count % 1000);
 }
 
 std::string count_of(std::size_t count, std::string_view noun) {

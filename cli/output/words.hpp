@@ -13,7 +13,7 @@ namespace forebay::cli {
 [[nodiscard]] std::string showable(std::string_view text, std::size_t longest = 300);
 /// The same, short and in quotes, for a message.
 [[nodiscard]] std::string in_quotes(std::string_view text);
-/// The text unchanged, but for U+FFFD in place of each byte that is not UTF-8.
+/// The text unchanged, but for U+FFFD in place of each invalid UTF-8 sequence.
 [[nodiscard]] std::string valid_utf8(std::string_view text);
 
 /// "1,234,567".

@@ -62,7 +62,8 @@ std::string Page::html(const std::vector<Summary>& summaries) const {
                                    page_findings(compare_traces(summaries)), data_);
   const std::string text = as_html_text(findings_text(summaries));
   const std::string licence = as_html_text(assets::licence);
-  return filled_in(assets::html, {{"style", assets::style},
+  return filled_in(assets::html, {{"head", assets::head},
+                                  {"style", assets::style},
                                   {"text", text},
                                   {"licence", licence},
                                   {"data", data},

@@ -1,50 +1,43 @@
 #pragma once
 
 #include <cstdint>
-#include <iterator>
-#include <map>
+#include <vector>
+
+#include "../../src/base/run_map.hpp"
 
 namespace forebay::cli {
 
-/// Address ranges that do not overlap. Neighbours are not merged, since each is a segment of its own.
+/// Disjoint address ranges. Adjacent ones are not coalesced, since each is a segment of its own.
 class AddressSet {
  public:
-  void add(std::uint64_t start, std::uint64_t end) {
-    remove(start, end);
-    if (start >= end) return;
-    ends_[start] = end;
-    bytes_ += end - start;
-  }
-
-  void remove(std::uint64_t start, std::uint64_t end) {
-    if (start >= end) return;
-    split(start);
-    split(end);
-    const auto last = ends_.lower_bound(end);
-    for (auto each = ends_.lower_bound(start); each != last; each = ends_.erase(each))
-      bytes_ -= each->second - each->first;
-  }
+  void add(std::uint64_t start, std::uint64_t end) { assign({start, end}, ++last_segment_); }
+  void remove(std::uint64_t start, std::uint64_t end) { assign({start, end}, none); }
 
   [[nodiscard]] std::uint64_t bytes() const { return bytes_; }
-
   [[nodiscard]] bool contains(std::uint64_t address) const {
-    const auto after = ends_.upper_bound(address);
-    return after != ends_.begin() && address < std::prev(after)->second;
+    return address != SIZE_MAX && segments_.at(address).value != none;
   }
-
-  /// Each range's end, by its start.
-  [[nodiscard]] const std::map<std::uint64_t, std::uint64_t>& ranges() const { return ends_; }
+  /// In address order.
+  [[nodiscard]] std::vector<detail::Span> ranges() const {
+    std::vector<detail::Span> spans;
+    for (const auto& [span, segment] : segments_.in({0, SIZE_MAX})) {
+      if (segment != none) spans.push_back(span);
+    }
+    return spans;
+  }
 
  private:
-  void split(std::uint64_t address) {
-    const auto after = ends_.lower_bound(address);
-    if (after == ends_.begin() || std::prev(after)->second <= address) return;
-    const auto around = std::prev(after);
-    ends_.emplace_hint(after, address, around->second);
-    around->second = address;
+  static constexpr std::size_t none = 0;
+
+  void assign(detail::Span span, std::size_t segment) {
+    if (span.begin >= span.end) return;
+    for (const auto& [part, before] : segments_.in(span)) bytes_ -= before != none ? part.bytes() : 0;
+    segments_.assign(span, segment);
+    bytes_ += segment != none ? span.bytes() : 0;
   }
 
-  std::map<std::uint64_t, std::uint64_t> ends_;
+  detail::RunMap<std::size_t> segments_{SIZE_MAX, none};
+  std::size_t last_segment_ = none;
   std::uint64_t bytes_ = 0;
 };
 

@@ -1,12 +1,12 @@
 #include "trace/byte_stream.hpp"
 
-#include <fcntl.h>
-#include <iconv.h>
+#include <rapidjson/encodedstream.h>
 #include <unistd.h>
 #include <zlib.h>
 
 #include <array>
 #include <cerrno>
+#include <optional>
 #include <system_error>
 #include <utility>
 
@@ -20,25 +20,48 @@ namespace {
   throw Unreadable{text_of("cannot {} it: {}", verb, std::generic_category().message(errno))};
 }
 
+/// zlib unpacks a gzipped file, and passes any other through unchanged.
 class FileBytes final : public ByteStream {
  public:
   explicit FileBytes(const std::string& path)
-      : file_{path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC)} {
-    if (file_ < 0) fail_to("open");
+      : file_{path == "-" ? gzdopen(dup(STDIN_FILENO), "rb") : gzopen(path.c_str(), "rbe")} {
+    if (file_ == nullptr) fail_to("open");
   }
-  ~FileBytes() override { close(file_); }
+  ~FileBytes() override { gzclose(file_); }
 
   std::size_t read(char* to, std::size_t room) override {
-    while (true) {
-      const ssize_t count = ::read(file_, to, room);
-      if (count >= 0) return static_cast<std::size_t>(count);
-      if (errno != EINTR) fail_to("read");
-    }
+    const int count = gzread(file_, to, static_cast<unsigned>(room));
+    int status = Z_OK;
+    gzerror(file_, &status);
+    if (status == Z_ERRNO) fail_to("read");
+    if (status == Z_MEM_ERROR) throw std::bad_alloc{};
+    cut_short_ |= status == Z_BUF_ERROR;
+    if (status != Z_OK && status != Z_BUF_ERROR)
+      throw Unreadable{"the gzip data is damaged; copy or record the file again"};
+    if (gzdirect(file_) == 0) refuse_gzip_bomb();
+    return static_cast<std::size_t>(count);
   }
-  [[nodiscard]] bool cut_short() const override { return false; }
+  [[nodiscard]] bool cut_short() const override { return cut_short_; }
 
  private:
-  int file_;
+  void refuse_gzip_bomb() const {
+    constexpr std::string_view advice =
+        "if it is a trace, unpack it first, as in: zcat FILE | forebay report -";
+    const auto unpacked = static_cast<std::uint64_t>(gztell(file_));
+    if (unpacked > limits::unpacked_bytes) {
+      throw Unreadable{text_of("it unpacks to more than {} GiB; {}", limits::unpacked_bytes >> 30, advice)};
+    }
+    if (unpacked <= limits::unpacked_bytes_at_any_ratio) return;
+    // A pipe has no offset, so only the limit above applies to it.
+    const z_off_t packed = gzoffset(file_);
+    if (packed >= 0 && std::cmp_greater(unpacked / limits::unpacking_ratio, packed)) {
+      throw Unreadable{text_of("it unpacks to more than {} MiB and {} times its size; {}",
+                               limits::unpacked_bytes_at_any_ratio >> 20, limits::unpacking_ratio, advice)};
+    }
+  }
+
+  gzFile file_;
+  bool cut_short_ = false;
 };
 
 /// Keeps the bytes that a decoder has yet to take.
@@ -62,104 +85,76 @@ class Decoder : public ByteStream {
   std::string encoded_;
   std::size_t taken_ = 0;
   bool cut_short_ = false;
-
- private:
   std::unique_ptr<ByteStream> rest_;
 };
 
-class GzipBytes final : public Decoder {
+/// RapidJSON's `AutoUTFInputStream` recognises the encoding and drops the byte-order mark.
+class Utf8Bytes final : public Decoder {
  public:
-  GzipBytes(std::string first, std::unique_ptr<ByteStream> rest)
-      : Decoder{std::move(first), std::move(rest)} {
-    constexpr int gzip_wrapper = 16;
-    if (inflateInit2(&zlib_, MAX_WBITS + gzip_wrapper) != Z_OK) throw std::bad_alloc{};
-  }
-  ~GzipBytes() override { inflateEnd(&zlib_); }
+  using Decoder::Decoder;
 
   std::size_t read(char* to, std::size_t room) override {
-    while (!between_members_ || begin_member()) {
-      if (const std::size_t count = unpack(to, room); count > 0) return count;
-      if (!between_members_ && taken_ == encoded_.size() && !fetch()) {
-        cut_short_ = true;
-        break;
-      }
+    if (!text_) {
+      text_.emplace(source_);
+      // The stream has read one unit ahead, and UTF-8 is copied without it.
+      if (text_->GetType() == rapidjson::kUTF8 && source_.missing == 0) --taken_;
     }
-    return 0;
+    if (text_->GetType() != rapidjson::kUTF8) return transcode(*text_, to, room);
+    const std::size_t count = encoded_.copy(to, room, taken_);
+    taken_ += count;
+    return count != 0 ? count : rest_->read(to, room);
   }
 
  private:
-  /// Files joined by `cat` are one gzip file. Whatever else follows, such as padding, is ignored as gzip
-  /// does.
-  bool begin_member() {
-    if (taken_ == encoded_.size() && !fetch()) return false;
-    if (encoded_[taken_] != '\x1F') return false;
-    inflateReset(&zlib_);
-    between_members_ = false;
-    return true;
-  }
-
-  std::size_t unpack(char* to, std::size_t room) {
-    const std::size_t offered = encoded_.size() - taken_;
-    zlib_.next_in = reinterpret_cast<Bytef*>(&encoded_[taken_]);
-    zlib_.avail_in = static_cast<uInt>(offered);
-    zlib_.next_out = reinterpret_cast<Bytef*>(to);
-    zlib_.avail_out = static_cast<uInt>(room);
-    const int status = inflate(&zlib_, Z_NO_FLUSH);
-    if (status == Z_MEM_ERROR) throw std::bad_alloc{};
-    if (status != Z_OK && status != Z_STREAM_END && status != Z_BUF_ERROR) {
-      throw Unreadable{"the gzip data is damaged; copy or record the file again"};
-    }
-    between_members_ = status == Z_STREAM_END;
-    taken_ += offered - zlib_.avail_in;
-    packed_ += offered - zlib_.avail_in;
-    unpacked_ += room - zlib_.avail_out;
-    check_growth();
-    return room - zlib_.avail_out;
-  }
-
-  void check_growth() const {
-    constexpr std::string_view advice =
-        "if it is a trace, unpack it first, as in: zcat FILE | forebay report -";
-    if (unpacked_ > limits::unpacked_bytes) {
-      throw Unreadable{text_of("it unpacks to more than {} GiB; {}", limits::unpacked_bytes >> 30, advice)};
-    }
-    if (unpacked_ > limits::unpacked_bytes_at_any_ratio && unpacked_ / limits::unpacking_ratio > packed_) {
-      throw Unreadable{text_of("it unpacks to more than {} MiB and {} times its size; {}",
-                               limits::unpacked_bytes_at_any_ratio >> 20, limits::unpacking_ratio, advice)};
-    }
-  }
-
-  z_stream zlib_{};
-  bool between_members_ = false;
-  std::uint64_t packed_ = 0;
-  std::uint64_t unpacked_ = 0;
-};
-
-class Utf16Bytes final : public Decoder {
- public:
-  Utf16Bytes(std::string first, std::unique_ptr<ByteStream> rest)
-      : Decoder{std::move(first), std::move(rest)}, converter_{iconv_open("UTF-8", "UTF-16")} {
-    if (reinterpret_cast<std::intptr_t>(converter_) == -1) throw Unreadable{"it is UTF-16; save it as UTF-8"};
-  }
-  ~Utf16Bytes() override { iconv_close(converter_); }
-
-  std::size_t read(char* to, std::size_t room) override {
-    do {
-      char* from = &encoded_[taken_];
-      std::size_t left = encoded_.size() - taken_;
-      std::size_t room_left = room;
-      if (iconv(converter_, &from, &left, &to, &room_left) == SIZE_MAX && errno == EILSEQ) {
-        throw Unreadable{"it starts as UTF-16 but goes on as something else; save it as UTF-8"};
+  // NOLINTBEGIN(readability-identifier-naming): RapidJSON's stream concept fixes the names
+  struct Source {
+    using Ch = char;
+    const char* Peek4() {
+      while (decoder.encoded_.size() < head.size() && decoder.fetch()) {
       }
-      taken_ = encoded_.size() - left;
-      if (room_left < room) return room - room_left;
-    } while (fetch());
-    cut_short_ = !encoded_.empty();
-    return 0;
+      decoder.encoded_.copy(head.data(), head.size());
+      return head.data();
+    }
+    char Take() {
+      if (missing == 0 && (decoder.taken_ < decoder.encoded_.size() || decoder.fetch()))
+        return decoder.encoded_[decoder.taken_++];
+      ++missing;
+      return '\0';
+    }
+
+    Utf8Bytes& decoder;
+    std::array<char, 4> head{' ', ' ', ' ', ' '};
+    std::size_t missing = 0;  ///< Bytes that were asked for past the end.
+  };
+  struct Sink {
+    using Ch = char;
+    void Put(char byte) { *next++ = byte; }
+    char* next;
+  };
+  // NOLINTEND(readability-identifier-naming)
+  using Text = rapidjson::AutoUTFInputStream<unsigned, Source>;
+
+  // NOLINTNEXTLINE(readability-non-const-parameter): the sink writes through `to`
+  std::size_t transcode(Text& text, char* to, std::size_t room) {
+    constexpr std::size_t longest_character = 4;
+    Sink sink{to};
+    while (source_.missing == 0 && sink.next + longest_character <= to + room) {
+      if (rapidjson::Transcoder<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>>::Transcode(text, sink))
+        continue;
+      if (source_.missing == 0) {
+        throw Unreadable{
+            "the file is binary, or starts as UTF-16 or UTF-32 and goes on as something else; a trace is "
+            "CSV, "
+            "JSON or a pickle"};
+      }
+      cut_short_ = true;
+    }
+    cut_short_ |= source_.missing % (text.GetType() >= rapidjson::kUTF32LE ? 4 : 2) != 0;
+    return static_cast<std::size_t>(sink.next - to);
   }
 
- private:
-  iconv_t converter_;
+  Source source_{*this};
+  std::optional<Text> text_;
 };
 
 class Base64Bytes final : public Decoder {
@@ -216,15 +211,7 @@ class Base64Bytes final : public Decoder {
 }  // namespace
 
 std::unique_ptr<ByteStream> open_bytes(const std::string& path) {
-  return std::make_unique<FileBytes>(path);
-}
-
-std::unique_ptr<ByteStream> unpack_gzip(std::string first, std::unique_ptr<ByteStream> rest) {
-  return std::make_unique<GzipBytes>(std::move(first), std::move(rest));
-}
-
-std::unique_ptr<ByteStream> decode_utf16(std::string first, std::unique_ptr<ByteStream> rest) {
-  return std::make_unique<Utf16Bytes>(std::move(first), std::move(rest));
+  return std::make_unique<Utf8Bytes>("", std::make_unique<FileBytes>(path));
 }
 
 std::unique_ptr<ByteStream> decode_base64(std::string first, std::unique_ptr<ByteStream> rest) {

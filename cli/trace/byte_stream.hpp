@@ -27,13 +27,11 @@ class ByteStream {
   [[nodiscard]] virtual bool cut_short() const = 0;
 };
 
-/// "-" is standard input. Throws `Unreadable`.
+/// The contents of a file, or of standard input for "-". Gzip is unpacked, and UTF-16 and UTF-32 become
+/// UTF-8. Anything else, such as a pickle, is unchanged. Throws `Unreadable`.
 [[nodiscard]] std::unique_ptr<ByteStream> open_bytes(const std::string& path);
-
-/// Each decodes `first`, which was already read from `rest`, and then `rest`.
-[[nodiscard]] std::unique_ptr<ByteStream> unpack_gzip(std::string first, std::unique_ptr<ByteStream> rest);
-[[nodiscard]] std::unique_ptr<ByteStream> decode_utf16(std::string first, std::unique_ptr<ByteStream> rest);
-/// The text of a quoted string, from after its first quote. What follows the string is passed over.
+/// Decodes a quoted base64 string, starting after its opening quote. `first` was already read from `rest`.
+/// Whatever follows the string is skipped.
 [[nodiscard]] std::unique_ptr<ByteStream> decode_base64(std::string first, std::unique_ptr<ByteStream> rest);
 
 }  // namespace forebay::cli

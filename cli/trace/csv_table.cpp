@@ -12,10 +12,6 @@
 namespace forebay::cli {
 namespace {
 
-char lower_letter(char letter) {
-  return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-}
-
 std::string_view without_line_end(std::string_view line) {
   return line.substr(0, line.find_last_not_of("\r\n") + 1);
 }
@@ -35,15 +31,9 @@ std::string list_layouts(const std::vector<CsvTable::Layout>& layouts) {
 
 }  // namespace
 
-std::string lower_case(std::string_view text) {
-  std::string lowered{text};
-  std::transform(lowered.begin(), lowered.end(), lowered.begin(), lower_letter);
-  return lowered;
-}
-
 bool is_word(std::string_view text, std::string_view word) {
   return std::equal(text.begin(), text.end(), word.begin(), word.end(),
-                    [](char letter, char wanted) { return lower_letter(letter) == wanted; });
+                    [](char letter, char wanted) { return detail::lower_case(letter) == wanted; });
 }
 
 CsvRow::CsvRow(char separator) {
@@ -99,8 +89,7 @@ CsvTable::CsvTable(Input& input, const std::vector<Layout>& layouts) : input_{in
     }
   }
   if (input.ended_in_zeros()) {
-    input.refuse_line(
-        0, "the file is binary, or UTF-16 with no byte-order mark; a trace is CSV, JSON or a pickle");
+    input.refuse_line(0, "the file is binary; a trace is CSV, JSON or a pickle");
   }
   if (input.cut_short()) input.refuse_line(0, "the file is cut short before its first allocation");
   if (first_line == 0) input.refuse_line(1, "the file is empty");

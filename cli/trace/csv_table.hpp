@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "../../src/base/words.hpp"
 #include "trace/input.hpp"
 
 namespace forebay::cli {
@@ -86,7 +87,8 @@ class CsvTable {
   bool row_dropped_ = false;
 };
 
-[[nodiscard]] std::string lower_case(std::string_view text);
+using detail::lower_case;
+
 /// `word` is in lower case.
 [[nodiscard]] bool is_word(std::string_view text, std::string_view word);
 

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "../../src/base/hash.hpp"
 #include "trace/live_blocks.hpp"
 #include "trace/sequence.hpp"
 
@@ -43,8 +44,8 @@ class FreedIds {
 
  private:
   static std::uint64_t hash_of(std::uint16_t source, BlockId id) {
-    constexpr std::uint64_t golden_ratio = 0x9E3779B97F4A7C15;  // Its multiples lie far apart.
-    return (id.name.empty() ? id.address : std::hash<std::string_view>{}(id.name)) + source * golden_ratio;
+    return (id.name.empty() ? id.address : std::hash<std::string_view>{}(id.name)) +
+           detail::scrambled(source);
   }
 
   Sequence<std::uint64_t> hashes_;

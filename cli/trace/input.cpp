@@ -20,13 +20,6 @@ Input::Input(const std::string& path) : name_{input_name(path)} {
   } catch (const Unreadable& error) {
     refuse(error.what());
   }
-  if (peek(2).starts_with("\x1F\x8B")) decode(unpack_gzip);
-  try {
-    if (peek(2).starts_with("\xFF\xFE") || peek(2).starts_with("\xFE\xFF")) decode(decode_utf16);
-  } catch (const Unreadable& error) {
-    refuse(error.what());
-  }
-  if (peek(3).starts_with("\xEF\xBB\xBF")) skip(3);
 }
 
 void Input::decode(std::unique_ptr<ByteStream> (*decoder)(std::string, std::unique_ptr<ByteStream>)) {

@@ -31,28 +31,20 @@ std::string ungrouped(std::string_view text, std::size_t first_group) {
   return digits;
 }
 
-/// The digits of 4.096e+03, as NumPy writes numbers; empty unless every one of them is written out.
-std::string without_exponent(std::string_view text, std::size_t mark) {
-  std::string_view exponent = text.substr(mark + 1);
-  if (exponent.starts_with('+')) exponent.remove_prefix(1);
-  const auto shift = parse_integer<std::uint8_t>(exponent);
-  const std::size_t point = std::min(text.find('.'), mark);
-  const std::string_view fraction = text.substr(0, mark).substr(std::min(point + 1, mark));
-  if (!shift || *shift > fraction.size() || fraction.find_first_not_of('0', *shift) != std::string_view::npos)
-    return {};
-  return std::string{text.substr(0, point)}.append(fraction.substr(0, *shift));
-}
+enum class Padding : std::uint8_t { refuse, with_zeros };
 
-/// 1234.5 for 1.2345e+3, since a `double` would lose digits; empty if the text has no such exponent.
-std::string with_point_moved(std::string_view text) {
+/// Rewrites 1.2345e+3 as 1234.5, since a `double` would lose digits. `padding` decides what happens when the
+/// point would move past the last digit. The result is empty if the text has no such exponent.
+std::string with_point_moved(std::string_view text, Padding padding) {
   const std::size_t mark = std::min(text.find('e'), text.find('E'));
-  if (mark == std::string_view::npos || text.find('.') > mark) return {};
+  if (mark == std::string_view::npos) return {};
   const std::string_view exponent = text.substr(mark + 1);
   const auto shift = parse_integer<std::uint8_t>(exponent.substr(exponent.starts_with('+') ? 1 : 0));
   std::string digits{text.substr(0, mark)};
-  const std::size_t point = digits.find('.');
+  const std::size_t point = std::min(digits.find('.'), digits.size());
   digits.erase(point, 1);
   if (!shift || digits.empty() || !std::all_of(digits.begin(), digits.end(), is_digit)) return {};
+  if (padding == Padding::refuse && point + *shift > digits.size()) return {};
   digits.resize(std::max(digits.size(), point + *shift), '0');
   return digits.substr(0, point + *shift).append(1, '.').append(digits, point + *shift);
 }
@@ -69,8 +61,9 @@ std::optional<std::int64_t> scale_roughly(std::string_view text, std::int64_t sc
 
 std::optional<std::uint64_t> parse_whole(std::string_view text) {
   if (const auto plain = parse_integer<std::uint64_t>(text)) return plain;
-  if (const std::size_t mark = text.find_first_of("eE"); mark != std::string_view::npos) {
-    return parse_integer<std::uint64_t>(without_exponent(text, mark));
+  if (const std::string moved = with_point_moved(text, Padding::refuse); !moved.empty()) {
+    const std::size_t last = moved.find_last_not_of('0');
+    return moved[last] == '.' ? parse_integer<std::uint64_t>({moved.data(), last}) : std::nullopt;
   }
   for (const std::string_view no_fraction : {".0", ".00", ",0", ",00"}) {
     if (!text.ends_with(no_fraction)) continue;
@@ -97,7 +90,7 @@ std::optional<std::uint64_t> parse_pointer(std::string_view text) {
 std::optional<std::int64_t> parse_scaled(std::string_view text, int digits) {
   std::int64_t scale = 1;
   for (int i = 0; i < digits; ++i) scale *= 10;
-  const std::string moved = with_point_moved(text);
+  const std::string moved = with_point_moved(text, Padding::with_zeros);
   if (!moved.empty()) text = moved;
   const std::size_t point = std::min(text.find('.'), text.size());
   const std::string_view fraction = text.substr(std::min(point + 1, text.size()));

@@ -30,6 +30,7 @@ struct PoolOptions {
   std::optional<std::size_t> initial{};            ///< Bytes to take from the driver at creation.
   std::optional<std::size_t> release_threshold{};  ///< Idle bytes beyond this go back to the driver.
   std::optional<std::size_t> pending_limit{};  ///< Past this many bytes of unfinished frees, wait; not grow.
+  std::optional<std::size_t> spill{};  ///< The most host memory for requests that would otherwise fail.
 
   /// Reads "limit=2GiB,strategy=exact". Throws `Error`, listing the known keys for an unknown one.
   [[nodiscard]] FOREBAY_API static PoolOptions parse(std::string_view text);

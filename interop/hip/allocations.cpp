@@ -4,7 +4,6 @@
 
 #include <map>
 
-#include "immortal.hpp"
 #include "memory_pool.hpp"
 
 namespace forebay::hip {

@@ -5,7 +5,6 @@
 #include <cstdio>
 #include <string>
 
-#include "immortal.hpp"
 #include "interop_options.hpp"
 #include "queue.hpp"
 
@@ -32,6 +31,12 @@ struct Machine {
   std::mutex opening;
 };
 
+// Not `immortal`, which inhibits forks during construction: a driver may fork as it starts.
+Machine& this_machine() {
+  static auto* const machine = new Machine;
+  return *machine;
+}
+
 Pool uncached_pool(const Device& device, MemoryKind memory) {
   return Pool{device, {.strategy = Strategy::exact, .memory = memory, .initial = 0, .release_threshold = 0}};
 }
@@ -46,14 +51,14 @@ Gpu::Gpu(int number, const Device& of)
       null_queue{std::make_shared<Queue>(*this, Queue::Kind::null)} {}
 
 int gpu_count() {
-  const auto count = static_cast<int>(immortal<Machine>().devices.size());
+  const auto count = static_cast<int>(this_machine().devices.size());
   require(count != 0, "the back end that hip.backend names has no device", hipErrorNoDevice);
   return count;
 }
 
 Gpu& gpu_at(int ordinal, hipError_t status) {
   require(ordinal < gpu_count() && ordinal >= 0, "no device has that number", status);
-  auto& machine = immortal<Machine>();
+  auto& machine = this_machine();
   std::atomic<Gpu*>& slot = machine.gpus[ordinal];
   if (slot.load() == nullptr) {
     const std::scoped_lock lock{machine.opening};
@@ -71,7 +76,7 @@ void make_current(const Gpu& gpu) noexcept {
 }
 
 void synchronize_all_gpus() {
-  for (const std::atomic<Gpu*>& slot : immortal<Machine>().gpus) {
+  for (const std::atomic<Gpu*>& slot : this_machine().gpus) {
     if (const Gpu* gpu = slot.load()) gpu->device.synchronize();
   }
 }

@@ -7,7 +7,6 @@
 #include <mutex>
 #include <vector>
 
-#include "immortal.hpp"
 #include "status.hpp"
 
 namespace forebay::hip {

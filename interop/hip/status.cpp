@@ -13,8 +13,6 @@
 #include <string_view>
 #include <utility>
 
-#include "immortal.hpp"
-
 namespace forebay::hip {
 namespace {
 

@@ -2,12 +2,16 @@
 
 #include <hip/hip_runtime_api.h>
 
+#include "../../src/base/immortal.hpp"
+
 /// Whether the headers are of this release or a later one. The library answers as their release does.
 #define FOREBAY_HIP_SINCE(major, minor) (HIP_VERSION >= (major) * 10000000 + (minor) * 100000)
 
 // HIP's functions are defined inside `extern "C"`. A signature that a release has changed is then an error,
 // where it would otherwise be an overload that no program calls.
 namespace forebay::hip {
+
+using detail::immortal;
 
 /// Ends the HIP call in progress with `status`. `reason` must be a literal.
 [[noreturn]] void fail(hipError_t status, const char* reason);

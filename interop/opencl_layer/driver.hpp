@@ -10,6 +10,8 @@
 #include <type_traits>
 #include <vector>
 
+#include "../../src/base/immortal.hpp"
+
 namespace forebay::pipes {
 
 using Dispatch = cl_icd_dispatch;
@@ -17,12 +19,7 @@ using Dispatch = cl_icd_dispatch;
 /// The next layer, or the driver. Set once, before any other call.
 inline Dispatch next{};
 
-/// The one `T`. It is never destroyed, since programs release OpenCL objects from their static destructors.
-template <class T>
-T& immortal() {
-  static T* const instance = new T;
-  return *instance;
-}
+using detail::immortal;
 
 struct Failure {
   cl_int status;

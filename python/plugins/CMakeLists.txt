@@ -4,6 +4,8 @@ add_library(forebay_plugins SHARED ${sources})
 set_target_properties(forebay_plugins PROPERTIES
   C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 target_include_directories(forebay_plugins PRIVATE ../forebay/_shims)
+find_path(FOREBAY_UTFCPP_HEADERS utf8cpp/utf8.h REQUIRED)
+target_include_directories(forebay_plugins SYSTEM PRIVATE ${FOREBAY_UTFCPP_HEADERS})
 target_compile_options(forebay_plugins PRIVATE -fno-plt)
 target_link_libraries(forebay_plugins PRIVATE Python::Module ${CMAKE_DL_LIBS})
 # nodelete: arrays point into it until the process ends.

@@ -3,10 +3,12 @@
 // Python's header comes first.
 #include <pthread.h>
 #include <sys/prctl.h>
+#include <utf8cpp/utf8.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <iterator>
 #include <sstream>
 #include <string>
 #include <thread>
@@ -45,17 +47,6 @@ const std::vector<Rule>* file_rules;
 std::atomic<int> frame_readers;
 // Not the text, which does not outlast the thread's other variables.
 thread_local std::size_t hash_of_last_line;
-
-void append_utf8(std::string& text, Py_UCS4 letter) {
-  if (letter < 0x80 || (letter >= 0xd800 && letter < 0xe000)) {
-    text += letter < 0x80 ? static_cast<char>(letter) : '?';
-    return;
-  }
-  const int more = 1 + static_cast<int>(letter >= 0x800) + static_cast<int>(letter >= 0x10000);
-  text += static_cast<char>(0xff80U >> more | letter >> 6 * more);
-  for (int shift = 6 * (more - 1); shift >= 0; shift -= 6)
-    text += static_cast<char>(0x80 | (letter >> shift & 0x3f));
-}
 
 std::string place_in(std::string file, const forebay_frame& frame) {
   const std::string function = utf8_of(frame.code->co_name);
@@ -150,8 +141,10 @@ std::string_view locate_in_python() {
 // The interpreter's own conversion allocates, and so needs the GIL.
 std::string utf8_of(PyObject* string) {
   std::string text;
-  for (Py_ssize_t index = 0; index < PyUnicode_GET_LENGTH(string); ++index)
-    append_utf8(text, PyUnicode_READ_CHAR(string, index));
+  for (Py_ssize_t index = 0; index < PyUnicode_GET_LENGTH(string); ++index) {
+    const Py_UCS4 letter = PyUnicode_READ_CHAR(string, index);
+    utf8::unchecked::append(Py_UNICODE_IS_SURROGATE(letter) ? '?' : letter, std::back_inserter(text));
+  }
   return text;
 }
 

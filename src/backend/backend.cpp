@@ -36,7 +36,7 @@ std::string MemorySource::lacks(PageKind /*kind*/) {
   return "this kind of memory has pages of one kind only; use a pool of device memory";
 }
 
-SharedPages MemorySource::export_pages(const Extent& /*wanted*/, void* /*at*/, const PageHandle& /*first*/) {
+SharedPages MemorySource::export_pages(const Span& /*wanted*/, void* /*at*/, const PageHandle& /*first*/) {
   no_virtual_memory();
 }
 

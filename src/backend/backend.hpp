@@ -39,7 +39,7 @@ enum class PageKind : std::uint8_t {
   return kind == PageKind::device || kind == PageKind::shareable;
 }
 
-struct Extent;
+struct Span;
 struct SharedPages;
 /// Names a device in every process, whatever its number there. Zeros where any of its family will do.
 using DeviceIdentity = std::array<std::uint8_t, 16>;
@@ -119,7 +119,7 @@ class MemorySource {
   [[nodiscard]] virtual std::string lacks(PageKind kind);
   /// From the start of `wanted` or before, as much as one descriptor holds. `first`, which is mapped at `at`,
   /// holds that start.
-  [[nodiscard]] virtual SharedPages export_pages(const Extent& wanted, void* at, const PageHandle& first);
+  [[nodiscard]] virtual SharedPages export_pages(const Span& wanted, void* at, const PageHandle& first);
   /// Maps them as one handle, which `unmap` takes.
   [[nodiscard]] virtual PageHandle import_pages(void* at, const SharedPages& pages);
   [[nodiscard]] virtual DeviceIdentity identity() const noexcept { return {}; }

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "base/descriptor.hpp"
-#include "base/extents.hpp"
+#include "base/span.hpp"
 
 namespace forebay::detail {
 
@@ -11,7 +11,7 @@ namespace forebay::detail {
 struct SharedPages {
   Descriptor descriptor;
   /// Where the exporter has them.
-  Extent extent;
+  Span span;
   /// Where they start in what the descriptor names.
   std::uint64_t offset{};
 };

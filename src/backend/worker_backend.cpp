@@ -4,9 +4,9 @@
 #include <mutex>
 #include <utility>
 
-#include "backend/fork_safe_mutex.hpp"
 #include "backend/work_queue.hpp"
 #include "base/fail.hpp"
+#include "base/fork_safe_mutex.hpp"
 #include "base/immortal.hpp"
 
 namespace forebay::detail {
@@ -14,7 +14,7 @@ namespace {
 
 // One lock for the slots of all devices: a fork takes it, and there may be hundreds of them.
 struct SlotRegistry {
-  ForkSafeMutex mutex;
+  ForkSafeMutex mutex{ForkStage::backends};
   std::uint64_t last_id{};
 };
 

@@ -13,7 +13,7 @@
 namespace forebay::detail {
 namespace {
 
-constexpr std::size_t stage_count = static_cast<std::size_t>(ForkStage::labels) + 1;
+constexpr std::size_t stage_count = static_cast<std::size_t>(ForkStage::innermost) + 1;
 
 // Joining takes no lock, since a participant may be made while an earlier stage's lock is held.
 std::array<std::atomic<ForkParticipant*>, stage_count> participants;

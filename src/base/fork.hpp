@@ -1,11 +1,12 @@
 #pragma once
 
+#include <forebay/export.h>
 #include <cstdint>
 
 namespace forebay::detail {
 
 /// Participants stop in this order and resume in the reverse, which is also the order in which locks nest.
-enum class ForkStage : std::uint8_t { devices, pools, streams, addresses, backends, threads, labels };
+enum class ForkStage : std::uint8_t { devices, pools, streams, addresses, backends, threads, innermost };
 
 /// Process-wide state that a forked child goes on using, and so must not be copied half changed.
 class ForkParticipant {
@@ -26,7 +27,7 @@ class ForkParticipant {
 };
 
 /// No fork happens during its life. Its thread may hold and take any lock, and may nest another.
-class ForksPutOff {
+class FOREBAY_API ForksPutOff {
  public:
   ForksPutOff() noexcept;
   ForksPutOff(const ForksPutOff&) = delete;

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <new>
 
-#include "base/fork.hpp"
+#include "fork.hpp"
 
 namespace forebay::detail {
 

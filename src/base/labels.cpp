@@ -81,7 +81,7 @@ struct LabelEntry {
 
 class Labels final : ForkParticipant {
  public:
-  Labels() { join_forks(ForkStage::labels); }
+  Labels() { join_forks(ForkStage::innermost); }
 
   void intern(std::string_view label, LabelId& root) {
     std::atomic<LabelId>& recent = recent_[hashed_index(quick_key(label), recent_bits)];

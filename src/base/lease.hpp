@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "base/bytes.hpp"
+#include "base/hash.hpp"
 #include "base/thread_state.hpp"
 
 // Every buffer keeps its pool and its stream alive. As plain counts that is four atomic instructions, most of
@@ -64,8 +65,7 @@ class LeasableCount {
 
   /// For a caller that holds a plain reference. Null if the new one is plain too.
   [[nodiscard]] Lease* retain_on_lease(ThreadState& thread, Lease::Kind kind) noexcept {
-    constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15;
-    const std::size_t pair = (address_of(this) * golden_ratio >> 32) % (thread.leases.size() / 2);
+    const std::size_t pair = hashed_index(address_of(this), 32) % (thread.leases.size() / 2);
     std::atomic<Lease*>& place = thread.leases[2 * pair + static_cast<std::size_t>(kind)];
     {
       const ReadSection section{thread};

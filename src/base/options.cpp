@@ -44,7 +44,7 @@ constexpr std::array table{
     Option{"release_threshold", pool,
            [](Options& to, Word value) { to.pool.release_threshold = parse_size(value); }},
     Option{"pending_limit", pool, [](Options& to, Word value) { to.pool.pending_limit = parse_size(value); }},
-    Option{"spill", pool, [](Options& to, Word value) { to.spill = parse_size(value); }},
+    Option{"spill", pool, [](Options& to, Word value) { to.pool.spill = parse_size(value); }},
     Option{"device", process, [](Options& to, Word value) { to.device = value; }},
     Option{"asan.poison", process, [](Options& to, Word value) { to.asan_poison = parse_switch(value); }},
     Option{"check", process, [](Options& to, Word value) { to.check = parse_switch(value); }},
@@ -153,13 +153,7 @@ const Options& process_options() {
 }  // namespace detail
 
 PoolOptions PoolOptions::parse(std::string_view text) {
-  const detail::Options options = detail::parse_options(text, detail::OptionScope::pool);
-  if (options.spill) {
-    detail::fail(
-        ErrorCode::invalid_argument,
-        "PoolOptions has no field for 'spill'; give the text to Pool::from_options, or call set_spill");
-  }
-  return options.pool;
+  return detail::parse_options(text, detail::OptionScope::pool).pool;
 }
 
 }  // namespace forebay

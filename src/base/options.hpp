@@ -14,7 +14,6 @@ namespace forebay::detail {
 /// Every option. The table in options.cpp names them, and docs/options.md describes them.
 struct Options {
   PoolOptions pool;
-  std::optional<std::size_t> spill;  ///< A pool's too, but `PoolOptions` keeps its released layout.
   std::string device;
   bool asan_poison = true;
   bool check = false;

@@ -65,6 +65,11 @@ Footprint process_footprint() noexcept {
   return {own * page, shared * page};
 }
 
+std::size_t file_size_limit() noexcept {
+  rlimit limit{};
+  return getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : SIZE_MAX;
+}
+
 std::size_t data_limit() noexcept {
   rlimit limit{};
   return getrlimit(RLIMIT_DATA, &limit) == 0 ? limit.rlim_cur : SIZE_MAX;

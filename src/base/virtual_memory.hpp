@@ -26,5 +26,8 @@ struct Footprint {
 [[nodiscard]] Footprint process_footprint() noexcept;
 /// What `ulimit -d` allows of the first.
 [[nodiscard]] std::size_t data_limit() noexcept;
+/// What `ulimit -f` allows. Growing a file past it, even one in memory, raises a signal that kills the
+/// process.
+[[nodiscard]] std::size_t file_size_limit() noexcept;
 
 }  // namespace forebay::detail

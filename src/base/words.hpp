@@ -13,11 +13,13 @@ namespace forebay::detail {
 }
 
 /// ASCII only, so that the program's locale cannot change what an option means.
+[[nodiscard]] constexpr char lower_case(char letter) noexcept {
+  return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+}
+
 [[nodiscard]] inline std::string lower_case(std::string_view word) {
   std::string lower{word};
-  for (char& letter : lower) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  }
+  for (char& letter : lower) letter = lower_case(letter);
   return lower;
 }
 

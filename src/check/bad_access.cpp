@@ -16,10 +16,10 @@
 #include <deque>
 
 #include "base/fail.hpp"
+#include "base/fork_safe_mutex.hpp"
 #include "base/immortal.hpp"
 #include "base/sanitizers.hpp"
 #include "check/diagnosis.hpp"
-#include "check/lock.hpp"
 
 namespace forebay::detail {
 namespace {
@@ -161,7 +161,7 @@ class BadAccessHandler {
   }
 
  private:
-  InnermostLock lock_;
+  ForkSafeMutex lock_{ForkStage::innermost};
   std::deque<Disposition> displaced_;  // A handler may be reading any of them.
 };
 

@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "base/fail.hpp"
+#include "base/fork_safe_mutex.hpp"
 #include "base/immortal.hpp"
 #include "base/options.hpp"
-#include "check/lock.hpp"
 #include "device/device_state.hpp"
 
 namespace forebay::detail {
@@ -77,7 +77,7 @@ class Reported {
     return untaken_;
   }
 
-  InnermostLock lock_;
+  ForkSafeMutex lock_{ForkStage::innermost};
   Untaken untaken_;
 };
 

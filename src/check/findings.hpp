@@ -35,7 +35,7 @@ struct Misuse {
 };
 
 /// Prints and keeps a finding, unless the same code has made the same one since they were last taken. No
-/// `InnermostLock` may be held.
+/// lock of the stage `innermost` may be held.
 void report(const Misuse& fault) noexcept;
 void report(const std::vector<Misuse>& faults) noexcept;
 /// Keeps one that its caller has printed.

@@ -6,9 +6,9 @@
 #include <utility>
 #include <vector>
 
+#include "base/fork_safe_mutex.hpp"
 #include "check/findings.hpp"
 #include "check/history.hpp"
-#include "check/lock.hpp"
 #include "check/streams.hpp"
 
 namespace forebay::detail {
@@ -81,7 +81,7 @@ class Ledger final : public WorkObserver {
   void keep_for(Live& live, StreamState& stream);
   [[nodiscard]] std::optional<Misuse> explain_refusal(Range range, std::string_view action);
 
-  InnermostLock lock_;
+  ForkSafeMutex lock_{ForkStage::innermost};
   std::map<Address, Live> live_;  // By the start of the front guard.
   std::deque<BlockFacts> freed_;  // Newest first. It includes those that went with their pool.
   std::map<const PoolChecker*, std::map<const Timeline*, Lane>> lanes_;

@@ -61,7 +61,7 @@ class CheckedProcess final : SynchronizationObserver {
     for_each_checker([](BlockChecker& checker) { checker.catch_up(); });
   }
 
-  InnermostLock lock_;
+  ForkSafeMutex lock_{ForkStage::innermost};
   std::set<std::string_view> families_;
 };
 

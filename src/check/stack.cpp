@@ -13,9 +13,9 @@
 #include FOREBAY_BACKTRACE_HEADER
 #endif
 
+#include "base/fork_safe_mutex.hpp"
 #include "base/immortal.hpp"
 #include "base/text.hpp"
-#include "check/lock.hpp"
 
 namespace forebay::detail {
 namespace {
@@ -27,7 +27,7 @@ constexpr std::size_t frames_to_show = 16;
 constexpr std::size_t longest_function_name = 160;
 
 struct KnownStacks {
-  InnermostLock lock;
+  ForkSafeMutex lock{ForkStage::innermost};
   std::set<Stack> all;
 };
 
@@ -57,7 +57,7 @@ std::string demangled(const char* symbol) {
 void ignore_missing_symbols(void* /*data*/, const char* /*message*/, int /*number*/) {}
 
 struct Symbols {
-  InnermostLock lock;
+  ForkSafeMutex lock{ForkStage::innermost};
   backtrace_state* state = backtrace_create_state(nullptr, 0, ignore_missing_symbols, nullptr);
 };
 

@@ -6,8 +6,8 @@
 #include <mutex>
 #include <vector>
 
+#include "base/run_map.hpp"
 #include "device/device_state.hpp"
-#include "managed/run_map.hpp"
 
 namespace forebay::detail::paging {
 

@@ -1,7 +1,6 @@
 #include "managed/backing_file.hpp"
 
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -10,11 +9,12 @@
 
 #include "backend/backend.hpp"
 #include "base/fail.hpp"
+#include "base/virtual_memory.hpp"
 
 namespace forebay::detail::paging {
 namespace {
 
-constexpr Extent all_offsets{0, std::numeric_limits<off_t>::max()};
+constexpr Span all_offsets{0, std::numeric_limits<off_t>::max()};
 
 }  // namespace
 
@@ -43,8 +43,7 @@ std::size_t BackingFile::next_hole(std::size_t from) const {
 
 bool BackingFile::grow_to(std::size_t bytes) noexcept {
   if (bytes <= bytes_) return true;
-  // Growing a file past `ulimit -f` raises a signal that kills the process.
-  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur) return false;
+  if (bytes > file_size_limit()) return false;
   if (descriptor_ < 0) descriptor_ = memfd_create("forebay-managed", MFD_CLOEXEC);
   if (descriptor_ < 0 || ftruncate(descriptor_, static_cast<off_t>(bytes)) != 0) return false;
   bytes_ = bytes;

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <optional>
 
-#include "base/extents.hpp"
+#include "base/free_spans.hpp"
 
 namespace forebay::detail::paging {
 
@@ -29,7 +29,7 @@ class BackingFile {
 
   int descriptor_ = -1;
   std::size_t bytes_{};
-  FreeExtents unused_;
+  FreeSpans unused_;
 };
 
 }  // namespace forebay::detail::paging

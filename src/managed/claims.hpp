@@ -55,27 +55,14 @@ template <class Predicate>
   for (const Claim& each : claims) {
     if ((each.*extent).overlaps(span) && takes(each)) taken.push_back((each.*extent).within(span));
   }
-  std::sort(taken.begin(), taken.end(), [](Span first, Span second) { return first.begin < second.begin; });
-  std::vector<Span> parts;
-  for (const Span each : taken) {
-    if (parts.empty() || parts.back().end < each.begin) parts.push_back(each);
-    parts.back().end = std::max(parts.back().end, each.end);
-  }
-  return parts;
+  return merged(std::move(taken));
 }
 
 /// The rest of `span`.
 template <class Predicate>
 [[nodiscard]] std::vector<Span> outside(const Claims& claims, Span span, const Predicate& takes,
                                         Span Claim::* extent = &Claim::span) {
-  std::vector<Span> parts;
-  std::size_t at = span.begin;
-  for (const Span each : inside(claims, span, takes, extent)) {
-    if (at < each.begin) parts.push_back({at, each.begin});
-    at = each.end;
-  }
-  if (at < span.end) parts.push_back({at, span.end});
-  return parts;
+  return without({span}, inside(claims, span, takes, extent));
 }
 
 }  // namespace forebay::detail::paging

@@ -8,9 +8,9 @@
 #include <optional>
 #include <set>
 
+#include "base/run_map.hpp"
 #include "device/address_map.hpp"
 #include "device/device_state.hpp"
-#include "managed/run_map.hpp"
 
 namespace forebay::detail::paging {
 

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "backend/backend.hpp"
+#include "base/run_map.hpp"
 #include "managed/faults.hpp"
-#include "managed/run_map.hpp"
 
 namespace forebay::detail::paging {
 

@@ -16,10 +16,10 @@ namespace {
 using detail::address_of;
 using detail::DeviceState;
 using detail::fail;
+using detail::Span;
 using detail::state_of;
 using detail::paging::Allocation;
 using detail::paging::host_device;
-using detail::paging::Span;
 
 // No process has more addresses, and rounding a larger size could wrap.
 constexpr std::size_t largest_allocation = std::size_t{1} << 56;

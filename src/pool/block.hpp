@@ -7,18 +7,11 @@
 #include "base/bytes.hpp"
 #include "base/labels.hpp"
 #include "base/relaxed.hpp"
+#include "base/span.hpp"
 
 namespace forebay::detail {
 
 class Timeline;
-
-struct Span {
-  Address begin{};
-  Address end{};
-
-  [[nodiscard]] std::size_t bytes() const noexcept { return end - begin; }
-  [[nodiscard]] bool overlaps(Span other) const noexcept { return begin < other.end && other.begin < end; }
-};
 
 /// A remainder this small could serve nothing until its neighbour is freed, so it goes with the block.
 inline constexpr std::size_t sliver_bytes = 4 * kib;

@@ -110,9 +110,9 @@ Span PoolState::open_export(Address address, const Secret& secret) {
   return {std::prev(runs.upper_bound(address))->first, last->first + last->second.bytes};
 }
 
-SharedPages PoolState::describe_export(const Extent& wanted) {
+SharedPages PoolState::describe_export(const Span& wanted) {
   const Locked supplying{supply_.pages.mutex};
-  const auto& [at, handle] = *std::prev(supply_.pages.runs().upper_bound(wanted.start));
+  const auto& [at, handle] = *std::prev(supply_.pages.runs().upper_bound(wanted.begin));
   ++storage_.driver_calls;
   return settings().source->export_pages(wanted, pointer_to(at), handle);
 }

@@ -85,7 +85,7 @@ class GroupState final : public forebay_group, public std::enable_shared_from_th
     }
   }
   /// The bytes whose values count, by address: live blocks, and freed ones that a graph may still read.
-  [[nodiscard]] std::vector<Extent> held() const;
+  [[nodiscard]] std::vector<Span> held() const;
   [[nodiscard]] std::vector<Backed> backed() const;
   void set_rest(Rest rest) noexcept;
   void report(std::string_view what) const noexcept;

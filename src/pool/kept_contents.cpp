@@ -33,22 +33,22 @@ NativeStream Transfers::stream() {
   return current;
 }
 
-Operand Transfers::on_device(Extent extent) const noexcept {
-  return {pointer_to(extent.start), &pool_.device().backend(), pool_.settings().memory};
+Operand Transfers::on_device(Span span) const noexcept {
+  return {pointer_to(span.begin), &pool_.device().backend(), pool_.settings().memory};
 }
 
-void Transfers::download(std::byte* to, Extent from) {
+void Transfers::download(std::byte* to, Span from) {
   backend().copy(stream(), {to, &pool_.device().backend(), MemoryKind::pinned}, on_device(from),
                  from.bytes());
 }
 
-void Transfers::upload(Extent to, const std::byte* from) {
+void Transfers::upload(Span to, const std::byte* from) {
   backend().copy(stream(), on_device(to),
                  {pointer_to(address_of(from)), &pool_.device().backend(), MemoryKind::pinned}, to.bytes());
 }
 
-void Transfers::zero(Extent extent) {
-  backend().fill(stream(), on_device(extent), 0, extent.bytes());
+void Transfers::zero(Span span) {
+  backend().fill(stream(), on_device(span), 0, span.bytes());
 }
 
 std::shared_ptr<BackendEvent> Transfers::record() {
@@ -82,10 +82,10 @@ void KeptContents::release(Store& store) noexcept {
   pool_.kept_bytes -= std::exchange(store, {}).bytes;
 }
 
-bool KeptContents::save(const std::vector<Extent>& extents, Transfers& transfers,
+bool KeptContents::save(const std::vector<Span>& spans, Transfers& transfers,
                         std::vector<Progress>& progress) {
   std::size_t left = 0;
-  for (const Extent& each : extents) left += each.bytes();
+  for (const Span& each : spans) left += each.bytes();
   const std::size_t count = (left + store_bytes - 1) / store_bytes;
   for (; stores_.size() > count; stores_.pop_back()) release(stores_.back());
   stores_.resize(count);
@@ -94,50 +94,50 @@ bool KeptContents::save(const std::vector<Extent>& extents, Transfers& transfers
   // The system would grant more than it has, and kill the process during the copy.
   if (left > spare && left - spare > source().info().free_bytes) return false;
 
-  auto next = extents.begin();
-  Extent rest;
+  auto next = spans.begin();
+  Span rest;
   for (std::size_t index = 0; index < count; ++index, transfers.rotate()) {
     if (!provide(index, std::min(left, store_bytes))) return false;
     const Store& store = stores_[index];
     for (std::size_t used = 0; used < store.bytes;) {
       if (rest.bytes() == 0) rest = *next++;
-      const Extent part{rest.start, rest.start + std::min(rest.bytes(), store.bytes - used)};
+      const Span part{rest.begin, rest.begin + std::min(rest.bytes(), store.bytes - used)};
       pieces_.push_back({part, store.data + used, store.data});
       transfers.download(store.data + used, part);
       used += part.bytes();
-      rest.start = part.end;
+      rest.begin = part.end;
     }
     left -= store.bytes;
-    progress.push_back({transfers.record(), rest.start});
+    progress.push_back({transfers.record(), rest.begin});
   }
   return true;
 }
 
 template <class Visit>
-void KeptContents::for_each_part(Extent pages, const Visit& visit) const {
-  const auto before = [&](const Piece& each) { return each.extent.end <= pages.start; };
+void KeptContents::for_each_part(Span pages, const Visit& visit) const {
+  const auto before = [&](const Piece& each) { return each.span.end <= pages.begin; };
   for (auto each = std::partition_point(pieces_.begin(), pieces_.end(), before);
-       each != pieces_.end() && each->extent.start < pages.end; ++each) {
-    const Extent part{std::max(each->extent.start, pages.start), std::min(each->extent.end, pages.end)};
-    visit(part, each->copy + (part.start - each->extent.start));
+       each != pieces_.end() && each->span.begin < pages.end; ++each) {
+    const Span part = each->span.within(pages);
+    visit(part, each->copy + (part.begin - each->span.begin));
   }
 }
 
-void KeptContents::restore(Extent pages, Transfers& transfers) const {
-  for_each_part(pages, [&](Extent part, const std::byte* copy) { transfers.upload(part, copy); });
+void KeptContents::restore(Span pages, Transfers& transfers) const {
+  for_each_part(pages, [&](Span part, const std::byte* copy) { transfers.upload(part, copy); });
 }
 
-std::size_t KeptContents::bytes_in(Extent pages) const noexcept {
+std::size_t KeptContents::bytes_in(Span pages) const noexcept {
   std::size_t bytes = 0;
-  for_each_part(pages, [&](Extent part, const std::byte* /*copy*/) { bytes += part.bytes(); });
+  for_each_part(pages, [&](Span part, const std::byte* /*copy*/) { bytes += part.bytes(); });
   return bytes;
 }
 
-void KeptContents::narrow_to(const std::vector<Extent>& extents) noexcept {
+void KeptContents::narrow_to(const std::vector<Span>& spans) noexcept {
   std::erase_if(pieces_, [&](const Piece& piece) {
-    const auto next = std::partition_point(
-        extents.begin(), extents.end(), [&](const Extent& each) { return each.end <= piece.extent.start; });
-    return next == extents.end() || next->start >= piece.extent.end;
+    const auto next = std::partition_point(spans.begin(), spans.end(),
+                                           [&](const Span& each) { return each.end <= piece.span.begin; });
+    return next == spans.end() || next->begin >= piece.span.end;
   });
 }
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "backend/backend.hpp"
-#include "base/extents.hpp"
+#include "base/span.hpp"
 
 namespace forebay::detail {
 
@@ -23,9 +23,9 @@ class Transfers {
 
   /// What follows goes to another stream.
   void rotate() noexcept { ++turn_; }
-  void download(std::byte* to, Extent from);
-  void upload(Extent to, const std::byte* from);
-  void zero(Extent extent);
+  void download(std::byte* to, Span from);
+  void upload(Span to, const std::byte* from);
+  void zero(Span span);
   /// Follows the work since `rotate`.
   [[nodiscard]] std::shared_ptr<BackendEvent> record();
   void finish();
@@ -35,7 +35,7 @@ class Transfers {
 
   [[nodiscard]] Backend& backend() const noexcept;
   [[nodiscard]] NativeStream stream();
-  [[nodiscard]] Operand on_device(Extent extent) const noexcept;
+  [[nodiscard]] Operand on_device(Span span) const noexcept;
 
   PoolState& pool_;
   std::array<NativeStream, most_streams> streams_{};
@@ -54,18 +54,18 @@ class KeptContents {
 
   explicit KeptContents(PoolState& pool) noexcept : pool_{pool} {}
 
-  /// Queues a copy of the extents, which are by address. False if the host has no room. After a failure, the
+  /// Queues a copy of the spans, which are by address. False if the host has no room. After a failure, the
   /// caller ends the transfers and then calls `clear`.
-  [[nodiscard]] bool save(const std::vector<Extent>& extents, Transfers& transfers,
+  [[nodiscard]] bool save(const std::vector<Span>& spans, Transfers& transfers,
                           std::vector<Progress>& progress);
   /// Queues the way back for all that it has of `pages`.
-  void restore(Extent pages, Transfers& transfers) const;
-  [[nodiscard]] std::size_t bytes_in(Extent pages) const noexcept;
+  void restore(Span pages, Transfers& transfers) const;
+  [[nodiscard]] std::size_t bytes_in(Span pages) const noexcept;
 
   /// Forgets the contents. Their memory may serve the next `save`.
   void clear() noexcept { pieces_.clear(); }
-  /// Forgets all that is in none of the extents, which are by address.
-  void narrow_to(const std::vector<Extent>& extents) noexcept;
+  /// Forgets all that is in none of the spans, which are by address.
+  void narrow_to(const std::vector<Span>& spans) noexcept;
   /// Gives back the memory that holds no contents.
   void trim() noexcept;
 
@@ -75,7 +75,7 @@ class KeptContents {
     std::size_t bytes{};
   };
   struct Piece {
-    Extent extent;
+    Span span;
     std::byte* copy{};
     std::byte* store{};
   };
@@ -85,7 +85,7 @@ class KeptContents {
   [[nodiscard]] bool provide(std::size_t index, std::size_t bytes);
   void release(Store& store) noexcept;
   template <class Visit>
-  void for_each_part(Extent pages, const Visit& visit) const;
+  void for_each_part(Span pages, const Visit& visit) const;
 
   PoolState& pool_;
   std::vector<Store> stores_;

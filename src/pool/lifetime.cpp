@@ -21,8 +21,7 @@ PoolState::PoolState(DeviceState& device, const Settings& settings)
   if (strict || checking_) explain_bad_accesses();
 }
 
-PoolState* PoolState::create(DeviceState& device, const PoolOptions& options,
-                             std::optional<std::size_t> spill) {
+PoolState* PoolState::create(DeviceState& device, const PoolOptions& options) {
   device.require_driver("create a pool");
   run_deferred_tasks();
   // Not make_shared: threads that once used the pool would keep all of its record allocated.
@@ -45,7 +44,8 @@ PoolState* PoolState::create(DeviceState& device, const PoolOptions& options,
       if (pool->checking_) pool->checking_->end_delay(block, {});
     }
     // Only now, since `initial` must not spill. The process's default is not meant for pinned pools.
-    if (!spill && pool->settings().memory == MemoryKind::device) spill = process_options().spill;
+    std::optional<std::size_t> spill = options.spill;
+    if (!spill && pool->settings().memory == MemoryKind::device) spill = process_options().pool.spill;
     pool->spill_.set_limit(spill.value_or(0));
     std::unique_ptr<PoolObserver> observer = pools_observer->on_creation(*pool);
     // Another pool's recovery may be at work in this one already.

@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "base/options.hpp"
 #include "pool/cached_route.hpp"
 #include "pool/registry.hpp"
 
@@ -18,9 +17,7 @@ Pool::Pool(const Device& device, const PoolOptions& options)
     : Handle{detail::Counted<forebay_pool>{detail::PoolState::create(device.state(), options)}} {}
 
 Pool Pool::from_options(const Device& device, std::string_view options) {
-  const detail::Options parsed = detail::parse_options(options, detail::OptionScope::pool);
-  return Pool{
-      detail::Counted<forebay_pool>{detail::PoolState::create(device.state(), parsed.pool, parsed.spill)}};
+  return Pool{device, PoolOptions::parse(options)};
 }
 
 void* Pool::allocate(std::size_t bytes, const Stream& stream) const {

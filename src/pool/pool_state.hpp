@@ -112,7 +112,7 @@ class PoolState final : public forebay_pool,
   /// Adds an importer, and gives the addresses of the handles behind the block; none for a stale ticket.
   [[nodiscard]] Span open_export(Address address, const Secret& secret);
   /// The front of `wanted`, which are pages of an open export.
-  [[nodiscard]] SharedPages describe_export(const Extent& wanted);
+  [[nodiscard]] SharedPages describe_export(const Span& wanted);
   void close_export(Address address);
   /// The group's blocks that another process has, or has yet to come for.
   [[nodiscard]] std::size_t exports_in(const GroupState& group) const FOREBAY_REQUIRES(storage_.lock);
@@ -162,8 +162,7 @@ class PoolState final : public forebay_pool,
   // lifetime.cpp
 
   /// The result holds one reference.
-  [[nodiscard]] static PoolState* create(DeviceState& device, const PoolOptions& options,
-                                         std::optional<std::size_t> spill = {});
+  [[nodiscard]] static PoolState* create(DeviceState& device, const PoolOptions& options);
   PoolState(DeviceState& device, const Settings& settings);
   /// Ends the pool's life as an allocator, and lists the work that its memory must outlast.
   void close(std::vector<Mark>& work);

@@ -16,26 +16,26 @@ constexpr std::size_t widest_copied_gap = 64 * kib;
 constexpr std::size_t live_bytes_for_each_of_gap = 64;
 
 /// Joins neighbours of one region across the narrowest gaps, for as long as that adds little.
-std::vector<Extent> with_fewer_copies(const std::vector<Extent>& extents, const Regions& regions) {
+std::vector<Span> with_fewer_copies(const std::vector<Span>& spans, const Regions& regions) {
   std::vector<std::pair<std::size_t, std::size_t>> gaps;
   std::size_t budget = 0;
-  for (std::size_t index = 0; index < extents.size(); ++index) {
-    budget += extents[index].bytes();
-    if (index == 0 || !regions.find(extents[index].start)->contains(extents[index - 1].start)) continue;
-    gaps.emplace_back(extents[index].start - extents[index - 1].end, index);
+  for (std::size_t index = 0; index < spans.size(); ++index) {
+    budget += spans[index].bytes();
+    if (index == 0 || !regions.find(spans[index].begin)->contains(spans[index - 1].begin)) continue;
+    gaps.emplace_back(spans[index].begin - spans[index - 1].end, index);
   }
   budget /= live_bytes_for_each_of_gap;
   std::sort(gaps.begin(), gaps.end());
-  std::vector<bool> joins(extents.size());
+  std::vector<bool> joins(spans.size());
   for (const auto& [bytes, index] : gaps) {
     if (bytes > std::min(budget, widest_copied_gap)) break;
     budget -= bytes;
     joins[index] = true;
   }
-  std::vector<Extent> joined;
-  for (std::size_t index = 0; index < extents.size(); ++index) {
-    if (!joins[index]) joined.push_back(extents[index]);
-    joined.back().end = extents[index].end;
+  std::vector<Span> joined;
+  for (std::size_t index = 0; index < spans.size(); ++index) {
+    if (!joins[index]) joined.push_back(spans[index]);
+    joined.back().end = spans[index].end;
   }
   return joined;
 }
@@ -76,9 +76,9 @@ GroupState::Turn::~Turn() {
   turn_.notify_all();
 }
 
-std::vector<Extent> GroupState::held() const {
-  std::vector<Extent> extents;
-  const auto add = [&](Address start, std::size_t bytes) { extents.push_back({start, start + bytes}); };
+std::vector<Span> GroupState::held() const {
+  std::vector<Span> spans;
+  const auto add = [&](Address start, std::size_t bytes) { spans.push_back({start, start + bytes}); };
   for_each_heap([&](Heap& heap) {
     for (const PoolContents::Live& each : pool_.contents_under_lock(&heap).blocks)
       add(each.address, each.bytes);
@@ -94,8 +94,8 @@ std::vector<Extent> GroupState::held() const {
       add(each.block != nullptr ? Address{each.block->address} : each.small.slot->address(), each.bytes());
     });
   });
-  std::sort(extents.begin(), extents.end());
-  return extents;
+  std::sort(spans.begin(), spans.end());
+  return spans;
 }
 
 std::vector<GroupState::Backed> GroupState::backed() const {
@@ -215,9 +215,9 @@ void GroupState::become_awake() noexcept {
   const Locked guard{pool_.storage().lock};
   if (pool_.settings().traits.poisoned) {
     succeeds([&] {
-      const std::vector<Extent> usable = held();
+      const std::vector<Span> usable = held();
       for (const Backed& each : backed()) poison(each.span.begin, each.span.bytes());
-      for (const Extent& each : usable) unpoison(each.start, each.bytes());
+      for (const Span& each : usable) unpoison(each.begin, each.bytes());
     });
   }
   set_rest(Rest::awake);
@@ -237,17 +237,17 @@ void GroupState::sleep(Contents contents) {
   begin_settling();
   try {
     wait_for_work();
-    std::vector<Extent> extents;
+    std::vector<Span> spans;
     if (contents == Contents::keep) {
       const Locked guard{storage.lock};
-      extents = with_fewer_copies(held(), storage.regions);
+      spans = with_fewer_copies(held(), storage.regions);
     }
     std::size_t bytes = 0;
-    for (const Extent& each : extents) {
+    for (const Span& each : spans) {
       bytes += each.bytes();
-      if (pool_.settings().traits.poisoned) unpoison(each.start, each.bytes());
+      if (pool_.settings().traits.poisoned) unpoison(each.begin, each.bytes());
     }
-    if (!kept_.save(extents, *transfers, progress)) {
+    if (!kept_.save(spans, *transfers, progress)) {
       const PoolStats now = pool_.stats();
       throw OutOfMemory{
           {bytes, pool_.limit(), now.in_use_bytes, now.reserved_bytes},

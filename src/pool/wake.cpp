@@ -34,10 +34,10 @@ class GroupState::Waking {
     const bool zeroes =
         group_.contents_ == Contents::drop && !pool_.settings().source->abilities().zeroed_pages;
     for (const Backed& each : handles_) {
-      const Extent extent{each.span.begin, each.span.end};
+      const Span span = each.span;
       for (step_ = 0; !map(each);) make_room();
-      if (is_on_device(each.kind)) missing_ -= extent.bytes();
-      zeroes ? transfers.zero(extent) : group_.kept_.restore(extent, transfers);
+      if (is_on_device(each.kind)) missing_ -= span.bytes();
+      zeroes ? transfers.zero(span) : group_.kept_.restore(span, transfers);
       transfers.rotate();
     }
     transfers.finish();
@@ -89,7 +89,7 @@ class GroupState::Waking {
 
   [[nodiscard]] bool map(const Backed& wanted) {
     const std::size_t bytes = wanted.span.bytes();
-    const bool filled = group_.kept_.bytes_in({wanted.span.begin, wanted.span.end}) > bytes / 2;
+    const bool filled = group_.kept_.bytes_in(wanted.span) > bytes / 2;
     PageHandle handle{.bytes = bytes, .for_large_block = filled, .kind = wanted.kind, .filled_next = filled};
     const Locked supplying{pages_.mutex};
     refused_kind_ = wanted.kind;

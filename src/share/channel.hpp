@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "base/descriptor.hpp"
-#include "base/extents.hpp"
+#include "base/span.hpp"
 #include "share/ticket.hpp"
 
 // How an importer talks to an exporter: one answer for each request, over a Unix socket in the abstract
@@ -24,7 +24,7 @@ struct Message {
   std::uint64_t import{};
   Secret secret{};
   /// Asked: the block to open, or the first page to describe. Answered: its handles, or the pages described.
-  Extent extent;
+  Span span;
   std::uint64_t offset{};
   std::array<char, 512> reason{};
 };

@@ -114,7 +114,7 @@ void Connection::close(std::uint64_t import) noexcept {
   // A forked child has closed the socket, and the import is its parent's.
   if (!socket_) return;
   succeeds([&] {
-    Message message{.kind = Message::Kind::close, .import = import, .extent = {}};
+    Message message{.kind = Message::Kind::close, .import = import, .span = {}};
     Descriptor none;
     static_cast<void>(exchange(message, none, patience_for_close));
   });

@@ -43,7 +43,7 @@ std::shared_ptr<PoolState> pool_to_share(Address address, std::string_view actio
 /// One import of a block, which keeps the block and its pool.
 class OpenExport {
  public:
-  explicit OpenExport(const Message& request) : address_{request.extent.start} {
+  explicit OpenExport(const Message& request) : address_{request.span.begin} {
     const std::shared_ptr<PoolState> pool = pool_holding(address_);
     if (pool && pool->references.try_retain()) {
       pool_.emplace(Counted<forebay_pool>{pool.get()});
@@ -60,7 +60,7 @@ class OpenExport {
     succeeds([&] { state_of(*pool_).close_export(address_); });
   }
 
-  [[nodiscard]] Extent handles() const noexcept { return {handles_.begin, handles_.end}; }
+  [[nodiscard]] Span handles() const noexcept { return handles_; }
 
   [[nodiscard]] SharedPages describe(Address page) const {
     if (page % page_bytes != 0 || page < align_down(address_, page_bytes) || page >= end_)
@@ -104,7 +104,7 @@ class Importer {
  private:
   Descriptor answer(Message& message) {
     if (message.kind == Message::Kind::open) {
-      message.extent = open_.try_emplace(message.import, message).first->second.handles();
+      message.span = open_.try_emplace(message.import, message).first->second.handles();
       return {};
     }
     const auto found = open_.find(message.import);
@@ -113,8 +113,8 @@ class Importer {
       open_.erase(found);
       return {};
     }
-    SharedPages pages = found->second.describe(message.extent.start);
-    message.extent = pages.extent;
+    SharedPages pages = found->second.describe(message.span.begin);
+    message.span = pages.span;
     message.offset = pages.offset;
     return std::move(pages.descriptor);
   }

@@ -61,7 +61,7 @@ class Import final : public AddressOwner, public BlockKeeper, public std::enable
   [[nodiscard]] ImportedBlock open(const TicketFields& ticket) {
     try {
       map(ticket);
-      claim_addresses(reserved_.start, reserved_.bytes(), *this);
+      claim_addresses(reserved_.begin, reserved_.bytes(), *this);
     } catch (...) {
       unmap();
       throw;
@@ -126,9 +126,9 @@ class Import final : public AddressOwner, public BlockKeeper, public std::enable
     Message message{.kind = Message::Kind::open,
                     .import = number_,
                     .secret = ticket.secret,
-                    .extent = {ticket.address, ticket.address}};
+                    .span = {ticket.address, ticket.address}};
     static_cast<void>(connection_->ask(message));
-    const Extent theirs = message.extent;
+    const Span theirs = message.span;
     const Address start = address_of(source_.reserve(theirs.bytes()));
     if (start == 0) {
       fail(ErrorCode::out_of_memory,
@@ -136,17 +136,17 @@ class Import final : public AddressOwner, public BlockKeeper, public std::enable
            format_size(bytes_), device.name());
     }
     reserved_ = {start, start + theirs.bytes()};
-    base_ = start + (ticket.address - theirs.start);
+    base_ = start + (ticket.address - theirs.begin);
     for (Address next = align_down(ticket.address, page_bytes); next < ticket.address + bytes_;) {
-      message = {.kind = Message::Kind::describe, .import = number_, .extent = {next, next}};
+      message = {.kind = Message::Kind::describe, .import = number_, .span = {next, next}};
       Descriptor descriptor = connection_->ask(message);
       if (!descriptor)
         fail(ErrorCode::unavailable, "cannot import: this process may open no more files; raise ulimit -n");
-      const SharedPages pages{std::move(descriptor), message.extent, message.offset};
-      const Address at = start + (pages.extent.start - theirs.start);
+      const SharedPages pages{std::move(descriptor), message.span, message.offset};
+      const Address at = start + (pages.span.begin - theirs.begin);
       if (handles_.size() == handles_.capacity()) handles_.reserve(2 * handles_.size() + 1);
       handles_.emplace_back(at, source_.import_pages(pointer_to(at), pages));
-      next = pages.extent.end;
+      next = pages.span.end;
     }
   }
 
@@ -171,7 +171,7 @@ class Import final : public AddressOwner, public BlockKeeper, public std::enable
 
   void end() noexcept {
     const std::shared_ptr<Import> self = std::move(self_);
-    disclaim_addresses(reserved_.start, reserved_.bytes());
+    disclaim_addresses(reserved_.begin, reserved_.bytes());
     wait_for_readers();
     if (!device.lost_in_fork()) unmap();
   }
@@ -180,7 +180,7 @@ class Import final : public AddressOwner, public BlockKeeper, public std::enable
     for (const auto& each : handles_)
       succeeds_with_retries([&] { source_.unmap(pointer_to(each.first), {&each.second, 1}); });
     if (reserved_.bytes() != 0)
-      succeeds_with_retries([&] { source_.unreserve(pointer_to(reserved_.start), reserved_.bytes()); });
+      succeeds_with_retries([&] { source_.unreserve(pointer_to(reserved_.begin), reserved_.bytes()); });
     connection_->close(number_);
   }
 
@@ -189,7 +189,7 @@ class Import final : public AddressOwner, public BlockKeeper, public std::enable
   const std::uint64_t number_;
   const std::size_t bytes_;
   const HeldLabel label_{this_thread_or_throw().label};
-  Extent reserved_;
+  Span reserved_;
   Address base_{};
   std::vector<std::pair<Address, PageHandle>> handles_;
   std::shared_ptr<Import> self_;

@@ -259,13 +259,13 @@ class HugePages : public testing::Test {
   static std::string advice_of(const void* at, std::size_t pages) {
     std::string letters(pages, '.');
     std::ifstream maps{"/proc/self/smaps"};
-    detail::Extent mapping;
+    detail::Span mapping;
     for (std::string line; std::getline(maps, line);) {
       if (line.find('-') < line.find(' ')) {
         mapping = {std::stoull(line, nullptr, 16), std::stoull(line.substr(line.find('-') + 1), nullptr, 16)};
       }
       for (std::size_t index = 0; index < pages && line.starts_with("VmFlags:"); ++index) {
-        if (detail::address_of(at) + index * page - mapping.start >= mapping.bytes()) continue;
+        if (detail::address_of(at) + index * page - mapping.begin >= mapping.bytes()) continue;
         if (line.find(" hg") != std::string::npos) letters[index] = 'H';
         if (line.find(" nh") != std::string::npos) letters[index] = 'n';
       }
@@ -273,7 +273,7 @@ class HugePages : public testing::Test {
     return letters;
   }
 
-  static detail::Extent bytes_at(const void* at, std::size_t bytes) {
+  static detail::Span bytes_at(const void* at, std::size_t bytes) {
     return {detail::address_of(at), detail::address_of(at) + bytes};
   }
 

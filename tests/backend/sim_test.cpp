@@ -4,15 +4,15 @@
 #include <span>
 
 #include "backend/fixtures.hpp"
-#include "base/extents.hpp"
+#include "base/span.hpp"
 #include "support/random.hpp"
 
 namespace forebay::test {
 namespace {
 
-using detail::Extent;
 using detail::sim_driver_calls;
 using detail::sim_fail_call;
+using detail::Span;
 
 constexpr std::size_t system_page = 4 * kib;
 
@@ -318,15 +318,14 @@ TEST_F(StrictSim, ReleasedAllocationsGiveTheirMemoryAndChunksBack) {
 }
 
 TEST(Extents, MergingAndSubtractingAgreeWithSetsOfBits) {
-  const auto bits_of = [](const std::vector<Extent>& extents) {
+  const auto bits_of = [](const std::vector<Span>& spans) {
     std::uint64_t bits = 0;
-    for (const Extent each : extents)
-      bits |= (std::uint64_t{1} << each.end) - (std::uint64_t{1} << each.start);
+    for (const Span each : spans) bits |= (std::uint64_t{1} << each.end) - (std::uint64_t{1} << each.begin);
     return bits;
   };
   Random random{first_seed()};
   for (int round = 0; round < 2000; ++round) {
-    std::vector<Extent> sides[2];
+    std::vector<Span> sides[2];
     for (std::size_t count = random.below(12); count > 0; --count) {
       const std::size_t start = random.below(40);
       random.pick(sides).push_back({start, start + 1 + random.below(12)});

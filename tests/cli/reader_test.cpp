@@ -115,7 +115,10 @@ TEST_F(Reader, AFileThatIsNoTraceIsRefused) {
   EXPECT_THAT(refusal("op    id size\nalloc 1  5\n"),
               HasSubstr("t.csv:1: the columns are lined up with spaces"));
   EXPECT_THAT(refusal("op,id,size,size\n"), HasSubstr("t.csv:1: two columns are named 'size'"));
-  EXPECT_THAT(refusal({"o\0p\0", 4}), HasSubstr("t.csv: the file is binary, or UTF-16"));
+  EXPECT_THAT(refusal({"op\0\0", 4}), HasSubstr("t.csv: the file is binary"));
+  EXPECT_THAT(refusal({"\xFF\xFEo\0\0\xDCp\0", 8}), HasSubstr("starts as UTF-16 or UTF-32 and goes on"));
+  EXPECT_THAT(refusal({"\xFF\xFEo\0p", 5}), HasSubstr("t.csv: the file is cut short"));
+  EXPECT_THAT(refusal("\xEF\xBB\xBF"), HasSubstr("the file is empty"));
   EXPECT_THAT(refusal(header + std::string(limits::line_bytes + 1, 'x')),
               HasSubstr("t.csv:2: the line is longer"));
   EXPECT_THAT(refusal_of(path("absent")), HasSubstr("absent: cannot open it: No such file"));

@@ -88,7 +88,8 @@ sys.stdout.reconfigure(encoding=sys.argv[2])
 print("[Run 3] of Tuesday\n")
 csv.writer(sys.stdout, delimiter=sys.argv[1], quoting=csv.QUOTE_ALL).writerows([*rows[:2], [], [""] * 3, *rows[2:]])
 )");
-  for (const std::string how : {"';' utf-8-sig", "'\t' utf-16", "'|' ascii", "' ' ascii"}) {
+  for (const std::string how :
+       {"';' utf-8-sig", "'\t' utf-16", "',' utf-16-be", "',' utf-32", "'|' ascii", "' ' ascii"}) {
     const Trace trace = parse(through("python3 save.py " + how));
     EXPECT_EQ(converted(trace), converted(clean)) << how;
     EXPECT_THAT(trace.warnings, testing::IsEmpty());

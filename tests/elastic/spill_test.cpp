@@ -116,7 +116,7 @@ TEST(SpillOnSim, ItIsRefusedByNameWhereItCannotWork) {
                "virtual memory");
   EXPECT_ERROR(unsupported, Pool::from_options(Device{"sim:0"}, "spill=1GiB,memory=pinned"), "device memory");
   EXPECT_ERROR(invalid_argument, Pool{Device{"sim:0"}}.set_spill(1), "too small");
-  EXPECT_ERROR(invalid_argument, PoolOptions::parse("spill=1GiB"), "from_options");
+  EXPECT_EQ(Pool(Device{"sim:0"}, PoolOptions::parse("spill=1GiB")).spill(), 1U << 30);
 }
 
 TEST(SpillOnSim, TheProcessesDefaultLeavesPinnedPoolsAndInitialMemoryAlone) {

@@ -57,7 +57,7 @@ class DeviceMemory final : public HandleMemory {
 
   // other_pages.cpp
   [[nodiscard]] std::string lacks(PageKind kind) override;
-  [[nodiscard]] SharedPages export_pages(const Extent& wanted, void* at, const PageHandle& first) override;
+  [[nodiscard]] SharedPages export_pages(const Span& wanted, void* at, const PageHandle& first) override;
   [[nodiscard]] PageHandle import_pages(void* at, const SharedPages& pages) override;
   [[nodiscard]] DeviceIdentity identity() const noexcept override { return facts_.identity; }
 

@@ -56,16 +56,16 @@ DeviceMemory::Trial DeviceMemory::try_host_pages() {
 }
 
 bool DeviceMemory::try_sharing(void* at, const PageHandle& page) {
-  const Extent extent{address_of(at), address_of(at) + page.bytes};
-  void* const again = pointer_to(extent.end);
+  const Span span{address_of(at), address_of(at) + page.bytes};
+  void* const again = pointer_to(span.end);
   PageHandle imported;
-  if (!succeeds_with_retries([&] { imported = import_pages(again, export_pages(extent, at, page)); }))
+  if (!succeeds_with_retries([&] { imported = import_pages(again, export_pages(span, at, page)); }))
     return false;
   succeeds_with_retries([&] { unmap(again, {&imported, 1}); });
   return true;
 }
 
-SharedPages DeviceMemory::export_pages(const Extent& /*wanted*/, void* at, const PageHandle& first) {
+SharedPages DeviceMemory::export_pages(const Span& /*wanted*/, void* at, const PageHandle& first) {
   int number = -1;
   Current{context_}.call(&Driver::page_export, static_cast<void*>(&number), first.id,
                          CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0ULL);
@@ -78,7 +78,7 @@ PageHandle DeviceMemory::import_pages(void* at, const SharedPages& pages) {
   Current{context_}.call(&Driver::page_import, &id,
                          pointer_to(static_cast<Address>(pages.descriptor.number())),
                          CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
-  const PageHandle handle{.bytes = pages.extent.bytes(), .id = id, .kind = PageKind::imported};
+  const PageHandle handle{.bytes = pages.span.bytes(), .id = id, .kind = PageKind::imported};
   attach_or_discard(at, {&handle, 1});
   return handle;
 }

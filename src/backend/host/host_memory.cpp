@@ -14,20 +14,20 @@
 namespace forebay::detail {
 namespace {
 
-Extent extent_at(const void* at, std::size_t bytes) noexcept {
+Span span_at(const void* at, std::size_t bytes) noexcept {
   return {address_of(at), address_of(at) + bytes};
 }
 
 /// Visits the addresses of each run of handles that agree on `for_large_block`, with that flag.
 template <class Visit>
 void for_each_kind(void* at, std::span<const PageHandle> handles, const Visit& visit) {
-  Extent run = extent_at(at, 0);
+  Span run = span_at(at, 0);
   for (std::size_t index = 0; index < handles.size(); ++index) {
     const bool large = handles[index].for_large_block;
     run.end += handles[index].bytes;
     if (index + 1 < handles.size() && handles[index + 1].for_large_block == large) continue;
     visit(run, large);
-    run.start = run.end;
+    run.begin = run.end;
   }
 }
 
@@ -62,12 +62,12 @@ MemoryInfo HostMemory::info() {
 void* HostMemory::allocate(std::size_t bytes, std::size_t alignment) {
   if (bytes > settings_.largest_allocation) return nullptr;
   void* const base = allocate_whole(bytes, std::max(alignment, cache_line_bytes), PageSize::usual);
-  if (base != nullptr && bytes >= smallest_huge_block) advice_.advise(extent_at(base, bytes));
+  if (base != nullptr && bytes >= smallest_huge_block) advice_.advise(span_at(base, bytes));
   return base;
 }
 
 void HostMemory::release(void* base, std::size_t bytes) {
-  if (bytes >= smallest_huge_block) advice_.forget(extent_at(base, bytes));
+  if (bytes >= smallest_huge_block) advice_.forget(span_at(base, bytes));
   release_whole(base, bytes);
 }
 
@@ -81,7 +81,7 @@ void HostMemory::unreserve(void* base, std::size_t bytes) {
 
 bool HostMemory::map(void* at, std::span<PageHandle> handles) {
   if (!handles.empty() && handles.front().kind == PageKind::shareable) {
-    map_shareable(extent_at(at, bytes_of(handles)));
+    map_shareable(span_at(at, bytes_of(handles)));
     return true;
   }
   if (!commit_pages(at, bytes_of(handles), PageSize::usual)) return false;
@@ -89,25 +89,24 @@ bool HostMemory::map(void* at, std::span<PageHandle> handles) {
   return true;
 }
 
-void HostMemory::map_shareable(Extent pages) {
+void HostMemory::map_shareable(Span pages) {
   auto& files = immortal<SharedFiles>();
   try {
-    files.take(pages, [](Extent part, int file, std::size_t offset) { return map_file(part, file, offset); });
+    files.take(pages, [](Span part, int file, std::size_t offset) { return map_file(part, file, offset); });
   } catch (...) {
-    decommit(pointer_to(pages.start), pages.bytes());
+    decommit(pointer_to(pages.begin), pages.bytes());
     files.give_back(pages);
     throw;
   }
 }
 
-SharedPages HostMemory::export_pages(const Extent& wanted, void* /*at*/, const PageHandle& /*first*/) {
+SharedPages HostMemory::export_pages(const Span& wanted, void* /*at*/, const PageHandle& /*first*/) {
   return immortal<SharedFiles>().describe(wanted);
 }
 
 PageHandle HostMemory::import_pages(void* at, const SharedPages& pages) {
-  if (!map_file(extent_at(at, pages.extent.bytes()), pages.descriptor.number(), pages.offset))
-    fail_to_map_file();
-  return {.bytes = pages.extent.bytes(), .kind = PageKind::imported};
+  if (!map_file(span_at(at, pages.span.bytes()), pages.descriptor.number(), pages.offset)) fail_to_map_file();
+  return {.bytes = pages.span.bytes(), .kind = PageKind::imported};
 }
 
 // Remapping only saves the page faults, so the move stands whether or not it works.
@@ -128,32 +127,32 @@ void HostMemory::move(void* from, void* to, std::span<const PageHandle> handles)
 void HostMemory::unmap(void* at, std::span<const PageHandle> handles) {
   decommit(at, bytes_of(handles));
   if (!handles.empty() && handles.front().kind == PageKind::shareable)
-    immortal<SharedFiles>().give_back(extent_at(at, bytes_of(handles)));
+    immortal<SharedFiles>().give_back(span_at(at, bytes_of(handles)));
 }
 
 void HostMemory::advise_large(void* at, std::span<const PageHandle> handles) noexcept {
-  for_each_kind(at, handles, [this](Extent run, bool large) {
+  for_each_kind(at, handles, [this](Span run, bool large) {
     if (large) advice_.advise(run);
   });
 }
 
 void HostMemory::remap(void* from, void* to, std::span<const PageHandle> handles) noexcept {
   if (settings_.remapping == Remapping::none) return;
-  for_each_kind(from, handles, [&](Extent run, bool large) {
+  for_each_kind(from, handles, [&](Span run, bool large) {
     // Huge pages and their advice would come along, and one byte of a small block would then cost 2 MiB.
     if (!large && advice_.was_given(run)) return;
-    const Address target = address_of(to) + (run.start - address_of(from));
+    const Address target = address_of(to) + (run.begin - address_of(from));
     if (note_remapped(target, run.bytes() / page_bytes))
-      remap_pages(pointer_to(run.start), pointer_to(target), run.bytes(), settings_.remapping);
+      remap_pages(pointer_to(run.begin), pointer_to(target), run.bytes(), settings_.remapping);
   });
 }
 
 void HostMemory::decommit(void* at, std::size_t bytes) noexcept {
-  const Extent pages = extent_at(at, bytes);
+  const Span pages = span_at(at, bytes);
   advice_.forget(pages);
   decommit_pages(at, bytes);
   const std::scoped_lock lock{mutex_};
-  remapped_.erase(remapped_.lower_bound(pages.start), remapped_.lower_bound(pages.end));
+  remapped_.erase(remapped_.lower_bound(pages.begin), remapped_.lower_bound(pages.end));
 }
 
 bool HostMemory::note_remapped(Address start, std::size_t pages) noexcept {
@@ -164,11 +163,11 @@ bool HostMemory::note_remapped(Address start, std::size_t pages) noexcept {
 }
 
 void advise_huge_pages(void* block, std::size_t bytes) noexcept {
-  immortal<HostMemory>().advice().advise(extent_at(block, bytes));
+  immortal<HostMemory>().advice().advise(span_at(block, bytes));
 }
 
 void withdraw_huge_pages(void* block, std::size_t bytes) noexcept {
-  immortal<HostMemory>().advice().withdraw(extent_at(block, bytes));
+  immortal<HostMemory>().advice().withdraw(span_at(block, bytes));
 }
 
 }  // namespace forebay::detail

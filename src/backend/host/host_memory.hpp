@@ -5,10 +5,10 @@
 #include <span>
 
 #include "backend/backend.hpp"
-#include "backend/fork_safe_mutex.hpp"
 #include "backend/host/page_advice.hpp"
 #include "backend/host/system_pages.hpp"
 #include "base/bytes.hpp"
+#include "base/fork_safe_mutex.hpp"
 
 namespace forebay::detail {
 
@@ -43,13 +43,13 @@ class HostMemory final : public MemorySource {
   void unmap(void* at, std::span<const PageHandle> handles) override;
 
   [[nodiscard]] std::string lacks(PageKind /*kind*/) override { return {}; }
-  [[nodiscard]] SharedPages export_pages(const Extent& wanted, void* at, const PageHandle& first) override;
+  [[nodiscard]] SharedPages export_pages(const Span& wanted, void* at, const PageHandle& first) override;
   [[nodiscard]] PageHandle import_pages(void* at, const SharedPages& pages) override;
 
   [[nodiscard]] PageAdvice& advice() noexcept { return advice_; }
 
  private:
-  void map_shareable(Extent pages);
+  void map_shareable(Span pages);
   void advise_large(void* at, std::span<const PageHandle> handles) noexcept;
   void remap(void* from, void* to, std::span<const PageHandle> handles) noexcept;
   void decommit(void* at, std::size_t bytes) noexcept;
@@ -59,7 +59,7 @@ class HostMemory final : public MemorySource {
   Settings settings_;
   PageAdvice advice_;
   std::set<Address> remapped_;
-  ForkSafeMutex mutex_;
+  ForkSafeMutex mutex_{ForkStage::backends};
 };
 
 }  // namespace forebay::detail

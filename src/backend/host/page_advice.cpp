@@ -10,36 +10,36 @@
 
 namespace forebay::detail {
 
-void PageAdvice::advise(Extent memory) noexcept {
-  const Extent pages{align_up(memory.start, page_bytes), align_down(memory.end, page_bytes)};
-  if (pages.start >= pages.end) return;
+void PageAdvice::advise(Span memory) noexcept {
+  const Span pages{align_up(memory.begin, page_bytes), align_down(memory.end, page_bytes)};
+  if (pages.begin >= pages.end) return;
   const std::scoped_lock lock{mutex_};
-  const auto run = first_ending_after(pages.start);
+  const auto run = first_ending_after(pages.begin);
   const bool has_it =
-      run != runs_.end() && run->second.huge && run->first <= pages.start && pages.end <= run->second.end;
+      run != runs_.end() && run->second.huge && run->first <= pages.begin && pages.end <= run->second.end;
   if (!has_it && runs_.size() < most_runs_) give(pages, true);
 }
 
-void PageAdvice::withdraw(Extent memory) noexcept {
-  const Extent pages{align_down(memory.start, page_bytes), align_up(memory.end, page_bytes)};
+void PageAdvice::withdraw(Span memory) noexcept {
+  const Span pages{align_down(memory.begin, page_bytes), align_up(memory.end, page_bytes)};
   const std::scoped_lock lock{mutex_};
-  for (Address next = pages.start; next < pages.end;) {
+  for (Address next = pages.begin; next < pages.end;) {
     const auto run = first_ending_after(next);
     if (run == runs_.end() || run->first >= pages.end) return;
-    const Extent whole{run->first, run->second.end};
-    const Extent part{std::max(whole.start, pages.start), std::min(whole.end, pages.end)};
+    const Span whole{run->first, run->second.end};
+    const Span part = whole.within(pages);
     if (run->second.huge) give(runs_.size() < most_runs_ ? part : whole, false);
     next = whole.end;
   }
 }
 
-bool PageAdvice::was_given(Extent pages) noexcept {
+bool PageAdvice::was_given(Span pages) noexcept {
   const std::scoped_lock lock{mutex_};
-  const auto run = first_ending_after(pages.start);
+  const auto run = first_ending_after(pages.begin);
   return run != runs_.end() && run->first < pages.end;
 }
 
-void PageAdvice::forget(Extent pages) noexcept {
+void PageAdvice::forget(Span pages) noexcept {
   const std::scoped_lock lock{mutex_};
   erase(pages);
 }
@@ -49,12 +49,12 @@ PageAdvice::Runs::iterator PageAdvice::first_ending_after(Address address) noexc
   return next != runs_.begin() && std::prev(next)->second.end > address ? std::prev(next) : next;
 }
 
-void PageAdvice::give(Extent pages, bool huge) noexcept {
+void PageAdvice::give(Span pages, bool huge) noexcept {
   erase(pages);
   Runs::iterator run;
-  const bool noted = succeeds([&] { run = runs_.emplace(pages.start, Run{pages.end, huge}).first; });
+  const bool noted = succeeds([&] { run = runs_.emplace(pages.begin, Run{pages.end, huge}).first; });
   // Huge pages that nobody remembers could not be withdrawn.
-  advise_pages(pointer_to(pages.start), pages.bytes(), huge && noted ? PageSize::huge : PageSize::small);
+  advise_pages(pointer_to(pages.begin), pages.bytes(), huge && noted ? PageSize::huge : PageSize::small);
   if (!noted) return;
   const auto join_next = [this](Runs::iterator first) {
     const auto next = std::next(first);
@@ -67,11 +67,11 @@ void PageAdvice::give(Extent pages, bool huge) noexcept {
   if (run != runs_.begin()) join_next(std::prev(run));
 }
 
-void PageAdvice::erase(Extent pages) noexcept {
-  for (auto run = first_ending_after(pages.start); run != runs_.end() && run->first < pages.end;) {
+void PageAdvice::erase(Span pages) noexcept {
+  for (auto run = first_ending_after(pages.begin); run != runs_.end() && run->first < pages.end;) {
     if (run->second.end > pages.end) succeeds([&] { runs_.emplace(pages.end, run->second); });
-    run->second.end = pages.start;
-    run = run->first < pages.start ? std::next(run) : runs_.erase(run);
+    run->second.end = pages.begin;
+    run = run->first < pages.begin ? std::next(run) : runs_.erase(run);
   }
 }
 

@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <map>
 
-#include "backend/fork_safe_mutex.hpp"
-#include "base/extents.hpp"
+#include "base/fork_safe_mutex.hpp"
+#include "base/span.hpp"
 
 namespace forebay::detail {
 
@@ -16,13 +16,13 @@ class PageAdvice {
   explicit PageAdvice(std::size_t most_runs) noexcept : most_runs_{most_runs} {}
 
   /// Asks for huge pages wholly inside committed memory, if the budget has room.
-  void advise(Extent memory) noexcept;
+  void advise(Span memory) noexcept;
   /// Takes that back from every page that the memory overlaps. Past the budget, it does so for whole runs.
-  void withdraw(Extent memory) noexcept;
+  void withdraw(Span memory) noexcept;
   /// Whether any of the pages has had advice since it was committed, and so may be a huge one.
-  [[nodiscard]] bool was_given(Extent pages) noexcept;
+  [[nodiscard]] bool was_given(Span pages) noexcept;
   /// Call it before the pages are decommitted.
-  void forget(Extent pages) noexcept;
+  void forget(Span pages) noexcept;
 
  private:
   struct Run {
@@ -32,12 +32,12 @@ class PageAdvice {
   using Runs = std::map<Address, Run>;
 
   [[nodiscard]] Runs::iterator first_ending_after(Address address) noexcept;
-  void give(Extent pages, bool huge) noexcept;
-  void erase(Extent pages) noexcept;
+  void give(Span pages, bool huge) noexcept;
+  void erase(Span pages) noexcept;
 
   std::size_t most_runs_;
   Runs runs_;
-  ForkSafeMutex mutex_;
+  ForkSafeMutex mutex_{ForkStage::backends};
 };
 
 }  // namespace forebay::detail

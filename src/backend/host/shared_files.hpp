@@ -6,8 +6,8 @@
 #include <map>
 
 #include "backend/backend.hpp"
-#include "backend/fork_safe_mutex.hpp"
 #include "backend/shared_pages.hpp"
+#include "base/fork_safe_mutex.hpp"
 
 namespace forebay::detail {
 
@@ -16,14 +16,14 @@ namespace forebay::detail {
 /// that outlives this process would keep all of its pages. Thread-safe, and never destroyed.
 class SharedFiles {
  public:
-  using Attach = std::function<bool(Extent part, int file, std::size_t offset)>;
+  using Attach = std::function<bool(Span part, int file, std::size_t offset)>;
 
   /// Has `attach` map each part of the pages. Throws `Error`, and the caller then gives them back.
-  void take(Extent pages, const Attach& attach);
+  void take(Span pages, const Attach& attach);
   /// Frees the memory of pages that are no longer mapped, unless it is a parent process's.
-  void give_back(Extent pages) noexcept;
+  void give_back(Span pages) noexcept;
   /// The front of `wanted`, up to the end of its file.
-  [[nodiscard]] SharedPages describe(Extent wanted);
+  [[nodiscard]] SharedPages describe(Span wanted);
 
  private:
   static constexpr std::size_t file_bytes = gib;
@@ -33,15 +33,15 @@ class SharedFiles {
     std::bitset<file_bytes / page_bytes> taken;
   };
 
-  [[nodiscard]] static Extent first_part(Extent pages) noexcept;
+  [[nodiscard]] static Span first_part(Span pages) noexcept;
   [[nodiscard]] File& file_at(Address address);
 
-  ForkSafeMutex mutex_;
+  ForkSafeMutex mutex_{ForkStage::backends};
   std::map<Address, File> files_;
 };
 
 /// Puts part of a file in the place of reserved addresses; false when the system refuses.
-[[nodiscard]] bool map_file(Extent part, int file, std::size_t offset, bool accessible = true) noexcept;
+[[nodiscard]] bool map_file(Span part, int file, std::size_t offset, bool accessible = true) noexcept;
 [[noreturn]] void fail_to_map_file();
 
 }  // namespace forebay::detail

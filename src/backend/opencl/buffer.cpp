@@ -17,23 +17,23 @@ bool means_no_room(const DriverError& error) noexcept {
   }
 }
 
-Owned<cl_mem> create_sub_buffer(cl_mem buffer, Extent extent) {
-  const cl_buffer_region region{extent.offset, extent.bytes};
+Owned<cl_mem> create_sub_buffer(cl_mem buffer, Span span) {
+  const cl_buffer_region region{span.begin, span.bytes()};
   return Owned<cl_mem>{cl().create_sub_buffer(buffer, cl_mem_flags{},
                                               cl_buffer_create_type{CL_BUFFER_CREATE_TYPE_REGION}, &region)};
 }
 
-cl_mem SubBuffers::get(cl_mem buffer, Extent block, Extent part) {
+cl_mem SubBuffers::get(cl_mem buffer, Span block, Span part) {
   if (!blocks_.contains(block)) forget_overlapping(block);
   Owned<cl_mem>& sub_buffer = blocks_[block][part];
   if (!sub_buffer) sub_buffer = create_sub_buffer(buffer, part);
   return sub_buffer.get();
 }
 
-void SubBuffers::forget_overlapping(Extent block) noexcept {
-  auto first = blocks_.lower_bound({block.offset, 0});
-  if (first != blocks_.begin() && std::prev(first)->first.end() > block.offset) --first;
-  blocks_.erase(first, blocks_.lower_bound({block.end(), 0}));
+void SubBuffers::forget_overlapping(Span block) noexcept {
+  auto first = blocks_.lower_bound({block.begin, 0});
+  if (first != blocks_.begin() && std::prev(first)->first.end > block.begin) --first;
+  blocks_.erase(first, blocks_.lower_bound({block.end, 0}));
 }
 
 }  // namespace forebay::detail::opencl

@@ -102,7 +102,7 @@ void ClBackend::fill(NativeStream stream, const Operand& to, std::uint8_t value,
 
 forebay::opencl::Location ClBackend::locate(const void* pointer) {
   const DeviceMemory::Place place = device_memory_.locate({pointer, 1});
-  return {place.buffer, place.extent.offset};
+  return {place.buffer, place.span.begin};
 }
 
 // Not every driver checks this, and those that do not read another context's memory.

@@ -25,6 +25,11 @@ void commit(cl_command_queue queue, cl_mem buffer, std::size_t bytes) {
   wait_for(written);
 }
 
+Span offsets_from(Address base, Range range) noexcept {
+  const std::size_t offset = address_of(range.data) - base;
+  return {offset, offset + range.bytes};
+}
+
 }  // namespace
 
 MemoryAbilities DeviceMemory::abilities() const noexcept {
@@ -76,15 +81,14 @@ void DeviceMemory::release(void* base, std::size_t bytes) {
 DeviceMemory::Place DeviceMemory::locate(Range range) {
   const auto held = lock();
   const auto& [base, buffer] = *holder_of(range);
-  return {buffer.memory.get(), {address_of(range.data) - base, range.bytes}, range.bytes == buffer.bytes};
+  return {buffer.memory.get(), offsets_from(base, range), range.bytes == buffer.bytes};
 }
 
 cl_mem DeviceMemory::sub_buffer(Range block, Range part) {
   const auto held = lock();
   auto& [base, buffer] = *holder_of(block);
   if (part.bytes == buffer.bytes) return buffer.memory.get();
-  return buffer.sub_buffers.get(buffer.memory.get(), {address_of(block.data) - base, block.bytes},
-                                {address_of(part.data) - base, part.bytes});
+  return buffer.sub_buffers.get(buffer.memory.get(), offsets_from(base, block), offsets_from(base, part));
 }
 
 // Some drivers never refuse, and swap or crash instead, so the device's stated size is enforced here.

@@ -16,7 +16,7 @@ class DeviceMemory final : public MemorySource {
  public:
   struct Place {
     cl_mem buffer{};
-    Extent extent;
+    Span span;
     bool whole{};
   };
 

@@ -52,13 +52,13 @@ std::unique_ptr<BackendTexture> Images::image_over(Owned<cl_mem> buffer, std::si
 
 std::unique_ptr<BackendTexture> Images::create(Range range, std::size_t texel_bytes) {
   const DeviceMemory::Place place = memory_.locate(range);
-  if (!place.whole && place.extent.offset % context_.facts().base_alignment == 0) {
-    auto alone = image_over(create_sub_buffer(place.buffer, place.extent), range.bytes, texel_bytes);
+  if (!place.whole && place.span.begin % context_.facts().base_alignment == 0) {
+    auto alone = image_over(create_sub_buffer(place.buffer, place.span), range.bytes, texel_bytes);
     if (alone) return alone;
   }
   // PoCL refuses that. An image of the segment would cover the blocks ahead, and it is undefined to read one
   // while they are written.
-  if (place.extent.offset != 0) return nullptr;
+  if (place.span.begin != 0) return nullptr;
   cl().retain_buffer(place.buffer);
   return image_over(Owned<cl_mem>{place.buffer}, range.bytes, texel_bytes);
 }

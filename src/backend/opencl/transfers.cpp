@@ -67,12 +67,12 @@ void Transfers::fill(cl_command_queue queue, void* to, std::uint8_t value, std::
 }
 
 Transfers::Window Transfers::window(const void* start, std::size_t bytes) {
-  const auto [buffer, extent, whole] = memory_.locate({start, bytes});
+  const auto [buffer, span, whole] = memory_.locate({start, bytes});
   if (whole) return {nullptr, buffer, 0};
-  const std::size_t origin = align_down(extent.offset, memory_.abilities().alignment);
-  Owned<cl_mem> sub_buffer = create_sub_buffer(buffer, {origin, extent.end() - origin});
+  const std::size_t origin = align_down(span.begin, memory_.abilities().alignment);
+  Owned<cl_mem> sub_buffer = create_sub_buffer(buffer, {origin, span.end});
   cl_mem memory = sub_buffer.get();
-  return {std::move(sub_buffer), memory, extent.offset - origin};
+  return {std::move(sub_buffer), memory, span.begin - origin};
 }
 
 }  // namespace forebay::detail::opencl

@@ -1,7 +1,6 @@
 #include "backend/sim/aliased_region.hpp"
 
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/virtual_memory.hpp"
@@ -13,8 +12,7 @@ constexpr int read_write = PROT_READ | PROT_WRITE;
 
 // The file is needed only until it is mapped, so regions use up no descriptors.
 bool share_memory(void* first, void* second, std::size_t bytes) noexcept {
-  // Growing a file past `ulimit -f` raises a signal that kills the process.
-  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur) return false;
+  if (bytes > file_size_limit()) return false;
   const int file = memfd_create("forebay-sim", MFD_CLOEXEC);
   if (file < 0) return false;
   const auto map_at = [&](void* at) {
@@ -44,39 +42,39 @@ std::optional<AliasedRegion> AliasedRegion::create(std::size_t bytes, std::size_
 }
 
 void AliasedRegion::destroy() const noexcept {
-  for (const Address start : {extent_.start, alias_}) release_addresses(pointer_to(start), extent_.bytes());
+  for (const Address start : {span_.begin, alias_}) release_addresses(pointer_to(start), span_.bytes());
 }
 
-bool AliasedRegion::commit(Extent part) const noexcept {
-  return mprotect(alias_of(part.start), part.bytes(), read_write) == 0;
+bool AliasedRegion::commit(Span part) const noexcept {
+  return mprotect(alias_of(part.begin), part.bytes(), read_write) == 0;
 }
 
-void AliasedRegion::decommit(Extent part) const noexcept {
+void AliasedRegion::decommit(Span part) const noexcept {
   discard(part);
-  mprotect(alias_of(part.start), part.bytes(), PROT_NONE);
+  mprotect(alias_of(part.begin), part.bytes(), PROT_NONE);
 }
 
-void AliasedRegion::discard(Extent part) const noexcept {
-  madvise(alias_of(part.start), part.bytes(), MADV_REMOVE);
+void AliasedRegion::discard(Span part) const noexcept {
+  madvise(alias_of(part.begin), part.bytes(), MADV_REMOVE);
 }
 
-void AliasedRegion::open(Extent part) const noexcept {
+void AliasedRegion::open(Span part) const noexcept {
   // Opening a part splits a kernel mapping, which fails at the limit on them; opening the whole does not.
-  if (mprotect(pointer_to(part.start), part.bytes(), read_write) != 0) {
-    mprotect(pointer_to(extent_.start), extent_.bytes(), read_write);
+  if (mprotect(pointer_to(part.begin), part.bytes(), read_write) != 0) {
+    mprotect(pointer_to(span_.begin), span_.bytes(), read_write);
   }
 }
 
 // NOLINTNEXTLINE(readability-convert-member-functions-to-static): the counterpart of `open`
-void AliasedRegion::close(Extent part) const noexcept {
-  mprotect(pointer_to(part.start), part.bytes(), PROT_NONE);
+void AliasedRegion::close(Span part) const noexcept {
+  mprotect(pointer_to(part.begin), part.bytes(), PROT_NONE);
 }
 
 void AliasedRegion::disown() const noexcept {
-  for (const Address start : {extent_.start, alias_}) {
+  for (const Address start : {span_.begin, alias_}) {
     void* at = pointer_to(start);
     constexpr int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED;
-    if (mmap(at, extent_.bytes(), PROT_NONE, flags, -1, 0) != at) mprotect(at, extent_.bytes(), PROT_NONE);
+    if (mmap(at, span_.bytes(), PROT_NONE, flags, -1, 0) != at) mprotect(at, span_.bytes(), PROT_NONE);
   }
 }
 

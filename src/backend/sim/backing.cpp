@@ -21,8 +21,8 @@ class OpenBacking final : public Backing {
   void unreserve(void* base, std::size_t bytes) override { release_addresses(base, bytes); }
   bool commit(void* at, std::size_t bytes) override { return commit_pages(at, bytes, PageSize::small); }
   void decommit(void* at, std::size_t bytes) override { decommit_pages(at, bytes); }
-  bool attach(Extent part, int file, std::size_t offset) override { return map_file(part, file, offset); }
-  void detach(Extent part) override { decommit_pages(pointer_to(part.start), part.bytes()); }
+  bool attach(Span part, int file, std::size_t offset) override { return map_file(part, file, offset); }
+  void detach(Span part) override { decommit_pages(pointer_to(part.begin), part.bytes()); }
 };
 
 }  // namespace

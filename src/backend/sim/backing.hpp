@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "base/extents.hpp"
+#include "base/span.hpp"
 
 namespace forebay::detail {
 
@@ -18,8 +18,8 @@ class Backing {
   [[nodiscard]] virtual bool commit(void* at, std::size_t bytes) = 0;
   virtual void decommit(void* at, std::size_t bytes) = 0;
   /// The same two for part of a file, which keeps its contents. A reservation uses one pair or the other.
-  [[nodiscard]] virtual bool attach(Extent part, int file, std::size_t offset) = 0;
-  virtual void detach(Extent part) = 0;
+  [[nodiscard]] virtual bool attach(Span part, int file, std::size_t offset) = 0;
+  virtual void detach(Span part) = 0;
 
  protected:
   ~Backing() = default;

@@ -109,7 +109,7 @@ void SimDeviceMemory::grant_access(void* at, std::size_t bytes) {
   if (first.kind == PageKind::shareable) {
     return immortal<SharedFiles>().take(
         {address_of(at), address_of(at) + bytes},
-        [this](Extent part, int file, std::size_t offset) { return backing_.attach(part, file, offset); });
+        [this](Span part, int file, std::size_t offset) { return backing_.attach(part, file, offset); });
   }
   if (!backing_.commit(at, bytes)) {
     fail(ErrorCode::out_of_memory,
@@ -118,18 +118,18 @@ void SimDeviceMemory::grant_access(void* at, std::size_t bytes) {
   if (first.filled_next && process_options().system_huge_pages) advise_pages(at, bytes, PageSize::huge);
 }
 
-SharedPages SimDeviceMemory::export_pages(const Extent& wanted, void* /*at*/, const PageHandle& first) {
+SharedPages SimDeviceMemory::export_pages(const Span& wanted, void* /*at*/, const PageHandle& first) {
   calls_.begin_on_memory("export");
   require(first.kind == PageKind::shareable, "export", "the handle was not created to be shared");
   return immortal<SharedFiles>().describe(wanted);
 }
 
 PageHandle SimDeviceMemory::import_pages(void* at, const SharedPages& pages) {
-  PageHandle handle{.bytes = pages.extent.bytes(), .kind = PageKind::imported};
+  PageHandle handle{.bytes = pages.span.bytes(), .kind = PageKind::imported};
   if (!create_handle(handle))
     fail(ErrorCode::out_of_memory, "the simulated driver has no room to import a handle");
   attach_or_discard(at, {&handle, 1});
-  const Extent part{address_of(at), address_of(at) + handle.bytes};
+  const Span part{address_of(at), address_of(at) + handle.bytes};
   if (backing_.attach(part, pages.descriptor.number(), pages.offset)) return handle;
   succeeds_with_retries([&] { unmap(at, {&handle, 1}); });
   fail_to_map_file();
@@ -142,7 +142,7 @@ void SimDeviceMemory::unmap_handle(void* at, const PageHandle& handle) {
   require(found != mappings_.end() && found->second.id == handle.id && found->second.bytes == handle.bytes,
           "unmap", "that handle is not mapped there, or this is only part of it");
   if (handle.kind == PageKind::shareable || handle.kind == PageKind::imported) {
-    const Extent pages{address_of(at), address_of(at) + handle.bytes};
+    const Span pages{address_of(at), address_of(at) + handle.bytes};
     backing_.detach(pages);
     if (handle.kind == PageKind::shareable) immortal<SharedFiles>().give_back(pages);
   } else {

@@ -32,7 +32,7 @@ class SimDeviceMemory final : public HandleMemory {
   [[nodiscard]] void* reserve(std::size_t bytes) override;
 
   [[nodiscard]] std::string lacks(PageKind /*kind*/) override { return {}; }
-  [[nodiscard]] SharedPages export_pages(const Extent& wanted, void* at, const PageHandle& first) override;
+  [[nodiscard]] SharedPages export_pages(const Span& wanted, void* at, const PageHandle& first) override;
   [[nodiscard]] PageHandle import_pages(void* at, const SharedPages& pages) override;
 
  private:

@@ -15,41 +15,37 @@ namespace {
 // A region costs two kernel mappings, so small allocations share one, a chunk.
 constexpr std::size_t chunk_bytes = 64 * mib;
 constexpr std::size_t largest_in_chunk = 16 * mib;
-// So does each open extent. A launch that declares more also gets the smallest gaps between them.
-constexpr std::size_t most_open_extents = 1024;
+// So does each open span. A launch that declares more also gets the smallest gaps between them.
+constexpr std::size_t most_open_spans = 1024;
 
-Extent extent_of(const void* start, std::size_t bytes) noexcept {
+Span span_of(const void* start, std::size_t bytes) noexcept {
   return {address_of(start), address_of(start) + bytes};
 }
 
-Extent pages_around(Extent extent) noexcept {
-  return {align_down(extent.start, system_page_bytes), align_up(extent.end, system_page_bytes)};
+Span pages_around(Span span) noexcept {
+  return {align_down(span.begin, system_page_bytes), align_up(span.end, system_page_bytes)};
 }
 
-Extent pages_inside(Extent extent) noexcept {
-  return {align_up(extent.start, system_page_bytes), align_down(extent.end, system_page_bytes)};
+Span pages_inside(Span span) noexcept {
+  return {align_up(span.begin, system_page_bytes), align_down(span.end, system_page_bytes)};
 }
 
-Extent overlap(Extent first, Extent second) noexcept {
-  return {std::max(first.start, second.start), std::min(first.end, second.end)};
-}
-
-std::vector<Extent> with_smallest_gaps_filled(std::vector<Extent> extents) {
-  if (extents.size() <= most_open_extents) return extents;
-  std::vector<Extent> gaps = without({{extents.front().start, extents.back().end}}, extents);
-  std::ranges::sort(gaps, {}, [](const Extent& gap) { return std::pair{gap.bytes(), gap.start}; });
-  gaps.resize(extents.size() - most_open_extents);
-  extents.insert(extents.end(), gaps.begin(), gaps.end());
-  return merged(std::move(extents));
+std::vector<Span> with_smallest_gaps_filled(std::vector<Span> spans) {
+  if (spans.size() <= most_open_spans) return spans;
+  std::vector<Span> gaps = without({{spans.front().begin, spans.back().end}}, spans);
+  std::ranges::sort(gaps, {}, [](const Span& gap) { return std::pair{gap.bytes(), gap.begin}; });
+  gaps.resize(spans.size() - most_open_spans);
+  spans.insert(spans.end(), gaps.begin(), gaps.end());
+  return merged(std::move(spans));
 }
 
 }  // namespace
 
 template <class Action>
-void StrictBacking::for_each_part(Extent extent, Action action) const {
-  for (auto each = regions_.upper_bound(extent.start);
-       each != regions_.end() && each->second.extent().start < extent.end; ++each) {
-    action(each->second, overlap(extent, each->second.extent()));
+void StrictBacking::for_each_part(Span span, Action action) const {
+  for (auto each = regions_.upper_bound(span.begin);
+       each != regions_.end() && each->second.span().begin < span.end; ++each) {
+    action(each->second, span.within(each->second.span()));
   }
 }
 
@@ -57,15 +53,15 @@ void* StrictBacking::allocate(std::size_t bytes, std::size_t alignment) {
   const std::scoped_lock lock{mutex_};
   if (bytes > largest_in_chunk) {
     const AliasedRegion* own = add_committed_region(bytes, alignment);
-    return own != nullptr ? pointer_to(own->extent().start) : nullptr;
+    return own != nullptr ? pointer_to(own->span().begin) : nullptr;
   }
   if (const auto start = chunk_space_.take(bytes, alignment)) return pointer_to(*start);
   const AliasedRegion* chunk = add_committed_region(chunk_bytes, alignment);
   if (chunk == nullptr) return nullptr;
   ++chunks_;
-  const Extent whole = chunk->extent();
-  chunk_space_.add({whole.start + bytes, whole.end}, whole);
-  return pointer_to(whole.start);
+  const Span whole = chunk->span();
+  chunk_space_.add({whole.begin + bytes, whole.end}, whole);
+  return pointer_to(whole.begin);
 }
 
 void StrictBacking::release(void* base, std::size_t bytes) {
@@ -76,14 +72,14 @@ void StrictBacking::release(void* base, std::size_t bytes) {
     remove_region(region);
     return;
   }
-  const Extent unused = chunk_space_.add(extent_of(base, bytes), region.extent());
+  const Span unused = chunk_space_.add(span_of(base, bytes), region.span());
   // The last chunk stays, so that a loop over one allocation does not make a chunk each time.
-  if (unused == region.extent() && chunks_ > 1) {
+  if (unused == region.span() && chunks_ > 1) {
     --chunks_;
     chunk_space_.remove(unused);
     remove_region(region);
-  } else if (const Extent pages = overlap(pages_inside(unused), pages_around(extent_of(base, bytes)));
-             pages.start < pages.end) {
+  } else if (const Span pages = pages_inside(unused).within(pages_around(span_of(base, bytes)));
+             pages.begin < pages.end) {
     region.discard(pages);
   }
 }
@@ -91,7 +87,7 @@ void StrictBacking::release(void* base, std::size_t bytes) {
 void* StrictBacking::reserve(std::size_t bytes) {
   const std::scoped_lock lock{mutex_};
   const AliasedRegion* region = add_region(bytes, page_bytes);
-  return region != nullptr ? pointer_to(region->extent().start) : nullptr;
+  return region != nullptr ? pointer_to(region->span().begin) : nullptr;
 }
 
 void StrictBacking::unreserve(void* base, std::size_t /*bytes*/) {
@@ -101,23 +97,22 @@ void StrictBacking::unreserve(void* base, std::size_t /*bytes*/) {
 
 bool StrictBacking::commit(void* at, std::size_t bytes) {
   const std::scoped_lock lock{mutex_};
-  return region_at(address_of(at))->commit(extent_of(at, bytes));
+  return region_at(address_of(at))->commit(span_of(at, bytes));
 }
 
 void StrictBacking::decommit(void* at, std::size_t bytes) {
   unpoison(address_of(at), bytes);
   const std::scoped_lock lock{mutex_};
-  for_each_part(extent_of(at, bytes),
-                [](const AliasedRegion& region, Extent part) { region.decommit(part); });
+  for_each_part(span_of(at, bytes), [](const AliasedRegion& region, Span part) { region.decommit(part); });
 }
 
-bool StrictBacking::attach(Extent part, int file, std::size_t offset) {
-  return map_file(extent_of(data_at(pointer_to(part.start)), part.bytes()), file, offset) &&
+bool StrictBacking::attach(Span part, int file, std::size_t offset) {
+  return map_file(span_of(data_at(pointer_to(part.begin)), part.bytes()), file, offset) &&
          map_file(part, file, offset, false);
 }
 
-void StrictBacking::detach(Extent part) {
-  void* const start = pointer_to(part.start);
+void StrictBacking::detach(Span part) {
+  void* const start = pointer_to(part.begin);
   for (void* each : {data_at(start), start}) decommit_pages(each, part.bytes());
 }
 
@@ -141,7 +136,7 @@ std::function<void()> StrictBacking::with_access(std::function<void()> function,
 }
 
 bool StrictBacking::is_open(Range range) {
-  Window closed{extent_of(range.data, range.bytes)};
+  Window closed{span_of(range.data, range.bytes)};
   const std::scoped_lock lock{mutex_};
   for (const Window* window : open_windows_) closed = without(closed, *window);
   return closed.empty();
@@ -152,7 +147,7 @@ const AliasedRegion* StrictBacking::add_region(std::size_t bytes, std::size_t al
   if (!region) return nullptr;
   ever_used_ = true;
   try {
-    return &regions_.emplace(region->extent().end, *region).first->second;
+    return &regions_.emplace(region->span().end, *region).first->second;
   } catch (...) {
     region->destroy();
     throw;
@@ -161,19 +156,19 @@ const AliasedRegion* StrictBacking::add_region(std::size_t bytes, std::size_t al
 
 const AliasedRegion* StrictBacking::add_committed_region(std::size_t bytes, std::size_t alignment) {
   const AliasedRegion* region = add_region(bytes, alignment);
-  if (region == nullptr || region->commit(region->extent())) return region;
+  if (region == nullptr || region->commit(region->span())) return region;
   remove_region(*region);
   return nullptr;
 }
 
 void StrictBacking::remove_region(AliasedRegion region) noexcept {
-  regions_.erase(region.extent().end);
+  regions_.erase(region.span().end);
   region.destroy();
 }
 
 const AliasedRegion* StrictBacking::region_at(Address address) const noexcept {
   const auto found = regions_.upper_bound(address);
-  return found != regions_.end() && found->second.extent().start <= address ? &found->second : nullptr;
+  return found != regions_.end() && found->second.span().begin <= address ? &found->second : nullptr;
 }
 
 StrictBacking::Window StrictBacking::window_for(const std::vector<Range>& ranges) {
@@ -182,9 +177,8 @@ StrictBacking::Window StrictBacking::window_for(const std::vector<Range>& ranges
     const std::scoped_lock lock{mutex_};
     for (const Range& range : ranges) {
       if (range.bytes == 0) continue;
-      for_each_part(extent_of(range.data, range.bytes), [&](const AliasedRegion& /*region*/, Extent part) {
-        pages.push_back(pages_around(part));
-      });
+      for_each_part(span_of(range.data, range.bytes),
+                    [&](const AliasedRegion& /*region*/, Span part) { pages.push_back(pages_around(part)); });
     }
   }
   return with_smallest_gaps_filled(merged(std::move(pages)));
@@ -193,8 +187,8 @@ StrictBacking::Window StrictBacking::window_for(const std::vector<Range>& ranges
 void StrictBacking::open(const Window& window) {
   const std::scoped_lock lock{mutex_};
   open_windows_.push_back(&window);
-  for (const Extent extent : window) {
-    for_each_part(extent, [](const AliasedRegion& region, Extent part) { region.open(part); });
+  for (const Span span : window) {
+    for_each_part(span, [](const AliasedRegion& region, Span part) { region.open(part); });
   }
 }
 
@@ -203,8 +197,8 @@ void StrictBacking::close(const Window& window) {
   std::erase(open_windows_, &window);
   Window unneeded = window;
   for (const Window* other : open_windows_) unneeded = without(unneeded, *other);
-  for (const Extent extent : unneeded) {
-    for_each_part(extent, [](const AliasedRegion& region, Extent part) { region.close(part); });
+  for (const Span span : unneeded) {
+    for_each_part(span, [](const AliasedRegion& region, Span part) { region.close(part); });
   }
 }
 

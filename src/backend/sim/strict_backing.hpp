@@ -11,8 +11,8 @@
 
 #include "backend/sim/aliased_region.hpp"
 #include "backend/sim/backing.hpp"
-#include "base/extents.hpp"
 #include "base/fork.hpp"
+#include "base/free_spans.hpp"
 
 namespace forebay::detail {
 
@@ -29,8 +29,8 @@ class StrictBacking final : public Backing, ForkParticipant {
   void unreserve(void* base, std::size_t bytes) override;
   [[nodiscard]] bool commit(void* at, std::size_t bytes) override;
   void decommit(void* at, std::size_t bytes) override;
-  [[nodiscard]] bool attach(Extent part, int file, std::size_t offset) override;
-  void detach(Extent part) override;
+  [[nodiscard]] bool attach(Span part, int file, std::size_t offset) override;
+  void detach(Span part) override;
 
   /// Where the bytes at `address` can be touched: `address` itself unless it is strict memory.
   [[nodiscard]] void* data_at(void* address);
@@ -41,15 +41,15 @@ class StrictBacking final : public Backing, ForkParticipant {
 
  private:
   /// The pages that one launch needs, merged.
-  using Window = std::vector<Extent>;
+  using Window = std::vector<Span>;
 
   [[nodiscard]] const AliasedRegion* add_region(std::size_t bytes, std::size_t alignment);
   [[nodiscard]] const AliasedRegion* add_committed_region(std::size_t bytes, std::size_t alignment);
   void remove_region(AliasedRegion region) noexcept;
   [[nodiscard]] const AliasedRegion* region_at(Address address) const noexcept;
-  /// Calls `action(region, part)` for each part of `extent` that lies in a region.
+  /// Calls `action(region, part)` for each part of `span` that lies in a region.
   template <class Action>
-  void for_each_part(Extent extent, Action action) const;
+  void for_each_part(Span span, Action action) const;
 
   [[nodiscard]] Window window_for(const std::vector<Range>& ranges);
   void open(const Window& window);
@@ -62,7 +62,7 @@ class StrictBacking final : public Backing, ForkParticipant {
   /// Spares the lock in a process that has no strict memory.
   std::atomic<bool> ever_used_;
   std::map<Address, AliasedRegion> regions_;  ///< By their ends.
-  FreeExtents chunk_space_;
+  FreeSpans chunk_space_;
   std::size_t chunks_{};
   std::vector<const Window*> open_windows_;
 };

@@ -1,27 +1,14 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <iterator>
 #include <map>
 #include <utility>
 #include <vector>
 
-namespace forebay::detail::paging {
+#include "span.hpp"
 
-/// Bytes of one allocation, as offsets from its start.
-struct Span {
-  std::size_t begin{};
-  std::size_t end{};
-
-  [[nodiscard]] std::size_t bytes() const noexcept { return end - begin; }
-  [[nodiscard]] bool overlaps(Span other) const noexcept { return begin < other.end && other.begin < end; }
-  [[nodiscard]] bool covers(Span other) const noexcept { return begin <= other.begin && other.end <= end; }
-  /// For two that overlap.
-  [[nodiscard]] Span within(Span other) const noexcept {
-    return {std::max(begin, other.begin), std::min(end, other.end)};
-  }
-};
+namespace forebay::detail {
 
 /// A value for every offset, kept as runs of equal ones, so that cost follows the runs and not the size.
 template <class Value>
@@ -89,4 +76,4 @@ class RunMap {
   Starts starts_;
 };
 
-}  // namespace forebay::detail::paging
+}  // namespace forebay::detail
