@@ -181,7 +181,7 @@ CLI::App* add_replay(CLI::App& app, ReplayRequest& request) {
       ->add_option("--streams", request.streams,
                    "Deal the allocations out to N streams, in place of the trace's")
       ->type_name("N")
-      ->check(CLI::Range(1, static_cast<int>(most_streams)).description(""));
+      ->check(CLI::Range(1, static_cast<int>(max_streams)).description(""));
   command->add_flag("--native-streams", request.native_streams,
                     "Take each stream's native handle, as a program with kernels does");
   return command;

@@ -3,7 +3,7 @@
 file(GLOB unit_sources CONFIGURE_DEPENDS base/*.cpp backend/*.cpp device/*.cpp pool/*.cpp)
 if(unit_sources)
   forebay_add_gtest(forebay_unit_tests SOURCES ${unit_sources} support/checks.cpp LIBRARIES forebay_objects)
-  forebay_add_unpoisoned(units forebay_unit_tests FastPaths.*:WarmPaths.*)
+  forebay_add_unpoisoned(units forebay_unit_tests FastPaths.*:SteadyState.*)
 endif()
 
 # Any other suite is a folder with a CMakeLists.txt of its own.

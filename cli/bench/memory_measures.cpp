@@ -54,7 +54,7 @@ Figure driver_figure(const Trace& trace, const Setting& setting, bool near_limit
   return {.cost = cost,
           .note = text_of("{} cold, {}; {:.1f} a warm step, at most {}", format_count(cost->cold_calls),
                           count_of(cost->handles, "handle"), cost->mean_warm_calls(),
-                          format_count(cost->most_warm_calls()))};
+                          format_count(cost->max_warm_calls()))};
 }
 
 }  // namespace

@@ -18,10 +18,10 @@ Round alone(std::shared_ptr<Workload> workload) {
 
 template <class Workload>
 Round side_by_side(std::shared_ptr<Workload> first, std::shared_ptr<Workload> second) {
-  return [first, second, duet = std::make_shared<Duet>()] {
+  return [first, second, pair = std::make_shared<ThreadPair>()] {
     first->prepare();
     second->prepare();
-    return duet->run([&] { first->run(); }, [&] { second->run(); }) /
+    return pair->run([&] { first->run(); }, [&] { second->run(); }) /
            static_cast<double>(first->operations());
   };
 }

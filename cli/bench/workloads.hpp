@@ -4,8 +4,8 @@
 #include <type_traits>
 #include <vector>
 
-#include "bench/duet.hpp"
 #include "bench/sizes.hpp"
+#include "bench/thread_pair.hpp"
 #include "replay/peer.hpp"
 #include "replay/script.hpp"
 #include "replay/timing.hpp"
@@ -138,21 +138,21 @@ class HandOver {
   [[nodiscard]] double round() {
     for (std::size_t& bytes : requests_) bytes = sizes_.draw(random_);
     produced_ = consumed_ = 0;
-    return duet_.run([this] { produce(); }, [this] { consume(); }) / blocks;
+    return pair_.run([this] { produce(); }, [this] { consume(); }) / blocks;
   }
 
  private:
   static constexpr std::size_t blocks = 32'768;
   // Blocks change hands in batches, so that the queue costs little beside the calls being measured.
   static constexpr std::size_t batch = 64;
-  static constexpr std::size_t most_in_flight = 512;
+  static constexpr std::size_t max_in_flight = 512;
 
   void produce() {
     const Allocator allocator = allocator_;
     for (std::size_t next = 0; next < blocks; produced_.store(next, std::memory_order_release)) {
-      if (!duet_.await([&] { return next - consumed_ < most_in_flight; })) return;
+      if (!pair_.await([&] { return next - consumed_ < max_in_flight; })) return;
       for (const std::size_t end = next + batch; next < end; ++next) {
-        allocator.allocate(requests_[next], 0, queue_[next % most_in_flight]);
+        allocator.allocate(requests_[next], 0, queue_[next % max_in_flight]);
       }
     }
   }
@@ -160,9 +160,9 @@ class HandOver {
   void consume() {
     const Allocator allocator = allocator_;
     for (std::size_t next = 0; next < blocks; consumed_.store(next, std::memory_order_release)) {
-      if (!duet_.await([&] { return next < produced_; })) return;
+      if (!pair_.await([&] { return next < produced_; })) return;
       for (const std::size_t end = next + batch; next < end; ++next) {
-        allocator.free(queue_[next % most_in_flight], 1);
+        allocator.free(queue_[next % max_in_flight], 1);
       }
     }
   }
@@ -170,11 +170,11 @@ class HandOver {
   alignas(64) std::atomic<std::size_t> produced_ = 0;
   Random random_;
   alignas(64) std::atomic<std::size_t> consumed_ = 0;
-  Duet duet_;
+  ThreadPair pair_;
   Allocator allocator_;
   Sizes sizes_;
   std::vector<std::size_t> requests_ = std::vector<std::size_t>(blocks);
-  std::vector<void*> queue_ = std::vector<void*>(most_in_flight);
+  std::vector<void*> queue_ = std::vector<void*>(max_in_flight);
 };
 
 }  // namespace forebay::cli

@@ -58,7 +58,7 @@ void print_traces(const ReplayReport& report) {
 /// "0", or the mean and the most.
 std::string warm_step_cell(const std::optional<DriverCost>& cost) {
   if (!cost) return "-";
-  const std::uint64_t most = cost->most_warm_calls();
+  const std::uint64_t most = cost->max_warm_calls();
   if (most == 0 || cost->warm_calls.size() == 1) return format_count(most);
   return text_of("{:.1f}, at most {}", cost->mean_warm_calls(), format_count(most));
 }

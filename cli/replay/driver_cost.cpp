@@ -32,7 +32,7 @@ double DriverCost::mean_warm_calls() const {
          static_cast<double>(warm_calls.size());
 }
 
-std::uint64_t DriverCost::most_warm_calls() const {
+std::uint64_t DriverCost::max_warm_calls() const {
   return std::ranges::max(warm_calls);
 }
 

@@ -17,7 +17,7 @@ struct DriverCost {
   std::vector<std::uint64_t> warm_calls{};
 
   [[nodiscard]] double mean_warm_calls() const;
-  [[nodiscard]] std::uint64_t most_warm_calls() const;
+  [[nodiscard]] std::uint64_t max_warm_calls() const;
 
   void write_fields(auto& json) const {
     json.field("cold_calls", cold_calls);

@@ -9,9 +9,9 @@
 #include "output/format.hpp"
 #include "output/words.hpp"
 #include "replay/fit.hpp"
-#include "replay/lookalike.hpp"
 #include "replay/peer.hpp"
 #include "replay/peer_process.hpp"
+#include "replay/simulated_devices.hpp"
 #include "replay/timing.hpp"
 #include "replay/verify.hpp"
 #include "trace/trace_files.hpp"
@@ -25,9 +25,9 @@ double timing_seconds(const Script& script, std::size_t contenders) {
 }
 
 /// One peer's part in a comparison. Once it is missing or has failed it sits the remaining rounds out.
-class PeerEntrant {
+class PeerContender {
  public:
-  PeerEntrant(std::string_view name, const std::string& folder, const Script& script, std::size_t alignment)
+  PeerContender(std::string_view name, const std::string& folder, const Script& script, std::size_t alignment)
       : result_{std::string{name}} {
     attempt([&] {
       process_ = std::make_unique<PeerProcess>(name, folder);
@@ -146,10 +146,10 @@ class Replayer {
     result.driver_calls = stats.driver_calls;
     result.handles_created = rig.pool().page_stats().handles_created;
 
-    std::vector<PeerEntrant> peers = enter_peers(script);
+    std::vector<PeerContender> peers = enter_peers(script);
     bool needs_fresh_pools = false;
     std::vector<Round> rounds{[&] { return run_again(rig, script, needs_fresh_pools); }};
-    for (PeerEntrant& peer : peers) rounds.emplace_back([&peer] { return peer.run(); });
+    for (PeerContender& peer : peers) rounds.emplace_back([&peer] { return peer.run(); });
     const auto samples = interleave(rounds, timing_seconds(script, rounds.size()), progress_);
 
     result.score = {median(samples[0]), 1, ratio_of(result.peak_reserved_bytes, result.peak_live_bytes)};
@@ -170,8 +170,8 @@ class Replayer {
     return Rig{setting_, script.streams}.run(script);
   }
 
-  [[nodiscard]] std::vector<PeerEntrant> enter_peers(const Script& script) const {
-    std::vector<PeerEntrant> peers;
+  [[nodiscard]] std::vector<PeerContender> enter_peers(const Script& script) const {
+    std::vector<PeerContender> peers;
     if (!request_.compare) return peers;
     for (const std::string_view name : peer_names) {
       peers.emplace_back(name, request_.peer_folder, script, setting_.device.abilities().alignment);
@@ -185,7 +185,8 @@ class Replayer {
 };
 
 /// The default device is only a guess at what the user means, so a fit moves to one that has room.
-Setting setting_for(Trace& trace, const ReplayRequest& request, Setting setting, Lookalikes& lookalikes) {
+Setting setting_for(Trace& trace, const ReplayRequest& request, Setting setting,
+                    SimulatedDevices& lookalikes) {
   if (!request.device.empty()) return setting;
   const Trace::Facts& recorded = recorded_facts(trace);
   const std::string name = setting.device.name();
@@ -203,10 +204,10 @@ Setting setting_for(Trace& trace, const ReplayRequest& request, Setting setting,
   }
   const std::string excess =
       text_of("The peak is {}, and {} has {}", format_size(trace.peak_live_bytes), name, format_size(room));
-  if (!may_move || trace.peak_live_bytes > Lookalikes::largest_peak) {
+  if (!may_move || trace.peak_live_bytes > SimulatedDevices::largest_peak) {
     throw Exhausted{
         text_of("out of memory. {}. Name a larger one with --device; --fit alone simulates up to {}", excess,
-                format_size(Lookalikes::largest_peak))};
+                format_size(SimulatedDevices::largest_peak))};
   }
   trace.notices.push_back(excess + ", so the trace runs on a simulated device.");
   setting.device = lookalikes.like(recorded);
@@ -236,7 +237,7 @@ ReplayReport replay(const ReplayRequest& request) {
   ReplayReport report{setting.device.name(), request.verify};
   report.idle_files = files.idle();
   Progress progress{traces.size() * (1 + (request.verify ? 1 : 0) + (request.fit ? 1 : 0))};
-  Lookalikes lookalikes;
+  SimulatedDevices lookalikes;
   for (Trace& trace : traces) {
     if (request.streams != 0) trace = spread_over_streams(std::move(trace), request.streams);
     try {

@@ -6,10 +6,10 @@
 namespace forebay::cli {
 
 std::vector<Samples> interleave(const std::vector<Round>& contenders, double seconds, Progress& progress) {
-  constexpr std::size_t fewest_rounds = 3;
+  constexpr std::size_t min_rounds = 3;
   std::vector<Samples> samples(contenders.size());
   double elapsed = 0;
-  for (std::size_t round = 0; round < fewest_rounds || elapsed < seconds; ++round) {
+  for (std::size_t round = 0; round < min_rounds || elapsed < seconds; ++round) {
     // The order is fixed so that nobody runs twice in a row and finds the CPU's caches still its own.
     elapsed += 1e-9 * nanoseconds_of([&] {
                  for (std::size_t i = 0; i < contenders.size(); ++i) samples[i].push_back(contenders[i]());

@@ -57,7 +57,7 @@ Finding balance_finding(const Summaries& summaries) {
 
 /// The traces that have a finding of this kind, and what it is in the first few.
 Finding shared_finding(const Summaries& summaries, std::string_view kind) {
-  constexpr std::size_t most_details = 2;
+  constexpr std::size_t max_details = 2;
   Finding shared;
   std::vector<std::string> names;
   for (const Summary& summary : summaries) {
@@ -66,7 +66,7 @@ Finding shared_finding(const Summaries& summaries, std::string_view kind) {
       shared.kind = finding.kind;
       shared.topic = finding.topic;
       names.push_back(summary.name);
-      if (names.size() <= most_details)
+      if (names.size() <= max_details)
         shared.details.push_back(text_of("{}: {}.", summary.name, finding.headline));
     }
   }

@@ -16,16 +16,15 @@ namespace {
 
 constexpr std::size_t departures_to_describe = 4;
 
-std::vector<Departures> departures_of(const Trace& trace, ElasticEvent::Kind kind) {
+std::vector<Offloads> departures_of(const Trace& trace, ElasticEvent::Kind kind) {
   std::vector<std::uint64_t> step_ends;
   for (const Trace::Event& event : trace.events) {
     if (event.kind == Trace::Event::Kind::step) step_ends.push_back(event.time);
   }
-  std::map<std::string_view, Departures> by_name;
+  std::map<std::string_view, Offloads> by_name;
   for (const ElasticEvent& event : trace.elastic) {
     if (event.kind != kind) continue;
-    Departures& those =
-        by_name.try_emplace(event.label, Departures{showable(event.label, 100)}).first->second;
+    Offloads& those = by_name.try_emplace(event.label, Offloads{showable(event.label, 100)}).first->second;
     those.largest_bytes = std::max(those.largest_bytes, event.bytes);
     const bool first = those.count++ == 0;
     if (trace.clock != Trace::Clock::nanoseconds) continue;
@@ -35,7 +34,7 @@ std::vector<Departures> departures_of(const Trace& trace, ElasticEvent::Kind kin
       those.first_step =
           1 + (std::lower_bound(step_ends.begin(), step_ends.end(), event.time) - step_ends.begin());
   }
-  std::vector<Departures> all;
+  std::vector<Offloads> all;
   all.reserve(by_name.size());
   for (auto& entry : by_name) all.push_back(std::move(entry.second));
   std::sort(all.begin(), all.end(), [](const auto& a, const auto& b) {
@@ -44,17 +43,17 @@ std::vector<Departures> departures_of(const Trace& trace, ElasticEvent::Kind kin
   return all;
 }
 
-std::uint64_t total_count(const std::vector<Departures>& all) {
+std::uint64_t total_count(const std::vector<Offloads>& all) {
   std::uint64_t count = 0;
-  for (const Departures& each : all) count += each.count;
+  for (const Offloads& each : all) count += each.count;
   return count;
 }
 
 /// "\"logits\" spilled 3 times, with up to 2 GiB, from 2 s into the recording (step 5) to 9 s."
-std::vector<std::string> sentences_on(const std::vector<Departures>& all, std::string_view verb) {
+std::vector<std::string> sentences_on(const std::vector<Offloads>& all, std::string_view verb) {
   std::vector<std::string> sentences;
   for (std::size_t index = 0; index < std::min(all.size(), departures_to_describe); ++index) {
-    const Departures& each = all[index];
+    const Offloads& each = all[index];
     const bool once = each.count == 1;
     std::string text =
         text_of("{} {} {}, with {}{}", each.name.empty() ? "Memory with no label" : '"' + each.name + '"',

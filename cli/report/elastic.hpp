@@ -13,7 +13,7 @@ namespace forebay::cli {
 struct Finding;
 
 /// The spills of one label, or the sleeps of one group.
-struct Departures {
+struct Offloads {
   std::string name;
   std::uint64_t count{};
   std::uint64_t largest_bytes{};
@@ -34,8 +34,8 @@ struct Departures {
 
 /// Each list has the largest first.
 struct ElasticSummary {
-  std::vector<Departures> spills;
-  std::vector<Departures> sleeps;
+  std::vector<Offloads> spills;
+  std::vector<Offloads> sleeps;
   std::uint64_t peak_spilled_bytes{};
 };
 

@@ -14,7 +14,7 @@ using Cause = FailedRequest::Cause;
 
 // One pass of a model frees about as much as it keeps.
 constexpr double turnovers_of_a_loop = 3;
-constexpr std::size_t fewest_events_of_a_loop = 64;
+constexpr std::size_t min_events_of_a_loop = 64;
 // An allocator takes whole pages or segments, so this much may be out of its reach at the very end.
 constexpr std::uint64_t largest_granule = std::uint64_t{20} << 20;
 // Every allocator that runs out of memory has some gaps: two pages, or a few percent of what it holds.
@@ -101,7 +101,7 @@ std::string doubt_about_limit(const History& history, const Doubts& doubts) {
 }
 
 bool repeats(const History& history) {
-  if (!history.steps().empty() || history.end() - history.start() < fewest_events_of_a_loop) return false;
+  if (!history.steps().empty() || history.end() - history.start() < min_events_of_a_loop) return false;
   double freed = 0;
   history.for_each_change([&](Position, std::uint32_t, std::uint64_t bytes, bool frees) {
     if (frees) freed += static_cast<double>(bytes);
@@ -143,7 +143,7 @@ Doubts doubts_about(const History& history) {
         "The file cannot tell whether the excess was wasted, or live at a time that it does not show.";
   doubts.fit = doubt_about_fit(history);
   doubts.limit = doubt_about_limit(history, doubts);
-  if (history.steps().size() < fewest_steps_for_growth) {
+  if (history.steps().size() < min_steps_for_growth) {
     doubts.growth = "The file marks fewer than three steps, so it cannot tell a leak from one long phase.";
     doubts.repeats = repeats(history);
   }

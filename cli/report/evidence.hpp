@@ -11,7 +11,7 @@ namespace forebay::cli {
 
 struct FailedRequest;
 
-inline constexpr std::size_t fewest_steps_for_growth = 3;
+inline constexpr std::size_t min_steps_for_growth = 3;
 
 /// For each claim, the sentence that says why the file cannot bear it out. It is empty where the file can.
 struct Doubts {

@@ -12,8 +12,8 @@ namespace forebay::cli {
 namespace {
 
 // As many as page/theme.css has colours.
-constexpr std::size_t most_series = 9;
-constexpr std::size_t most_growing_series = 3;
+constexpr std::size_t max_series = 9;
+constexpr std::size_t max_growing_series = 3;
 
 /// The position at which a figure is first at its greatest.
 struct Extreme {
@@ -27,8 +27,8 @@ struct Extreme {
 
 class Excerpter {
  public:
-  Excerpter(const History& history, const Summary& summary, std::size_t most_blocks)
-      : history_{history}, trace_{history.trace()}, summary_{summary}, most_blocks_{most_blocks} {}
+  Excerpter(const History& history, const Summary& summary, std::size_t max_blocks)
+      : history_{history}, trace_{history.trace()}, summary_{summary}, max_blocks_{max_blocks} {}
 
   Excerpt run(const Tallies& tallies) && {
     choose_groups(tallies);
@@ -56,12 +56,12 @@ class Excerpter {
       weights.push_back(occurs ? group.peak_bytes / 2 + group.own_peak_bytes / 2 + 1 : 0);
       used += occurs ? 1 : 0;
     }
-    for (std::size_t i = 0; i < std::min(summary_.growth.size(), most_growing_series); ++i) {
+    for (std::size_t i = 0; i < std::min(summary_.growth.size(), max_growing_series); ++i) {
       if (summary_.growth[i].group) weights[*summary_.growth[i].group] = UINT64_MAX;
     }
-    excerpt_.series = greatest_of(weights, most_series);
+    excerpt_.series = greatest_of(weights, max_series);
     if (history_.grouping() == Grouping::size) std::sort(excerpt_.series.rbegin(), excerpt_.series.rend());
-    excerpt_.tallied = greatest_of(weights, most_series + most_blocks_ / 30);
+    excerpt_.tallied = greatest_of(weights, max_series + max_blocks_ / 30);
     if (excerpt_.tallied.size() == used) return;
     remark(text_of("The table of totals has the {} largest of {}.", format_count(excerpt_.tallied.size()),
                    count_of(used, "label")));
@@ -79,12 +79,12 @@ class Excerpter {
       live[group] = event.kind == Kind::free ? live[group] - block.bytes : live[group] + block.bytes;
       most[group] = std::max(most[group], live[group]);
     }
-    excerpt_.module_series = greatest_of(most, most_series);
+    excerpt_.module_series = greatest_of(most, max_series);
   }
 
   void choose_steps() {
     const std::vector<Position>& steps = history_.steps();
-    const std::size_t stride = steps.size() / (most_blocks_ / 50 + 1) + 1;
+    const std::size_t stride = steps.size() / (max_blocks_ / 50 + 1) + 1;
     for (std::size_t i = stride - 1; i < steps.size(); i += stride) excerpt_.steps.push_back(steps[i]);
     if (stride > 1) remark(text_of("One step in {} is marked.", format_count(stride)));
   }
@@ -95,15 +95,15 @@ class Excerpter {
     std::vector<Position> kept;
     std::array<Extreme, 4> best{};
     std::uint64_t live = 0;
-    std::uint64_t most_reserved = 0;
+    std::uint64_t peak_reserved = 0;
     for (Position position = 1; position <= history_.end(); ++position) {
       const Trace::Event& event = trace_.events[position - 1];
       if (History::changes_live_bytes(event)) {
         const std::uint64_t bytes = trace_.allocations[event.index].bytes;
         live = event.kind == Kind::free ? live - bytes : live + bytes;
-      } else if (event.kind == Kind::reserved && trace_.amounts[event.index].total > most_reserved) {
-        most_reserved = trace_.amounts[event.index].total;
-        best[3].offer(position, most_reserved);
+      } else if (event.kind == Kind::reserved && trace_.amounts[event.index].total > peak_reserved) {
+        peak_reserved = trace_.amounts[event.index].total;
+        best[3].offer(position, peak_reserved);
       }
       if (position <= history_.start()) continue;
       best[0].offer(position, live);
@@ -118,8 +118,8 @@ class Excerpter {
 
   void choose_moments() {
     std::vector<Position> positions;
-    const bool whole = summary_.events <= 2 * most_blocks_;
-    const std::size_t stretch = summary_.events / (most_blocks_ / 16 + 1) + 1;
+    const bool whole = summary_.events <= 2 * max_blocks_;
+    const std::size_t stretch = summary_.events / (max_blocks_ / 16 + 1) + 1;
     if (whole) {
       for (Position position = history_.start(); position < history_.end(); ++position)
         positions.push_back(position);
@@ -190,8 +190,8 @@ class Excerpter {
   void choose_blocks() {
     std::vector<Excerpt::Block>& blocks = excerpt_.blocks;
     blocks = visible_blocks();
-    if (blocks.size() <= most_blocks_) return;
-    const auto cut = blocks.begin() + static_cast<std::ptrdiff_t>(most_blocks_);
+    if (blocks.size() <= max_blocks_) return;
+    const auto cut = blocks.begin() + static_cast<std::ptrdiff_t>(max_blocks_);
     std::nth_element(blocks.begin(), cut, blocks.end(),
                      [&](const auto& a, const auto& b) { return worth_of(a) > worth_of(b); });
 
@@ -215,14 +215,14 @@ class Excerpter {
     remark(text_of(
         "It lists {} of {}: the largest, and first those of the peak. The rest count in every total, as "
         "\"blocks not listed\".",
-        format_count(most_blocks_), count_of(history_.lives().size(), "block")));
+        format_count(max_blocks_), count_of(history_.lives().size(), "block")));
     blocks.erase(cut, blocks.end());
     std::sort(blocks.begin(), blocks.end(),
               [](const auto& a, const auto& b) { return a.allocation < b.allocation; });
   }
 
   void choose_segments() {
-    if (trace_.ranges.size() > most_blocks_ / 6) {
+    if (trace_.ranges.size() > max_blocks_ / 6) {
       return remark("The segments are too many to keep, so the address map shows the blocks alone.");
     }
     for (Position position = 1; position <= history_.end(); ++position) {
@@ -235,7 +235,7 @@ class Excerpter {
   const Trace& trace_;
   const Summary& summary_;
   const ModuleGroups modules_{trace_};
-  std::size_t most_blocks_;
+  std::size_t max_blocks_;
   Excerpt excerpt_;
 };
 
@@ -248,8 +248,8 @@ std::uint32_t Excerpt::moment_at(Position position) const {
 }
 
 Excerpt make_excerpt(const History& history, const Summary& summary, const Tallies& tallies,
-                     std::size_t most_blocks) {
-  return Excerpter{history, summary, most_blocks}.run(tallies);
+                     std::size_t max_blocks) {
+  return Excerpter{history, summary, max_blocks}.run(tallies);
 }
 
 }  // namespace forebay::cli

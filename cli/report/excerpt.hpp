@@ -44,8 +44,8 @@ struct Excerpt {
   [[nodiscard]] std::uint32_t moment_at(Position position) const;
 };
 
-/// Keeps at most `most_blocks` blocks, and the rest in proportion.
+/// Keeps at most `max_blocks` blocks, and the rest in proportion.
 [[nodiscard]] Excerpt make_excerpt(const History& history, const Summary& summary, const Tallies& tallies,
-                                   std::size_t most_blocks);
+                                   std::size_t max_blocks);
 
 }  // namespace forebay::cli

@@ -10,7 +10,7 @@ namespace {
 
 // Readings are compared by quarters. A lazy start can raise the floor once or twice, but hardly three times.
 constexpr std::size_t quarters = 4;
-constexpr std::size_t most_readings = 64;
+constexpr std::size_t max_readings = 64;
 // Without steps. The first part is left out, since that is where a program builds its state.
 constexpr std::size_t parts_of_a_recording = 9;
 
@@ -74,8 +74,8 @@ class GrowthSearch {
  public:
   explicit GrowthSearch(const History& history)
       : history_{history},
-        by_steps_{history.steps().size() >= fewest_steps_for_growth},
-        readings_{by_steps_ ? std::min(history.steps().size(), most_readings) : parts_of_a_recording - 1},
+        by_steps_{history.steps().size() >= min_steps_for_growth},
+        readings_{by_steps_ ? std::min(history.steps().size(), max_readings) : parts_of_a_recording - 1},
         parts_{std::min(readings_, quarters)},
         trends_(history.groups() + 1) {}
 

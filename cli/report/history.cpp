@@ -93,7 +93,7 @@ std::string History::name_of(std::uint32_t group) const {
   if (group == 0) return "blocks with no label";
   if (is_label(group)) return trace_.labels[group];
   if (group == held_group()) return "blocks from before the recording";
-  if (is_lump(group)) return "memory from before the recording";
+  if (is_aggregate(group)) return "memory from before the recording";
   const std::size_t kind = group - held_group() - 2;
   return "blocks of " + (grouping_ == Grouping::size ? size_class_name(kind) : trace_.sources[kind].name);
 }

@@ -54,7 +54,7 @@ class History {
   [[nodiscard]] bool is_label(std::uint32_t group) const { return group != 0 && group < held_group(); }
   /// A profile gives only the total of what was there before it. That is one block in the trace, but not in
   /// truth.
-  [[nodiscard]] bool is_lump(std::uint32_t group) const { return group == held_group() + 1; }
+  [[nodiscard]] bool is_aggregate(std::uint32_t group) const { return group == held_group() + 1; }
   [[nodiscard]] std::string name_of(std::uint32_t group) const;
 
   /// Calls `visit(position, group, bytes, frees)` for each block's birth and each free, in order.

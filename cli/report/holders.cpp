@@ -81,7 +81,7 @@ Moment holdings(const History& history, Position position,
   std::vector<BlocksBySize> sizes(largest.size());
   for_each_block([&](std::uint32_t group, std::uint64_t bytes) {
     const auto found = std::find(largest.begin(), largest.end(), group);
-    if (found != largest.end() && !history.is_lump(group)) ++sizes[found - largest.begin()][bytes];
+    if (found != largest.end() && !history.is_aggregate(group)) ++sizes[found - largest.begin()][bytes];
   });
   for (std::size_t i = 0; i < largest.size(); ++i) {
     moment.holders.push_back(holder_of({history.name_of(largest[i]), history.is_label(largest[i])},

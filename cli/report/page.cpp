@@ -17,7 +17,7 @@ namespace {
 constexpr std::size_t data_and_text_bytes = 9'000'000;
 // What a block and its two moments usually take.
 constexpr std::size_t bytes_per_block = 56;
-constexpr std::size_t fewest_blocks = 16;
+constexpr std::size_t min_blocks = 16;
 
 /// One pass, so that braces in a part are never taken for a name.
 std::string filled_in(std::string_view pattern, const std::map<std::string_view, std::string_view>& parts) {
@@ -52,7 +52,7 @@ void Page::add(const History& history, const Summary& summary) {
   std::string data;
   for (std::size_t blocks = share / bytes_per_block;; blocks = blocks * 2 / 3) {
     data = page_data(history, summary, tallies, make_excerpt(history, summary, tallies, blocks));
-    if (data.size() <= share || blocks <= fewest_blocks) break;
+    if (data.size() <= share || blocks <= min_blocks) break;
   }
   data_ += (data_.empty() ? "" : ",") + data;
 }

@@ -60,7 +60,7 @@ class PageData : public CompactJson {
       field("series", excerpt.series.size());
       const std::vector<std::uint32_t>& named = groups_.items;
       const auto lump = std::find_if(named.begin(), named.end(),
-                                     [&](std::uint32_t group) { return history.is_lump(group); });
+                                     [&](std::uint32_t group) { return history.is_aggregate(group); });
       field_if(lump != named.end(), "lump", lump - named.begin());
       field_if(!excerpt.unlisted.empty(), "unlisted", excerpt.unlisted);
       values("names", named, [&](std::uint32_t group) { return showable(history.name_of(group)); });

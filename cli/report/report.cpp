@@ -17,7 +17,7 @@ namespace forebay::cli {
 namespace {
 
 // Each takes some tens of kilobytes of the page, however much it is thinned.
-constexpr std::size_t most_traces_in_a_page = 256;
+constexpr std::size_t max_traces_in_a_page = 256;
 
 Output page_output(const ReportRequest& request) {
   return {*request.page, OutputKind::page, request.force, request.files};
@@ -62,9 +62,9 @@ void write_report(const ReportRequest& request, bool json) {
   std::vector<std::string> paths = request.files;
   WorkersByParent workers = set_workers_aside(paths, request.reading);
   TraceFiles files{paths, request.reading};
-  if (request.page && files.size() > most_traces_in_a_page) {
+  if (request.page && files.size() > max_traces_in_a_page) {
     throw BadInput{text_of("a page holds up to {} traces, not {}; choose among them by a report without -o",
-                           most_traces_in_a_page, files.size())};
+                           max_traces_in_a_page, files.size())};
   }
   Page page{files.size()};
   const std::vector<Summary> summaries = analyse(request, files, workers, request.page ? &page : nullptr);

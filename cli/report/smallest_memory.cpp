@@ -29,13 +29,13 @@ std::optional<std::uint64_t> limit_to_advise(const Script& script, const Setting
                                              std::uint64_t smallest) {
   constexpr std::uint64_t page = 2 << 20;
   constexpr std::uint64_t margin_share = 32;
-  constexpr std::uint64_t most_margins = 8;
+  constexpr std::uint64_t max_margins = 8;
   // A free that completes later can leave a block in another segment, and so pin two more of them. Those that
   // blocks share are an eighth of the limit, and 32 MiB at most.
   const std::uint64_t pinned =
       setting.device.abilities().virtual_memory ? 0 : std::min<std::uint64_t>(smallest / 4, 32 * page);
   const std::uint64_t margin = (std::max(smallest / margin_share, pinned) / page + 1) * page;
-  for (std::uint64_t margins = 1; margins <= most_margins; ++margins) {
+  for (std::uint64_t margins = 1; margins <= max_margins; ++margins) {
     const std::uint64_t limit = (smallest + page - 1) / page * page + margins * margin;
     if (runs_within(script, setting, limit)) return limit;
   }
@@ -44,8 +44,9 @@ std::optional<std::uint64_t> limit_to_advise(const Script& script, const Setting
 
 /// Empty if a block of that size can be tried.
 std::string obstacle_to(std::string_view what, std::uint64_t bytes, std::uint64_t largest_allocation) {
-  if (bytes > Lookalikes::largest_peak)
-    return text_of("{} is beyond the {} that is simulated.", what, format_size(Lookalikes::largest_peak));
+  if (bytes > SimulatedDevices::largest_peak)
+    return text_of("{} is beyond the {} that is simulated.", what,
+                   format_size(SimulatedDevices::largest_peak));
   if (bytes <= largest_allocation) return "";
   return text_of("{} is beyond the device's largest block, {}, so no limit serves it.", what,
                  format_size(largest_allocation));

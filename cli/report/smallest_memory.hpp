@@ -1,7 +1,7 @@
 #pragma once
 
 #include "output/progress.hpp"
-#include "replay/lookalike.hpp"
+#include "replay/simulated_devices.hpp"
 #include "report/summary.hpp"
 
 namespace forebay::cli {
@@ -17,7 +17,7 @@ class Fitter {
   [[nodiscard]] Fit fit(const Trace& trace, const Summary& summary, Progress& progress);
 
  private:
-  Lookalikes devices_;
+  SimulatedDevices devices_;
 };
 
 }  // namespace forebay::cli

@@ -75,7 +75,7 @@ Tallies tally(const History& history, const Summary& summary) {
     const History::Life& life = history.lives()[block];
     const std::uint64_t bytes = history.trace().allocations[block].bytes;
     const std::size_t lifetime = lifetimes.class_of(life);
-    SizeRow& row = rows[history.is_lump(life.group) ? size_classes : size_class_of(bytes)];
+    SizeRow& row = rows[history.is_aggregate(life.group) ? size_classes : size_class_of(bytes)];
     ++row.blocks[lifetime];
     row.bytes[lifetime] += static_cast<double>(bytes);
     if (life.covers(history.peak())) row.peak_bytes += bytes;

@@ -30,7 +30,7 @@ std::uint16_t TraceBuilder::add_source(Trace::Source source) {
 
 std::uint16_t TraceBuilder::stream(std::string_view name) {
   const std::uint32_t number = name.empty() ? 0 : streams_.number(name);
-  if (number >= most_streams) input_.refuse(text_of("the trace has more than {} streams", most_streams));
+  if (number >= max_streams) input_.refuse(text_of("the trace has more than {} streams", max_streams));
   return static_cast<std::uint16_t>(number);
 }
 

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "../../src/base/words.hpp"
+#include "../../src/base/strings.hpp"
 #include "trace/input.hpp"
 
 namespace forebay::cli {

@@ -45,7 +45,7 @@ class FreedIds {
  private:
   static std::uint64_t hash_of(std::uint16_t source, BlockId id) {
     return (id.name.empty() ? id.address : std::hash<std::string_view>{}(id.name)) +
-           detail::scrambled(source);
+           detail::fibonacci_hash(source);
   }
 
   Sequence<std::uint64_t> hashes_;

@@ -372,9 +372,9 @@ Pickle::Pickle(Input& input) {
 
 Pickle::Value Pickle::member(Value value, std::string_view key) const {
   // A snapshot's dictionaries have a dozen keys. The bound keeps a huge one that is shared from taking long.
-  constexpr std::size_t most_keys = 64;
+  constexpr std::size_t max_keys = 64;
   const std::span<const Value> pairs = contents(value, Type::dictionary);
-  for (std::size_t i = 0; i < std::min(pairs.size(), 2 * most_keys); i += 2) {
+  for (std::size_t i = 0; i < std::min(pairs.size(), 2 * max_keys); i += 2) {
     if (text(pairs[i]) == key) return pairs[i + 1];
   }
   return none;

@@ -8,7 +8,7 @@ namespace forebay::cli {
 void infer_roles(Trace& trace);
 
 /// Settles the roles that only a block's whole life tells: that one with none lasts no longer than a batch,
-/// and so is temporary, or that a library keeps one of the first pass for good, as a workspace.
+/// and so is temporary, or that a library keeps one of the first pass permanently, as a workspace.
 void settle_roles(Trace& trace);
 
 }  // namespace forebay::cli

@@ -115,10 +115,10 @@ std::size_t count_contradictions(const RowTable& table, std::span<const PackedRo
 
 bool looks_moved(const RowTable& table) {
   // Fewer are too often in some column's order by chance, and with none the order cannot change the peak.
-  constexpr std::size_t fewest_frees = 4;
+  constexpr std::size_t min_frees = 4;
   const auto frees = static_cast<std::size_t>(std::count_if(
       table.rows.begin(), table.rows.end(), [](const PackedRow& row) { return row.op == RowOp::free; }));
-  if (frees < fewest_frees || table.rows.size() < 2 * fewest_frees) return false;
+  if (frees < min_frees || table.rows.size() < 2 * min_frees) return false;
   const std::string_view column = sorted_column(table);
   const auto contradictions = [&] { return count_contradictions(table, table.rows); };
   const bool sorted = column == "size" || column == "block" || column == "action";
@@ -134,12 +134,12 @@ bool may_be_sorted(const RowTable& table, std::string_view column) {
   if (moves_pools && table.rows.front().op == RowOp::pool && count_contradictions(table, table.rows) == 0)
     return false;
   // Two blocks are nearly always in some column's order.
-  constexpr std::ptrdiff_t fewest_blocks = 3;
+  constexpr std::ptrdiff_t min_blocks = 3;
   const auto count = [&](RowOp op) {
     return std::count_if(table.rows.begin(), table.rows.end(),
                          [&](const PackedRow& row) { return row.op == op; });
   };
-  return count(RowOp::allocate) >= fewest_blocks && (count(RowOp::step) < 2 || steps_stand_together(table));
+  return count(RowOp::allocate) >= min_blocks && (count(RowOp::step) < 2 || steps_stand_together(table));
 }
 
 }  // namespace forebay::cli

@@ -72,7 +72,7 @@ std::vector<std::optional<std::uint16_t>> drop_unused(Trace& trace, const std::v
 
 /// The busiest few of the sources that are, or are not, chosen.
 std::string list_sources(const Trace& trace, bool chosen) {
-  constexpr std::size_t most_listed = 6;
+  constexpr std::size_t max_listed = 6;
   std::vector<const Trace::Source*> listed;
   for (const Trace::Source& source : trace.sources) {
     if (source.chosen == chosen) listed.push_back(&source);
@@ -82,13 +82,13 @@ std::string list_sources(const Trace& trace, bool chosen) {
     return std::tie(b->allocations, a) < std::tie(a->allocations, b);
   };
   std::sort(listed.begin(), listed.end(), busier);
-  listed.resize(std::min(count, most_listed));
+  listed.resize(std::min(count, max_listed));
   std::string text;
   for (const Trace::Source* source : listed) {
     text += text_of("{}{} ({}, peak {})", text.empty() ? "" : ", ", source->name,
                     count_of(source->allocations, "allocation"), format_size(source->peak_live_bytes));
   }
-  return count > most_listed ? text_of("{} and {} more", text, count - most_listed) : text;
+  return count > max_listed ? text_of("{} and {} more", text, count - max_listed) : text;
 }
 
 void choose_named(Trace& trace, const std::string& names) {
@@ -201,7 +201,7 @@ class Narrower {
 
 /// Counts streams, threads and time from what is left.
 void renumber(Trace& trace) {
-  std::vector<std::uint16_t> streams(most_streams);
+  std::vector<std::uint16_t> streams(max_streams);
   std::array<std::optional<std::uint8_t>, UINT8_MAX + 1> threads{};
   std::size_t threads_seen = 0;
   std::optional<std::uint64_t> start;

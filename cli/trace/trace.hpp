@@ -158,7 +158,7 @@ struct Trace {
 inline constexpr const char* own_format = "Forebay trace";
 
 /// The most streams in a trace. Each may cost a thread in a replay.
-inline constexpr std::size_t most_streams = 4096;
+inline constexpr std::size_t max_streams = 4096;
 
 struct ReadOptions {
   /// The flag --source: names of sources with commas between, or "all". If it is empty, the device that

@@ -41,7 +41,7 @@ enum class HostPages { absent, of_a_node, of_any_node, both };
 /// What becomes of pages that are created to be exported.
 enum class Exports { absent, work, refused_at_creation, refused_at_export };
 
-inline constexpr int most_devices = 8;
+inline constexpr int max_devices = 8;
 
 /// Change these before the first driver call. CONTRIBUTING.md lists the variables that set some of them.
 struct Settings {

@@ -36,8 +36,8 @@ void* MemoryPool::allocate(std::size_t bytes, const Stream& stream) {
     fail(hipErrorOutOfMemory, "the pool would pass its maxSize");
   }
   used_ += bytes;
-  most_used_ = std::max(most_used_, used_);
-  most_reserved_ = std::max(most_reserved_, pool_.stats().reserved_bytes);
+  peak_used_ = std::max(peak_used_, used_);
+  peak_reserved_ = std::max(peak_reserved_, pool_.stats().reserved_bytes);
   return pointer;
 }
 
@@ -88,8 +88,8 @@ void MemoryPool::get(hipMemPoolAttr attribute, void* value) {
     required(static_cast<int*>(value)) = reuse_policies_.at(attribute - 1);
     return;
   }
-  const std::array<std::uint64_t, 5> figures{threshold_, pool_.stats().reserved_bytes, most_reserved_, used_,
-                                             most_used_};
+  const std::array<std::uint64_t, 5> figures{threshold_, pool_.stats().reserved_bytes, peak_reserved_, used_,
+                                             peak_used_};
   const std::size_t index = static_cast<std::size_t>(attribute) - hipMemPoolAttrReleaseThreshold;
   require(index < figures.size(), "unknown pool attribute");
   required(static_cast<std::uint64_t*>(value)) = figures.at(index);
@@ -108,9 +108,9 @@ void MemoryPool::set(hipMemPoolAttr attribute, const void* value) {
             "that attribute cannot be set");
     require(figure() == 0, "a high-water mark can only be set to 0");
     if (attribute == hipMemPoolAttrUsedMemHigh) {
-      most_used_ = used_;
+      peak_used_ = used_;
     } else {
-      most_reserved_ = pool_.stats().reserved_bytes;
+      peak_reserved_ = pool_.stats().reserved_bytes;
     }
   }
 }

@@ -49,8 +49,8 @@ class MemoryPool {
   std::array<int, 3> reuse_policies_{1, 1, 1};
   std::uint64_t threshold_{};
   std::uint64_t used_{};
-  std::uint64_t most_used_{};
-  std::uint64_t most_reserved_{};
+  std::uint64_t peak_used_{};
+  std::uint64_t peak_reserved_{};
 };
 
 [[nodiscard]] std::shared_ptr<MemoryPool> pool_of(hipMemPool_t handle);

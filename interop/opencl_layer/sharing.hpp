@@ -9,8 +9,8 @@ namespace forebay::pipes {
 /// Chooses how the kernels on one pipe commit.
 ///
 /// While every launch goes to one in-order queue, no two overlap and commits can do nothing: the pipe is
-/// exclusive. The first launch that does not fit ends that for good, and is made to follow the earlier ones.
-/// So that those cannot be waiting for it, a launch that could wait for a pipe or the host is never
+/// exclusive. The first launch that does not fit ends that permanently, and is made to follow the earlier
+/// ones. So that those cannot be waiting for it, a launch that could wait for a pipe or the host is never
 /// exclusive.
 class Sharing {
  public:
@@ -24,7 +24,7 @@ class Sharing {
   /// the launch is exclusive. Throws `Failure`.
   bool prepare(cl_mem pipe, cl_command_queue queue, bool may_be_exclusive, std::vector<cl_event>& events);
 
-  /// Ends exclusive use for good, and adds to `events` what a launch must wait for. Throws `Failure`.
+  /// Ends exclusive use permanently, and adds to `events` what a launch must wait for. Throws `Failure`.
   void share(cl_mem pipe, std::vector<cl_event>& events);
 
   /// Takes note of an exclusive launch that was queued.

@@ -18,7 +18,7 @@ using Bytes = std::span<std::byte>;
 
 // Below this size glibc may reuse memory too. From it, programs count on zeros that cost nothing.
 constexpr std::size_t smallest_discarded_bytes = std::size_t{32} << 20;
-// Discarding part of a huge page would split it for good.
+// Discarding part of a huge page would split it permanently.
 constexpr std::size_t huge_page_bytes = std::size_t{2} << 20;
 
 struct Parts {

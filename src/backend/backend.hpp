@@ -210,7 +210,7 @@ class Backend {
   /// Whether it may be the default device.
   [[nodiscard]] virtual bool is_gpu() const noexcept { return false; }
   [[nodiscard]] virtual bool survives_fork() const noexcept { return false; }
-  /// Whether a call has found the device dead for good, so that its queued work will never run.
+  /// Whether a call has found the device dead permanently, so that its queued work will never run.
   [[nodiscard]] virtual bool has_failed() const noexcept { return false; }
   [[nodiscard]] virtual StreamAbilities stream_abilities() const noexcept = 0;
   [[nodiscard]] virtual MemorySource& memory(MemoryKind kind) noexcept = 0;

@@ -40,7 +40,7 @@ int start_thread(void* (*body)(void*), void* argument) noexcept {
 /// Lends threads to the queues that can run. One lock guards every queue, so that a fork sees them all whole.
 class Scheduler final : ForkParticipant {
  public:
-  Scheduler() noexcept { join_forks(ForkStage::backends); }
+  Scheduler() noexcept { register_for_fork(ForkStage::backends); }
 
   void submit(WorkQueue& queue, WorkQueue::Step step) {
     std::list<WorkQueue::Step> steps;
@@ -50,7 +50,7 @@ class Scheduler final : ForkParticipant {
     const std::scoped_lock lock{mutex_};
     if (queue.steps_.empty()) {
       Queues entry{queue.shared_from_this()};
-      summon_worker();
+      wake_worker();
       queue.entry_ = entry.begin();
       ready_.splice(ready_.end(), entry);
     }
@@ -82,7 +82,7 @@ class Scheduler final : ForkParticipant {
 
   // One worker is on its way at a time, and summons the next if queues are left. So a burst of short
   // functions on a thousand streams is served by a few threads.
-  void summon_worker() {
+  void wake_worker() {
     if (worker_on_its_way_) return;
     if (sleepers_ != nullptr) {
       Sleeper& sleeper = *std::exchange(sleepers_, sleepers_->next);
@@ -149,7 +149,7 @@ class Scheduler final : ForkParticipant {
   }
 
   void run_front(WorkQueue& queue, Lock& lock) {
-    if (!ready_.empty()) summon_worker();
+    if (!ready_.empty()) wake_worker();
     queue.runner_ = std::this_thread::get_id();
     std::function<void()>& function = queue.steps_.front().function;
     lock.unlock();

@@ -16,7 +16,7 @@ namespace {
 class OpenDescriptors final : ForkParticipant {
  public:
   // After the back ends, which open files under their own locks.
-  OpenDescriptors() noexcept { join_forks(ForkStage::threads); }
+  OpenDescriptors() noexcept { register_for_fork(ForkStage::threads); }
 
   void add(int number) {
     const std::lock_guard guard{mutex_};

@@ -35,12 +35,12 @@ bool succeeds(Action&& action, const char* caller = __builtin_FUNCTION()) noexce
 /// The one retry rule, for a driver's failure that no caller could act on: the action is tried at once this
 /// many times. A driver that fails them all is taken to have lost its device, and nothing is kept to try
 /// later.
-inline constexpr int most_driver_tries = 8;
+inline constexpr int max_driver_tries = 8;
 
 /// Throws the last failure. The action must be safe to repeat.
 template <class Action>
 void with_retries(const Action& action, const char* caller = __builtin_FUNCTION()) {
-  for (int tries = 1; tries < most_driver_tries; ++tries) {
+  for (int tries = 1; tries < max_driver_tries; ++tries) {
     if (succeeds(action, caller)) return;
   }
   action();

@@ -22,8 +22,8 @@ std::mutex one_fork_at_a_time;
 // Those that `before_fork` reached.
 std::array<ForkParticipant*, stage_count> stopped;
 std::atomic<std::uint32_t> depth;
-// The number of `ForksPutOff`, or `forking`.
-std::atomic<int> objections;
+// The number of `ForkInhibitor`, or `forking`.
+std::atomic<int> inhibitors;
 constexpr int forking = -1;
 
 void pause_briefly() noexcept {
@@ -44,10 +44,10 @@ struct ForkHandlers {
       stopped[stage] = participants[stage].load();
       for (auto* each = stopped[stage]; each != nullptr; each = each->next_) each->before_fork();
     }
-    if (int none = 0; objections.compare_exchange_strong(none, forking)) {
+    if (int none = 0; inhibitors.compare_exchange_strong(none, forking)) {
       // One that has joined since could be copied with its lock held.
       if (std::equal(stopped.begin(), stopped.end(), participants.begin())) return true;
-      objections = 0;
+      inhibitors = 0;
     }
     release(false);
     return false;
@@ -55,7 +55,7 @@ struct ForkHandlers {
 
   static void resume(bool in_child) {
     if (in_child) ++depth;
-    objections = 0;
+    inhibitors = 0;
     release(in_child);
     one_fork_at_a_time.unlock();
   }
@@ -75,26 +75,26 @@ namespace {
 
 }  // namespace
 
-void ForkParticipant::join_forks(ForkStage stage) noexcept {
+void ForkParticipant::register_for_fork(ForkStage stage) noexcept {
   auto& head = participants[static_cast<std::size_t>(stage)];
   next_ = head.load();
   while (!head.compare_exchange_weak(next_, this)) {
   }
 }
 
-ForksPutOff::ForksPutOff() noexcept {
-  for (int others = objections.load();;) {
+ForkInhibitor::ForkInhibitor() noexcept {
+  for (int others = inhibitors.load();;) {
     if (others == forking) {
       pause_briefly();
-      others = objections.load();
-    } else if (objections.compare_exchange_weak(others, others + 1)) {
+      others = inhibitors.load();
+    } else if (inhibitors.compare_exchange_weak(others, others + 1)) {
       return;
     }
   }
 }
 
-ForksPutOff::~ForksPutOff() {
-  --objections;
+ForkInhibitor::~ForkInhibitor() {
+  --inhibitors;
 }
 
 std::uint32_t fork_depth() noexcept {

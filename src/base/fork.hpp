@@ -18,7 +18,7 @@ class ForkParticipant {
 
  protected:
   /// The object must never be destroyed.
-  void join_forks(ForkStage stage) noexcept;
+  void register_for_fork(ForkStage stage) noexcept;
   ~ForkParticipant() = default;
 
  private:
@@ -27,12 +27,12 @@ class ForkParticipant {
 };
 
 /// No fork happens during its life. Its thread may hold and take any lock, and may nest another.
-class FOREBAY_API ForksPutOff {
+class FOREBAY_API ForkInhibitor {
  public:
-  ForksPutOff() noexcept;
-  ForksPutOff(const ForksPutOff&) = delete;
-  ForksPutOff& operator=(const ForksPutOff&) = delete;
-  ~ForksPutOff();
+  ForkInhibitor() noexcept;
+  ForkInhibitor(const ForkInhibitor&) = delete;
+  ForkInhibitor& operator=(const ForkInhibitor&) = delete;
+  ~ForkInhibitor();
 };
 
 /// How many forks lie between this process and the one that loaded the library.

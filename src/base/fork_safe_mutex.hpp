@@ -11,7 +11,7 @@ namespace forebay::detail {
 /// a leaf lock, which even a stream callback may take.
 class ForkSafeMutex final : ForkParticipant {
  public:
-  explicit ForkSafeMutex(ForkStage stage) noexcept { join_forks(stage); }
+  explicit ForkSafeMutex(ForkStage stage) noexcept { register_for_fork(stage); }
 
   void lock() { mutex_.lock(); }
   [[nodiscard]] bool try_lock() noexcept { return mutex_.try_lock(); }

@@ -19,7 +19,7 @@ template <class T>
     return *made;
   }
   // A child would wait for ever on the guard of a static that another thread was making.
-  const ForksPutOff whole;
+  const ForkInhibitor whole;
   alignas(T) static std::array<std::byte, sizeof(T)> storage;
   static T* const instance = new (storage.data()) T{};
   published.store(instance, std::memory_order_release);

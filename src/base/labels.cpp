@@ -35,7 +35,7 @@ std::uint64_t word_at(const char* bytes) noexcept {
 std::uint64_t quick_key(std::string_view label) noexcept {
   const auto of_ends = [&]<class Word>(Word) {
     const std::uint64_t front = word_at<Word>(label.data()) + label.size();
-    return scrambled(front) + word_at<Word>(label.data() + label.size() - sizeof(Word));
+    return fibonacci_hash(front) + word_at<Word>(label.data() + label.size() - sizeof(Word));
   };
   if (label.size() >= sizeof(std::uint64_t)) return of_ends(std::uint64_t{});
   return label.size() >= sizeof(std::uint32_t) ? of_ends(std::uint32_t{}) : of_ends(std::uint8_t{});
@@ -81,12 +81,12 @@ struct LabelEntry {
 
 class Labels final : ForkParticipant {
  public:
-  Labels() { join_forks(ForkStage::innermost); }
+  Labels() { register_for_fork(ForkStage::innermost); }
 
   void intern(std::string_view label, LabelId& root) {
     std::atomic<LabelId>& recent = recent_[hashed_index(quick_key(label), recent_bits)];
     {
-      const ReadSection section{this_thread_or_throw()};
+      const RcuReadLock rcu{this_thread_or_throw()};
       const LabelId id = recent.load(std::memory_order_acquire);
       if (id != 0 && same_text(entry(id).text, label)) return set_root(root, id);
     }
@@ -138,7 +138,7 @@ class Labels final : ForkParticipant {
     std::vector<LabelId> in_use;
     clear_marks();
     if (const LabelRoots add_roots = higher_roots.load(); add_roots != nullptr) {
-      wait_for_readers();
+      rcu_synchronize();
       const bool complete = succeeds([&] {
         for (ThreadState* each = first_thread(); each != nullptr; each = each->next) {
           in_use.push_back(read_root(each->label));
@@ -147,7 +147,7 @@ class Labels final : ForkParticipant {
       });
       if (complete) retire_all_but(in_use);
     }
-    wait_for_readers();
+    rcu_synchronize();
     const std::uint32_t oldest = oldest_borrowing();
     const std::lock_guard guard{lock_};
     const std::size_t left = last_id_ - vacate_retired(oldest);

@@ -8,7 +8,7 @@
 #include <vector>
 
 // The table of labels, which a mark and sweep keeps bounded. A label lasts while a root has it, while it is
-// held, and for good once its text has been handed out. The roots are each thread's label, each buffer
+// held, and permanently once its text has been handed out. The roots are each thread's label, each buffer
 // record's and each block's. They are scanned in that order, which is the one in which a label passes between
 // them.
 namespace forebay::detail {
@@ -35,7 +35,7 @@ using LabelRoots = void (*)(std::vector<LabelId>& labels);
 LabelRoots set_label_roots(LabelRoots roots) noexcept;
 
 // These two give text that is followed by a zero byte. The label must be in use, or have been read from a
-// block inside `BorrowedLabels`, a `ReadSection` or its pool's lock that the caller is still in.
+// block inside `BorrowedLabels`, a `RcuReadLock` or its pool's lock that the caller is still in.
 
 /// Hands the text out: it lasts as long as the process, or the thread's `BorrowedLabels`.
 [[nodiscard]] std::string_view label_text(LabelId id) noexcept;

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/fail.hpp"
-#include "base/words.hpp"
+#include "base/strings.hpp"
 
 // How options are written, whichever table holds them. Each throws `Error` for a bad value.
 namespace forebay::detail {

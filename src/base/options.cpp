@@ -9,13 +9,13 @@
 
 #include "base/fail.hpp"
 #include "base/option_syntax.hpp"
-#include "base/words.hpp"
+#include "base/strings.hpp"
 
 namespace forebay {
 namespace detail {
 namespace {
 
-constexpr std::size_t most_sim_devices = 64;
+constexpr std::size_t max_sim_devices = 64;
 constexpr std::size_t largest_exit_status = 255;
 
 struct Option {
@@ -92,7 +92,7 @@ constexpr std::array table{
            }},
     Option{"pipes.force", process, [](Options& to, Word value) { to.pipes_force = parse_switch(value); }},
     Option{"sim.devices", process,
-           [](Options& to, Word value) { to.sim_devices = parse_count(value, most_sim_devices); }},
+           [](Options& to, Word value) { to.sim_devices = parse_count(value, max_sim_devices); }},
     Option{"sim.memory", process, [](Options& to, Word value) { to.sim_memory = parse_size(value); }},
     Option{"sim.strict", process, [](Options& to, Word value) { to.sim_strict = parse_switch(value); }},
     Option{"sim.virtual_memory", process,

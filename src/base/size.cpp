@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "base/fail.hpp"
-#include "base/words.hpp"
+#include "base/strings.hpp"
 
 namespace forebay {
 namespace {

@@ -42,12 +42,12 @@ bool enable_membarrier() noexcept {
 
 void retire_thread(void* record) {
   auto& state = *static_cast<ThreadState*>(record);
-  FOREBAY_ASSERT(state.reading.load() == 0);
-  state.cache_key = state.shortcut_key = 0;
+  FOREBAY_ASSERT(state.in_rcu_read.load() == 0);
+  state.cache_key = state.fast_path_key = 0;
   state.caches.reset();
   set_root(state.label, 0);
   state.group = nullptr;
-  state.system_id = 0;
+  state.kernel_tid = 0;
   state.last_error.clear();
   state.last_error_lost = false;
   {
@@ -63,16 +63,16 @@ class Threads final : ForkParticipant {
   Threads() {
     // A key's destructor runs after those of thread_local objects, which may still free blocks.
     pthread_key_create(&exit_key_, retire_thread);
-    join_forks(ForkStage::threads);
+    register_for_fork(ForkStage::threads);
   }
 
-  ThreadState& enrol() {
+  ThreadState& add() {
     ThreadState* const vacant = take_vacant();
     return occupy(vacant != nullptr ? *vacant : link(*new ThreadState{}));
   }
 
-  ThreadState& enrol_without_fail() noexcept {
-    for (bool warned = false; !succeeds([&] { enrol(); }); warned = true) {
+  ThreadState& add_without_fail() noexcept {
+    for (bool warned = false; !succeeds([&] { add(); }); warned = true) {
       if (const std::size_t next = reserve_used_++; next < reserve_.size())
         return occupy(link(reserve_[next]));
       if (!warned)
@@ -84,22 +84,22 @@ class Threads final : ForkParticipant {
 
   [[nodiscard]] ThreadState* first() const noexcept { return first_.load(); }
 
-  const void* callback_stream_of(int system_id) noexcept {
+  const void* callback_stream_of(int kernel_tid) noexcept {
     for (ThreadState* each = first_.load(); each != nullptr; each = each->next) {
-      if (each->system_id == system_id) return each->callback_stream;
+      if (each->kernel_tid == kernel_tid) return each->callback_stream;
     }
     return nullptr;
   }
 
-  // tests/protocols/read_section.pml explains the protocol, and checks it.
-  void wait_for_readers() noexcept {
+  // tests/protocols/rcu.pml explains the protocol, and checks it.
+  void rcu_synchronize() noexcept {
     if (has_membarrier_ && !membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED)) {
       // A sandbox entered since the probe forbids the call. No processor holds a store back this long.
       std::this_thread::sleep_for(std::chrono::milliseconds{10});
     }
     for (ThreadState* each = first_.load(); each != nullptr; each = each->next) {
       // Adding 0 is this side of the fallback fence.
-      for (BackOff back_off; each->reading.fetch_add(0) != 0;) back_off.pause();
+      for (BackOff back_off; each->in_rcu_read.fetch_add(0) != 0;) back_off.pause();
     }
   }
 
@@ -112,7 +112,7 @@ class Threads final : ForkParticipant {
   }
 
   ThreadState& link(ThreadState& fresh) noexcept {
-    fresh.fences_itself = !has_membarrier_;
+    fresh.needs_reader_fence = !has_membarrier_;
     fresh.taken = true;
     fresh.next = first_.load();
     while (!first_.compare_exchange_weak(fresh.next, &fresh)) {
@@ -121,9 +121,9 @@ class Threads final : ForkParticipant {
   }
 
   ThreadState& occupy(ThreadState& state) const noexcept {
-    FOREBAY_ASSERT(current_thread == nullptr && state.cache_key == 0 && state.shortcut_key == 0);
+    FOREBAY_ASSERT(current_thread == nullptr && state.cache_key == 0 && state.fast_path_key == 0);
     pthread_setspecific(exit_key_, &state);
-    state.system_id = gettid();
+    state.kernel_tid = gettid();
     current_thread = &state;
     return state;
   }
@@ -132,8 +132,8 @@ class Threads final : ForkParticipant {
   void after_fork(bool in_child) noexcept override {
     if (!in_child) return;
     for (ThreadState* each = first_.load(); each != nullptr; each = each->next) {
-      each->reading = 0;
-      each->system_id = each == current_thread ? gettid() : 0;
+      each->in_rcu_read = 0;
+      each->kernel_tid = each == current_thread ? gettid() : 0;
     }
   }
 
@@ -146,25 +146,25 @@ class Threads final : ForkParticipant {
 
 }  // namespace
 
-ThreadState& enrol_thread() noexcept {
-  return immortal<Threads>().enrol_without_fail();
+ThreadState& register_thread() noexcept {
+  return immortal<Threads>().add_without_fail();
 }
 
-ThreadState& enrol_thread_or_throw() {
-  return immortal<Threads>().enrol();
+ThreadState& register_thread_or_throw() {
+  return immortal<Threads>().add();
 }
 
 ThreadState* first_thread() noexcept {
   return immortal<Threads>().first();
 }
 
-const void* callback_stream_of(int system_id) noexcept {
-  return immortal<Threads>().callback_stream_of(system_id);
+const void* callback_stream_of(int kernel_tid) noexcept {
+  return immortal<Threads>().callback_stream_of(kernel_tid);
 }
 
-void wait_for_readers() noexcept {
-  FOREBAY_ASSERT(current_thread == nullptr || current_thread->reading.load() == 0);
-  immortal<Threads>().wait_for_readers();
+void rcu_synchronize() noexcept {
+  FOREBAY_ASSERT(current_thread == nullptr || current_thread->in_rcu_read.load() == 0);
+  immortal<Threads>().rcu_synchronize();
 }
 
 }  // namespace forebay::detail

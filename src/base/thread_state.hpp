@@ -16,7 +16,7 @@ struct forebay_workspace;
 
 namespace forebay::detail {
 
-class Lease;
+class LocalRefCount;
 class SpillDeferral;
 struct GroupName;
 
@@ -28,10 +28,10 @@ class ThreadAttachment {
 
 /// All that Forebay keeps for a thread. Records are reused, never freed, so any thread may walk them.
 struct alignas(cache_line_bytes) ThreadState {
-  /// Inside a `ReadSection`.
-  std::atomic<std::uint8_t> reading{};
+  /// Inside a `RcuReadLock`.
+  std::atomic<std::uint8_t> in_rcu_read{};
   /// Without `membarrier`, readers pay for the fence.
-  bool fences_itself{};
+  bool needs_reader_fence{};
   bool in_handler{};
   bool in_clean_up{};
   std::uint16_t callback_depth{};
@@ -40,13 +40,13 @@ struct alignas(cache_line_bytes) ThreadState {
   /// The pool cache that this thread used last. No pool has the key 0.
   std::uint64_t cache_key{};
   /// The same where the pool's shortcuts apply, and otherwise 0.
-  std::uint64_t shortcut_key{};
+  std::uint64_t fast_path_key{};
   void* cache{};
   /// Records for buffers. They pass to the next thread with this record.
   void* spare_buffers{};
   std::uint32_t spare_buffer_count{};
-  /// These pass on too. Each may be used only inside a `ReadSection`.
-  std::array<std::atomic<Lease*>, 32> leases{};
+  /// These pass on too. Each may be used only inside a `RcuReadLock`.
+  std::array<std::atomic<LocalRefCount*>, 32> local_counts{};
   std::unique_ptr<ThreadAttachment> caches;
   /// Where Python and its GPU libraries put this thread's blocks. The pool's own routes never read it.
   GroupName* group{};
@@ -59,7 +59,7 @@ struct alignas(cache_line_bytes) ThreadState {
   SpinLock scopes_lock;
 
   /// For whoever serves this thread's page faults: its number in the kernel, and whose callback it is in.
-  std::atomic<int> system_id{};
+  std::atomic<int> kernel_tid{};
   std::atomic<const void*> callback_stream{};
 
   /// The epoch of labels in which its `BorrowedLabels` began, or 0.
@@ -72,19 +72,19 @@ struct alignas(cache_line_bytes) ThreadState {
 // The library's only thread-local variable: initial-exec space is scarce in a library that is loaded late.
 [[gnu::tls_model("initial-exec")]] extern __thread ThreadState* current_thread;
 
-[[nodiscard]] ThreadState& enrol_thread() noexcept;
-[[nodiscard]] ThreadState& enrol_thread_or_throw();
+[[nodiscard]] ThreadState& register_thread() noexcept;
+[[nodiscard]] ThreadState& register_thread_or_throw();
 
 /// If the host has no memory for a new thread's record, this takes one from a reserve, and past that waits.
 [[nodiscard]] inline ThreadState& this_thread() noexcept {
   ThreadState* const state = current_thread;
-  return state != nullptr ? *state : enrol_thread();
+  return state != nullptr ? *state : register_thread();
 }
 
 /// For a call that allocates. It throws `std::bad_alloc`, and leaves the reserve to calls that cannot fail.
 [[nodiscard]] inline ThreadState& this_thread_or_throw() {
   ThreadState* const state = current_thread;
-  return state != nullptr ? *state : enrol_thread_or_throw();
+  return state != nullptr ? *state : register_thread_or_throw();
 }
 
 [[nodiscard]] inline bool in_stream_callback() noexcept {
@@ -95,35 +95,35 @@ struct alignas(cache_line_bytes) ThreadState {
 [[nodiscard]] ThreadState* first_thread() noexcept;
 
 /// The `callback_stream` of another thread, which is stopped; null if it is in no callback.
-[[nodiscard]] const void* callback_stream_of(int system_id) noexcept;
+[[nodiscard]] const void* callback_stream_of(int kernel_tid) noexcept;
 
 /// While one is open, what its thread can reach is not freed or taken away. Opening one costs a plain store,
-/// since `wait_for_readers` pays for the fence. Sections are short, do not nest, and take no pool's lock.
-class ReadSection {
+/// since `rcu_synchronize` pays for the fence. Sections are short, do not nest, and take no pool's lock.
+class RcuReadLock {
  public:
   /// For a caller that reads nothing unless it finds that its thread need not fence itself.
   static constexpr struct Unfenced {
   } unfenced{};
 
-  ReadSection(ThreadState& thread, Unfenced /*unused*/) noexcept : thread_{thread} {
-    FOREBAY_ASSERT(thread.reading.load() == 0);
-    thread.reading.store(1, std::memory_order_relaxed);
+  RcuReadLock(ThreadState& thread, Unfenced /*unused*/) noexcept : thread_{thread} {
+    FOREBAY_ASSERT(thread.in_rcu_read.load() == 0);
+    thread.in_rcu_read.store(1, std::memory_order_relaxed);
     std::atomic_signal_fence(std::memory_order_seq_cst);
   }
-  explicit ReadSection(ThreadState& thread) noexcept : ReadSection{thread, unfenced} {
-    if (thread.fences_itself) [[unlikely]] {
-      thread.reading.exchange(1);
+  explicit RcuReadLock(ThreadState& thread) noexcept : RcuReadLock{thread, unfenced} {
+    if (thread.needs_reader_fence) [[unlikely]] {
+      thread.in_rcu_read.exchange(1);
     }
   }
-  ReadSection(const ReadSection&) = delete;
-  ReadSection& operator=(const ReadSection&) = delete;
-  ~ReadSection() { thread_.reading.store(0, std::memory_order_release); }
+  RcuReadLock(const RcuReadLock&) = delete;
+  RcuReadLock& operator=(const RcuReadLock&) = delete;
+  ~RcuReadLock() { thread_.in_rcu_read.store(0, std::memory_order_release); }
 
  private:
   ThreadState& thread_;
 };
 
 /// Returns once every section that may have missed this thread's earlier stores has closed.
-void wait_for_readers() noexcept;
+void rcu_synchronize() noexcept;
 
 }  // namespace forebay::detail

@@ -66,7 +66,7 @@ namespace {
 /// Each adoption of at least a byte.
 class Table final : ForkParticipant {
  public:
-  Table() { join_forks(ForkStage::streams); }
+  Table() { register_for_fork(ForkStage::streams); }
 
   void add(const std::shared_ptr<Adoption>& adoption) {
     const std::lock_guard guard{lock};
@@ -197,7 +197,7 @@ void Adoption::drop(StreamState& stream) {
 void Adoption::finish() {
   const std::shared_ptr<Adoption> self = shared_from_this();
   if (bytes != 0) immortal<Table>().remove(*this);
-  if (bytes != 0 && !is_part) wait_for_readers();
+  if (bytes != 0 && !is_part) rcu_synchronize();
   if (!deleter_) return;
   std::vector<Mark> marks = std::move(marks_at_drop_);
   add_marks_of_uses(base, marks);
@@ -247,7 +247,7 @@ forebay::Buffer forebay::Buffer::adopt(void* data, std::size_t bytes, std::strin
     return_record(thread, record);
     throw;
   }
-  record.stream_lease = ordering.references.retain_on_lease(thread, Lease::Kind::stream);
+  record.stream_local_count = ordering.references.retain_biased(thread, LocalRefCount::Kind::stream);
   record.count.store(1, std::memory_order_release);
   return Buffer{Counted<forebay_buffer>{&record}};
 }

@@ -33,8 +33,8 @@ namespace {
     return_record(thread, record);
     throw;
   }
-  record.pool_lease = pool.references.retain_on_lease(thread, Lease::Kind::pool);
-  record.stream_lease = stream.references.retain_on_lease(thread, Lease::Kind::stream);
+  record.pool_local_count = pool.references.retain_biased(thread, LocalRefCount::Kind::pool);
+  record.stream_local_count = stream.references.retain_biased(thread, LocalRefCount::Kind::stream);
   record.data = record.block.data;
   record.bytes = bytes;
   record.pool = &pool;
@@ -55,8 +55,8 @@ void free_block(const BufferRecord& record) noexcept {
 }
 
 template <class Object>
-void release_leased(Object* object, Lease* lease, ThreadState& thread) noexcept {
-  if (lease == nullptr || lease->hand_back(thread)) release(object);
+void release_leased(Object* object, LocalRefCount* local_count, ThreadState& thread) noexcept {
+  if (local_count == nullptr || local_count->release_local(thread)) release(object);
 }
 
 }  // namespace
@@ -67,11 +67,11 @@ void destroy(forebay_buffer* buffer) noexcept {
   if (record.attributes.load(std::memory_order_relaxed) != nullptr) destroy_attributes(record);
   if (record.pool != nullptr) {
     free_block(record);
-    release_leased(record.pool, record.pool_lease, thread);
+    release_leased(record.pool, record.pool_local_count, thread);
   } else {
     end_adoption(record);
   }
-  release_leased(record.stream, record.stream_lease, thread);
+  release_leased(record.stream, record.stream_local_count, thread);
   return_record(thread, record);
 }
 

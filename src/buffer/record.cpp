@@ -18,7 +18,7 @@ class RecordStore final : ForkParticipant {
     Chunk* next;
   };
 
-  RecordStore() { join_forks(ForkStage::innermost); }
+  RecordStore() { register_for_fork(ForkStage::innermost); }
 
   void refill(ThreadState& thread) {
     const Locked guard{lock_};

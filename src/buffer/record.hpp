@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/biased_ref_count.hpp"
 #include "base/labels.hpp"
-#include "base/lease.hpp"
 #include "base/thread_state.hpp"
 #include "pool/pool_state.hpp"
 
@@ -26,8 +26,8 @@ struct alignas(cache_line_bytes) BufferRecord : forebay_buffer {
   /// pool.
   PoolState* pool;
   StreamState* stream;
-  Lease* pool_lease;
-  Lease* stream_lease;
+  LocalRefCount* pool_local_count;
+  LocalRefCount* stream_local_count;
   std::atomic<Attribute*> attributes;
   LabelId label;
   MemoryKind memory;

@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "base/fail.hpp"
-#include "base/words.hpp"
+#include "base/strings.hpp"
 #include "c_api/guard.hpp"
 
 // The arguments that calls of several parts share.

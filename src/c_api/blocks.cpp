@@ -3,7 +3,7 @@
 
 #include "c_api/guard.hpp"
 #include "device/lookup.hpp"
-#include "pool/cached_route.hpp"
+#include "pool/fast_path.hpp"
 
 using forebay::Stream;
 using namespace forebay::detail;

@@ -112,7 +112,7 @@ std::vector<Mark> BlockChecker::pending_marks() {
   return marks;
 }
 
-void BlockChecker::give_way(bool may_call_driver) noexcept {
+void BlockChecker::flush_quarantine(bool may_call_driver) noexcept {
   exclusively([&] { quarantine_.release_everything(may_call_driver && driver_is_usable()); });
 }
 

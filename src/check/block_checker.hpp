@@ -24,7 +24,7 @@ class BlockChecker final : public PoolChecker {
                 const Position& position) noexcept override;
 
   [[nodiscard]] std::vector<Mark> pending_marks() override;
-  void give_way(bool may_call_driver) noexcept override;
+  void flush_quarantine(bool may_call_driver) noexcept override;
   [[nodiscard]] std::vector<Mark> before_close() override;
   void before_release() noexcept override;
   void before_fork() noexcept override { mutex_.lock(); }

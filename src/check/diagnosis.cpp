@@ -68,7 +68,7 @@ std::string_view conclusion_of(const Diagnosis& diagnosis) noexcept {
 
 }  // namespace
 
-// It opens no `ReadSection`, since the thread may be inside one. A region can go meanwhile only if the
+// It opens no `RcuReadLock`, since the thread may be inside one. A region can go meanwhile only if the
 // program is freeing the very memory that it has faulted on.
 std::optional<Diagnosis> diagnose(Address address) noexcept {
   const auto diagnosis = [&](Cause cause, const BlockFacts& block) {

@@ -16,7 +16,7 @@ namespace forebay::detail {
 namespace {
 
 // Past this many, findings are only counted.
-constexpr std::size_t most_findings = 1000;
+constexpr std::size_t max_findings = 1000;
 
 constexpr std::array kind_names{"overrun", "underrun", "use after free", "double free", "race", "leak"};
 
@@ -28,7 +28,7 @@ Signature signature_of(const Misuse& fault) {
   return {fault.kind, std::string{peek_label(fault.block.held_label.id())}, std::move(stacks)};
 }
 
-/// A finding that nobody has taken has a copy of its label, which it would otherwise keep for good.
+/// A finding that nobody has taken has a copy of its label, which it would otherwise keep permanently.
 struct KeptFinding {
   Finding finding;
   std::string label;
@@ -37,18 +37,18 @@ struct KeptFinding {
 class Reported {
  public:
   /// Counts it, and says whether it should be shown.
-  bool is_news(const Misuse& fault) {
+  bool is_first_report(const Misuse& fault) {
     Signature signature = signature_of(fault);
     const std::lock_guard guard{lock_};
     ++own().failures;
-    return own().seen.size() < most_findings && own().seen.insert(std::move(signature)).second;
+    return own().seen.size() < max_findings && own().seen.insert(std::move(signature)).second;
   }
 
   void keep(Finding finding, bool counts) {
     std::string label{std::exchange(finding.label, {})};
     const std::lock_guard guard{lock_};
     if (counts) ++own().failures;
-    if (finding.kind != Finding::Kind::leak || own().findings.size() < most_findings) {
+    if (finding.kind != Finding::Kind::leak || own().findings.size() < max_findings) {
       own().findings.push_back({std::move(finding), std::move(label)});
     }
   }
@@ -93,7 +93,7 @@ std::string describe(const BlockFacts& block) {
 
 void report(const Misuse& fault) noexcept {
   succeeds([&] {
-    if (!immortal<Reported>().is_news(fault)) return;
+    if (!immortal<Reported>().is_first_report(fault)) return;
     std::string lines = text("{}: {}", kind_names.at(static_cast<std::size_t>(fault.kind)), fault.what);
     for (const Site& each : fault.sites) lines += describe(each);
     lines += describe(Site{"allocated", fault.block.allocated});

@@ -9,25 +9,25 @@ namespace forebay::detail {
 namespace {
 
 // Each new range is compared with all that are kept.
-constexpr std::size_t most_touches = 1024;
+constexpr std::size_t max_accesses = 1024;
 
-std::string describe_touch(const Touch& touch, const BlockFacts& block) {
-  return text("a {} on {} that {} bytes {} to {}", touch.work, touch.epoch.stream->name,
-              touch.writes ? "writes" : "reads", touch.bytes.begin - block.data.begin,
-              touch.bytes.end - 1 - block.data.begin);
+std::string describe_access(const RangeAccess& access, const BlockFacts& block) {
+  return text("a {} on {} that {} bytes {} to {}", access.work, access.epoch.stream->name,
+              access.writes ? "writes" : "reads", access.bytes.begin - block.data.begin,
+              access.bytes.end - 1 - block.data.begin);
 }
 
-Site site_of(const Touch& touch, std::string_view which) {
-  return {text("the {}{} was queued", which, touch.work), touch.stack};
+Site site_of(const RangeAccess& access, std::string_view which) {
+  return {text("the {}{} was queued", which, access.work), access.stack};
 }
 
-bool conflict(const Touch& first, const Touch& second) noexcept {
+bool conflict(const RangeAccess& first, const RangeAccess& second) noexcept {
   return (first.writes || second.writes) && first.bytes.begin < second.bytes.end &&
          second.bytes.begin < first.bytes.end;
 }
 
 /// Whether all that would race with `earlier`, which it follows, races with `later` too.
-bool supersedes(const Touch& later, const Touch& earlier) noexcept {
+bool supersedes(const RangeAccess& later, const RangeAccess& earlier) noexcept {
   return (later.writes || !earlier.writes) && later.bytes.begin <= earlier.bytes.begin &&
          earlier.bytes.end <= later.bytes.end;
 }
@@ -40,21 +40,22 @@ Misuse race_with_last_owner(const std::string& use, const BlockFacts& block, con
                "{3}, where {4} may still run. Allocate on the stream that uses the block first, or make that "
                "stream wait for {2}",
                use, describe(block), allocation.stream->name, describe(hazard.block),
-               describe_touch(hazard.touch, hazard.block)),
-          {site_of(hazard.touch, "earlier block's "), {"the earlier block was freed", hazard.block.freed}}};
+               describe_access(hazard.access, hazard.block)),
+          {site_of(hazard.access, "earlier block's "), {"the earlier block was freed", hazard.block.freed}}};
 }
 
 }  // namespace
 
 void add_hazard(std::vector<Hazard>& hazards, const Hazard& hazard) {
-  const Epoch& epoch = hazard.touch.epoch;
-  std::erase_if(hazards, [](const Hazard& each) { return each.touch.epoch.awaited(); });
+  const Epoch& epoch = hazard.access.epoch;
+  std::erase_if(hazards, [](const Hazard& each) { return each.access.epoch.awaited(); });
   if (epoch.awaited()) return;
-  const auto same = std::find_if(hazards.begin(), hazards.end(),
-                                 [&](const Hazard& each) { return each.touch.epoch.stream == epoch.stream; });
+  const auto same = std::find_if(hazards.begin(), hazards.end(), [&](const Hazard& each) {
+    return each.access.epoch.stream == epoch.stream;
+  });
   if (same == hazards.end()) {
     hazards.push_back(hazard);
-  } else if (same->touch.epoch.tick < epoch.tick) {
+  } else if (same->access.epoch.tick < epoch.tick) {
     *same = hazard;
   }
 }
@@ -77,53 +78,54 @@ void History::keep_for(const std::shared_ptr<const Clock>& clock) {
 const Hazard* History::unordered_hazard(const Clock& clock) const {
   if (inherited_.empty() || clock.follows(allocation_)) return nullptr;
   const auto found = std::find_if(inherited_.begin(), inherited_.end(),
-                                  [&](const Hazard& each) { return !clock.follows(each.touch.epoch); });
+                                  [&](const Hazard& each) { return !clock.follows(each.access.epoch); });
   return found != inherited_.end() ? &*found : nullptr;
 }
 
-std::optional<Misuse> History::add(const Touch& touch, const Clock& clock, const BlockFacts& block) {
+std::optional<Misuse> History::add(const RangeAccess& access, const Clock& clock, const BlockFacts& block) {
   std::optional<Misuse> fault;
-  const auto rival = std::find_if(touches_.begin(), touches_.end(), [&](const Touch& each) {
-    return conflict(each, touch) && !clock.follows(each.epoch);
+  const auto rival = std::find_if(accesses_.begin(), accesses_.end(), [&](const RangeAccess& each) {
+    return conflict(each, access) && !clock.follows(each.epoch);
   });
-  if (rival != touches_.end()) {
+  if (rival != accesses_.end()) {
     fault = {Finding::Kind::race,
              block,
              text("{} of {} is not ordered after {}. Make the later stream wait for an event of the earlier",
-                  describe_touch(touch, block), describe(block), describe_touch(*rival, block)),
-             {site_of(touch, "later "), site_of(*rival, "earlier ")}};
+                  describe_access(access, block), describe(block), describe_access(*rival, block)),
+             {site_of(access, "later "), site_of(*rival, "earlier ")}};
   } else if (const Hazard* hazard = unordered_hazard(clock)) {
-    fault = race_with_last_owner(describe_touch(touch, block) + " of", block, allocation_, *hazard);
-    fault->sites.insert(fault->sites.begin(), site_of(touch, ""));
+    fault = race_with_last_owner(describe_access(access, block) + " of", block, allocation_, *hazard);
+    fault->sites.insert(fault->sites.begin(), site_of(access, ""));
     inherited_.clear();
   }
-  remember(touch, clock);
+  remember(access, clock);
   return fault;
 }
 
-void History::remember(const Touch& touch, const Clock& clock) {
-  std::erase_if(touches_, [&](const Touch& each) {
-    return each.epoch.awaited() || (supersedes(touch, each) && clock.follows(each.epoch));
+void History::remember(const RangeAccess& access, const Clock& clock) {
+  std::erase_if(accesses_, [&](const RangeAccess& each) {
+    return each.epoch.awaited() || (supersedes(access, each) && clock.follows(each.epoch));
   });
-  if (touches_.size() == most_touches) {
+  if (accesses_.size() == max_accesses) {
     // A stream's latest work is all that the free needs of it.
-    const auto own = std::find_if(touches_.begin(), touches_.end(),
-                                  [&](const Touch& each) { return each.epoch.stream == touch.epoch.stream; });
-    touches_.erase(own != touches_.end() ? own : touches_.begin());
+    const auto own = std::find_if(accesses_.begin(), accesses_.end(), [&](const RangeAccess& each) {
+      return each.epoch.stream == access.epoch.stream;
+    });
+    accesses_.erase(own != accesses_.end() ? own : accesses_.begin());
   }
-  touches_.push_back(touch);
+  accesses_.push_back(access);
 }
 
 std::optional<Misuse> History::check_free(const BlockFacts& block) const {
   Clock before = kept_until_;
   for (const auto& each : keepers_) before.join(*each);
-  for (const Touch& each : touches_) {
+  for (const RangeAccess& each : accesses_) {
     if (before.follows(each.epoch)) continue;
     return Misuse{Finding::Kind::race,
                   block,
                   text("the free of {} is not ordered after {}. Call record_use with that stream before the "
                        "free, or free the block on it",
-                       describe(block), describe_touch(each, block)),
+                       describe(block), describe_access(each, block)),
                   {site_of(each, "")}};
   }
   const Hazard* const hazard = unordered_hazard(before);
@@ -131,8 +133,9 @@ std::optional<Misuse> History::check_free(const BlockFacts& block) const {
   return race_with_last_owner("the free of", block, allocation_, *hazard);
 }
 
-void History::bequeath(const Clock& clock, const BlockFacts& block, std::vector<Hazard>& hazards) const {
-  for (const Touch& each : touches_) {
+void History::export_hazards(const Clock& clock, const BlockFacts& block,
+                             std::vector<Hazard>& hazards) const {
+  for (const RangeAccess& each : accesses_) {
     if (clock.follows(each.epoch)) add_hazard(hazards, {each, block});
   }
   if (unordered_hazard(clock) != nullptr) return;

@@ -11,7 +11,7 @@
 namespace forebay::detail {
 
 /// One range of a copy, fill or launch.
-struct Touch {
+struct RangeAccess {
   Epoch epoch;
   Span bytes;
   bool writes{};
@@ -21,7 +21,7 @@ struct Touch {
 
 /// Work on a freed block that may be unfinished. The stream of the free may reuse that memory at once.
 struct Hazard {
-  Touch touch;
+  RangeAccess access;
   BlockFacts block;
 };
 
@@ -39,17 +39,18 @@ class History {
   void keep_until(const Clock& clock) { kept_until_.join(clock); }
 
   /// Notes work that comes after `clock`. Gives the first race that it is part of.
-  [[nodiscard]] std::optional<Misuse> add(const Touch& touch, const Clock& clock, const BlockFacts& block);
+  [[nodiscard]] std::optional<Misuse> add(const RangeAccess& access, const Clock& clock,
+                                          const BlockFacts& block);
   /// Gives the first work that the block's free does not follow.
   [[nodiscard]] std::optional<Misuse> check_free(const BlockFacts& block) const;
   /// Adds the work that `clock` follows: the rest is for the pool to wait for.
-  void bequeath(const Clock& clock, const BlockFacts& block, std::vector<Hazard>& hazards) const;
+  void export_hazards(const Clock& clock, const BlockFacts& block, std::vector<Hazard>& hazards) const;
 
  private:
   [[nodiscard]] const Hazard* unordered_hazard(const Clock& clock) const;
-  void remember(const Touch& touch, const Clock& clock);
+  void remember(const RangeAccess& access, const Clock& clock);
 
-  std::vector<Touch> touches_;
+  std::vector<RangeAccess> accesses_;
   std::vector<Hazard> inherited_;
   Epoch allocation_;
   std::vector<std::shared_ptr<const Clock>> keepers_;

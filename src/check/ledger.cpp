@@ -30,18 +30,18 @@ Ledger::Live* Ledger::live_around(Address address) {
 }
 
 std::vector<Hazard>& Ledger::hazards_of(const PoolChecker* checker, const Timeline& timeline) {
-  Lane& lane = lanes_[checker][&timeline];
+  StreamHazards& entry = hazards_[checker][&timeline];
   // A timeline passes to another stream only once its work is done.
-  if (lane.generation != timeline.generation()) lane = {timeline.generation(), {}};
-  std::erase_if(lane.hazards, [](const Hazard& each) { return each.touch.epoch.awaited(); });
-  return lane.hazards;
+  if (entry.generation != timeline.generation()) entry = {timeline.generation(), {}};
+  std::erase_if(entry.hazards, [](const Hazard& each) { return each.access.epoch.awaited(); });
+  return entry.hazards;
 }
 
 void Ledger::add(std::shared_ptr<CheckedBlock> block, StreamState& stream, const Timeline* reuser) {
   const BlockFacts& facts = block->facts;
   const std::lock_guard guard{lock_};
   Live& live = live_[facts.whole.begin] = {std::move(block), {}};
-  if (reuser == nullptr || !is_followed(stream) || stream.is_calling_thread()) return;
+  if (reuser == nullptr || !is_order_tracked(stream) || stream.is_calling_thread()) return;
   const std::vector<Hazard>& hazards = hazards_of(facts.checker, *reuser);
   if (!hazards.empty()) live.history.inherit(hazards, clocks_.of(stream).advance());
 }
@@ -80,7 +80,7 @@ void Ledger::note_free(const PoolChecker& checker, Address address, StreamState&
   keep_for(*live, stream);
   // A deleter runs once the library has seen its work finish, which is not kept here. An affine stream may
   // wait for a block's other users after its free.
-  if (!is_followed(stream) || stream.affine() || this_thread().in_clean_up) live->followed = false;
+  if (!is_order_tracked(stream) || stream.affine() || this_thread().in_clean_up) live->followed = false;
 }
 
 void Ledger::note_refused_free(const PoolChecker& checker, Address address) {
@@ -111,7 +111,7 @@ std::shared_ptr<CheckedBlock> Ledger::remove(Address base, StreamState* stream, 
 
   const std::optional<Misuse> race = live.history.check_free(facts);
   if (reuser != nullptr) {
-    live.history.bequeath(*clocks_.of(*stream).clock, facts, hazards_of(facts.checker, *reuser));
+    live.history.export_hazards(*clocks_.of(*stream).clock, facts, hazards_of(facts.checker, *reuser));
   }
   guard.unlock();
   if (race) report(*race);
@@ -156,7 +156,7 @@ void Ledger::forget(const PoolChecker& checker) noexcept {
   for (BlockFacts& each : freed_) {
     if (each.checker == &checker) each.checker = nullptr;
   }
-  lanes_.erase(&checker);
+  hazards_.erase(&checker);
 }
 
 std::optional<Misuse> Ledger::explain_refusal(Range range, std::string_view action) {

@@ -68,7 +68,7 @@ class Ledger final : public WorkObserver {
   };
 
   /// The work on what one stream has freed to one pool.
-  struct Lane {
+  struct StreamHazards {
     std::uint32_t generation{};
     std::vector<Hazard> hazards;
   };
@@ -84,7 +84,7 @@ class Ledger final : public WorkObserver {
   ForkSafeMutex lock_{ForkStage::innermost};
   std::map<Address, Live> live_;  // By the start of the front guard.
   std::deque<BlockFacts> freed_;  // Newest first. It includes those that went with their pool.
-  std::map<const PoolChecker*, std::map<const Timeline*, Lane>> lanes_;
+  std::map<const PoolChecker*, std::map<const Timeline*, StreamHazards>> hazards_;
   StreamClocks clocks_;
   std::deque<Address> lately_touched_;
 };

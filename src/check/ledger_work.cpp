@@ -15,7 +15,7 @@ namespace {
 // was touched since the last function, or one of the last few before that.
 constexpr std::size_t touched_blocks_to_remember = 1024;
 constexpr std::size_t touched_blocks_past_a_function = 32;
-constexpr int most_counts_of_handles = 8;
+constexpr int max_counts_of_handles = 8;
 
 struct TouchedBuffer {
   Address base;
@@ -37,7 +37,7 @@ std::vector<Address> held_by(const std::function<void()>& function, const std::v
     if (buffer != nullptr) unsure.push_back({each, buffer});
   }
   std::vector<Address> held;
-  for (int round = 0; round < most_counts_of_handles && !unsure.empty(); ++round) {
+  for (int round = 0; round < max_counts_of_handles && !unsure.empty(); ++round) {
     const std::vector<std::size_t> before = count_handles(unsure);
     std::function<void()> twin;
     if (!succeeds([&] { twin = function; })) return held;
@@ -64,7 +64,7 @@ std::vector<Address> held_by(const std::function<void()>& function, const std::v
 
 void Ledger::on_work(StreamState& stream, std::string_view work, std::span<const Range> reads,
                      std::span<const Range> writes) {
-  if (!is_followed(stream)) return;
+  if (!is_order_tracked(stream)) return;
   const Stack* const here = capture_stack();
   std::vector<Misuse> races;
   std::unique_lock guard{lock_};
@@ -75,8 +75,8 @@ void Ledger::on_work(StreamState& stream, std::string_view work, std::span<const
     Live* const live = live_around(begin);
     if (live == nullptr || live->self_ordering) return;
     const BlockFacts& facts = live->block->facts;
-    const Touch touch{epoch, {begin, begin + range.bytes}, writing, work, here};
-    if (std::optional<Misuse> race = live->history.add(touch, *entry.clock, facts)) races.push_back(*race);
+    const RangeAccess access{epoch, {begin, begin + range.bytes}, writing, work, here};
+    if (std::optional<Misuse> race = live->history.add(access, *entry.clock, facts)) races.push_back(*race);
     std::erase(lately_touched_, facts.data.begin);
     lately_touched_.push_back(facts.data.begin);
     if (lately_touched_.size() > touched_blocks_to_remember) lately_touched_.pop_front();

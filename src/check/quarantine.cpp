@@ -13,7 +13,7 @@ namespace forebay::detail {
 namespace {
 
 // Bounds the records, and the pause when blocks are inspected.
-constexpr std::size_t most_held_blocks = 16384;
+constexpr std::size_t max_held_blocks = 16384;
 // Each inspection waits for the device once, so a quarter of the blocks leave together.
 constexpr std::size_t share_to_release = 4;
 constexpr std::size_t bytes_to_inspect_at_once = 4 * mib;
@@ -62,8 +62,8 @@ void remove_finished(std::list<Entry>& entries, std::size_t most, const Finish& 
 Quarantine::Quarantine(PoolState& pool, Probe& probe)
     : pool_{pool},
       probe_{probe},
-      most_bytes_{process_options().check_delay},
-      most_poison_{process_options().check_poison} {}
+      max_bytes_{process_options().check_delay},
+      max_poison_{process_options().check_poison} {}
 
 void Quarantine::admit(std::shared_ptr<CheckedBlock> block, std::vector<Mark> marks, StreamState* stream,
                        const Timeline* timeline, bool driver) {
@@ -91,9 +91,9 @@ bool Quarantine::queue_checks(Held& held, StreamState& stream, const Timeline& t
   const auto is_ordered = [&](const Mark& each) { return each.timeline == &timeline || each.done(); };
   const bool alone = std::all_of(held.marks.begin(), held.marks.end(), is_ordered);
   const Patterns guards = is_ordered(held.block->guards_written) ? written_guards(*held.block) : Patterns{};
-  Patterns poison = alone ? poison_of(held.block->facts, most_poison_) : Patterns{};
+  Patterns poison = alone ? poison_of(held.block->facts, max_poison_) : Patterns{};
   // All host memory is taken first: what is queued cannot be withdrawn.
-  std::list<Reading> reading{{held.block, std::vector<std::uint8_t>(total_bytes(guards)), {}}};
+  std::list<GuardReadback> reading{{held.block, std::vector<std::uint8_t>(total_bytes(guards)), {}}};
   held.marks.reserve(held.marks.size() + 1);
 
   const std::optional<Mark> mark = probe_.queue(stream, guards, reading.front().seen.data(), poison);
@@ -108,7 +108,7 @@ bool Quarantine::queue_checks(Held& held, StreamState& stream, const Timeline& t
 void Quarantine::poison_now(Held& held) {
   succeeds([&] {
     const Patterns guards = written_guards(*held.block);
-    Patterns poison = poison_of(held.block->facts, most_poison_);
+    Patterns poison = poison_of(held.block->facts, max_poison_);
     std::vector<std::uint8_t> seen(total_bytes(guards));
     probe_.run(guards, seen.data(), poison);
     held.poison = std::move(poison);
@@ -118,7 +118,7 @@ void Quarantine::poison_now(Held& held) {
 }
 
 void Quarantine::catch_up(std::size_t most, bool driver) {
-  remove_finished(readings_, most, [&](Reading& each) {
+  remove_finished(readings_, most, [&](GuardReadback& each) {
     if (!is_finished(each.mark, driver)) return false;
     if (each.depth == fork_depth()) {
       compare(*each.block, each.block->facts, written_guards(*each.block), each.seen.data());
@@ -188,7 +188,7 @@ bool Quarantine::is_over(std::size_t bytes, std::size_t blocks) const noexcept {
 }
 
 void Quarantine::trim(bool driver) {
-  if (!is_over(most_bytes_, most_held_blocks)) return;
+  if (!is_over(max_bytes_, max_held_blocks)) return;
   std::vector<Held> leaving;
   leaving.reserve(poisoned_.size() + waiting_.size());
   const auto take_oldest = [&](auto& from) {
@@ -196,8 +196,8 @@ void Quarantine::trim(bool driver) {
     leaving.push_back(std::move(from.front()));
     from.pop_front();
   };
-  while (is_over(most_bytes_ - most_bytes_ / share_to_release,
-                 most_held_blocks - most_held_blocks / share_to_release)) {
+  while (is_over(max_bytes_ - max_bytes_ / share_to_release,
+                 max_held_blocks - max_held_blocks / share_to_release)) {
     waiting_.empty() || poisoned_.size() > 1 ? take_oldest(poisoned_) : take_oldest(waiting_);
   }
   release(leaving, driver);
@@ -233,7 +233,7 @@ std::vector<Mark> Quarantine::pending_marks() const {
   std::vector<Mark> marks;
   for (const Held& each : poisoned_) marks.insert(marks.end(), each.marks.begin(), each.marks.end());
   for (const Held& each : waiting_) marks.insert(marks.end(), each.marks.begin(), each.marks.end());
-  for (const Reading& each : readings_) marks.push_back(each.mark);
+  for (const GuardReadback& each : readings_) marks.push_back(each.mark);
   std::erase_if(marks, [](const Mark& each) { return each.done(); });
   return marks;
 }

@@ -44,7 +44,7 @@ class Quarantine {
 
   /// The guards of a block, on their way to the host in its free's stream. They are checked even if the block
   /// has to give way before its work is done.
-  struct Reading {
+  struct GuardReadback {
     std::shared_ptr<CheckedBlock> block;
     std::vector<std::uint8_t> seen;
     Mark mark;
@@ -69,13 +69,13 @@ class Quarantine {
 
   PoolState& pool_;
   Probe& probe_;
-  const std::size_t most_bytes_;
-  const std::size_t most_poison_;
+  const std::size_t max_bytes_;
+  const std::size_t max_poison_;
 
   // Oldest first.
   std::deque<Held> poisoned_;
   std::list<Held> waiting_;  // For work that the poison cannot be queued behind.
-  std::list<Reading> readings_;
+  std::list<GuardReadback> readings_;
   std::size_t bytes_{};
   std::size_t newest_bytes_{};
 };

@@ -11,7 +11,7 @@
 namespace forebay::detail {
 
 /// Whether all that orders the stream's work passes through Forebay. A GPU's own events and kernels do not.
-[[nodiscard]] inline bool is_followed(const StreamState& stream) noexcept {
+[[nodiscard]] inline bool is_order_tracked(const StreamState& stream) noexcept {
   return stream.device().backend().stream_abilities().launch;
 }
 

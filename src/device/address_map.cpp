@@ -19,7 +19,7 @@ constexpr Address table_end = Address{1} << 48;
 
 using Leaf = std::array<std::atomic<AddressOwner*>, gib / page_bytes>;
 
-/// One gibibyte: all one owner's, or split into pages. A leaf is kept for good, so readers need no lock.
+/// One gibibyte: all one owner's, or split into pages. A leaf is kept permanently, so readers need no lock.
 struct Branch {
   std::atomic<AddressOwner*> owner;
   std::atomic<Leaf*> leaf;
@@ -62,7 +62,7 @@ struct Interior {
 
 class AddressMap final : ForkParticipant {
  public:
-  AddressMap() { join_forks(ForkStage::addresses); }
+  AddressMap() { register_for_fork(ForkStage::addresses); }
 
   void claim(Address base, std::size_t bytes, AddressOwner& owner) {
     FOREBAY_ASSERT(base + bytes > base);

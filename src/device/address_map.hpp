@@ -16,7 +16,7 @@ class DeviceState;
 class StreamState;
 struct Mark;
 
-/// Takes the requests about a block that outlast a `ReadSection`. Each throws `Error` if no live block holds
+/// Takes the requests about a block that outlast a `RcuReadLock`. Each throws `Error` if no live block holds
 /// the address.
 class BlockKeeper {
  public:
@@ -44,7 +44,7 @@ struct FoundBlock {
   bool managed{};  ///< Queued work needs a `Loan` of it.
 };
 
-/// Whoever holds a range of addresses. What `owner_of` returns is valid only inside a `ReadSection`.
+/// Whoever holds a range of addresses. What `owner_of` returns is valid only inside a `RcuReadLock`.
 class AddressOwner {
  public:
   /// The live block whose requested bytes include `address`.
@@ -69,7 +69,7 @@ class AddressOwner {
 void claim_addresses(Address base, std::size_t bytes, AddressOwner& owner);
 /// Whether a claim overlaps the range.
 [[nodiscard]] bool any_claimed(Address base, std::size_t bytes) noexcept;
-/// Undoes one claim. The owner must last until `wait_for_readers` has returned.
+/// Undoes one claim. The owner must last until `rcu_synchronize` has returned.
 void disclaim_addresses(Address base, std::size_t bytes) noexcept;
 /// Takes no lock for an address in a 2 MiB page that one owner holds whole.
 [[nodiscard]] AddressOwner* owner_of(Address address) noexcept;

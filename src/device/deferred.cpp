@@ -120,7 +120,7 @@ class DeferredQueue final : ForkParticipant, SynchronizationObserver {
  public:
   DeferredQueue() {
     ends_.previous_in_queue = ends_.next_in_queue = &ends_;
-    join_forks(ForkStage::innermost);
+    register_for_fork(ForkStage::innermost);
     observe_synchronization(*this);
     stop_at_exit();
   }

@@ -25,7 +25,7 @@ bool finished(Timeline& timeline) noexcept {
 
 DeviceState::DeviceState(std::string name, Backend& backend)
     : name_{std::move(name)}, backend_{backend}, description_{backend.description()} {
-  join_forks(ForkStage::streams);
+  register_for_fork(ForkStage::streams);
 }
 
 bool DeviceState::lost_in_fork() const noexcept {

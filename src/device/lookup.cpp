@@ -23,7 +23,7 @@ void fail_not_in_block(Address address, std::string_view action) {
 std::shared_ptr<BlockKeeper> keeper_of(Address address, std::string_view action) {
   std::shared_ptr<BlockKeeper> keeper;
   {
-    const ReadSection section{this_thread()};
+    const RcuReadLock rcu{this_thread()};
     if (const AddressOwner* owner = owner_of(address)) keeper = owner->keeper();
   }
   if (!keeper) fail_not_in_block(address, action);
@@ -36,7 +36,7 @@ using detail::address_of;
 
 std::optional<BlockInfo> find(const void* pointer) {
   // Not `look_up`: the label must be kept within the section, in case the block is being freed.
-  const detail::ReadSection section{detail::this_thread()};
+  const detail::RcuReadLock rcu{detail::this_thread()};
   const detail::AddressOwner* const owner = detail::owner_of(address_of(pointer));
   if (owner == nullptr) return std::nullopt;
   const detail::FoundBlock block = owner->find(address_of(pointer));

@@ -16,13 +16,13 @@ struct Lookup {
 };
 
 [[nodiscard]] inline Lookup look_up(Address address) noexcept {
-  const ReadSection section{this_thread()};
+  const RcuReadLock rcu{this_thread()};
   const AddressOwner* owner = owner_of(address);
   return owner == nullptr ? Lookup{} : Lookup{owner->find(address), &owner->device, owner->memory};
 }
 
 [[nodiscard]] inline const char* sleeping_group_at(Address address) noexcept {
-  const ReadSection section{this_thread()};
+  const RcuReadLock rcu{this_thread()};
   const AddressOwner* owner = owner_of_whole_page(address);
   return owner == nullptr ? nullptr : owner->sleeping_group();
 }

@@ -12,7 +12,7 @@
 #include "base/fail.hpp"
 #include "base/immortal.hpp"
 #include "base/options.hpp"
-#include "base/words.hpp"
+#include "base/strings.hpp"
 
 namespace forebay {
 namespace detail {
@@ -47,7 +47,7 @@ std::optional<std::size_t> family_index(std::string_view name) noexcept {
 
 class Registry final : ForkParticipant {
  public:
-  Registry() { join_forks(ForkStage::devices); }
+  Registry() { register_for_fork(ForkStage::devices); }
 
   OpenedFamily open(std::size_t family) {
     const std::lock_guard turn{openings_[family].turn};

@@ -11,13 +11,13 @@
 #include <string_view>
 #include <vector>
 
+#include "base/biased_ref_count.hpp"
 #include "base/counted.hpp"
-#include "base/lease.hpp"
 #include "device/device_state.hpp"
 #include "device/timeline.hpp"
 
 struct forebay_stream {
-  forebay::detail::LeasableCount references;
+  forebay::detail::BiasedRefCount references;
 };
 
 namespace forebay::detail {

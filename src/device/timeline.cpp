@@ -15,7 +15,7 @@ namespace {
 
 // A stream that nobody polls still sheds its finished events, and a stalled one stops gathering them.
 constexpr std::size_t events_before_query = 16;
-constexpr std::size_t most_events = 256;
+constexpr std::size_t max_events = 256;
 
 std::uint32_t next_index() noexcept {
   static std::atomic<std::uint32_t> last;
@@ -217,7 +217,7 @@ void Timeline::remember(const Recorded& recorded, CallCounter& calls) {
   // A driver that has really failed says so again to whoever needs the answer.
   if (events_.size() >= events_before_query) succeeds([&] { query(calls); });
   FOREBAY_ASSERT(events_.empty() || events_.back().sequence <= recorded.sequence);
-  if (events_.size() >= most_events) events_.pop_back();
+  if (events_.size() >= max_events) events_.pop_back();
   events_.push_back(recorded);
   raise_to(closed_, recorded.sequence);
 }

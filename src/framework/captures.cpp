@@ -10,7 +10,7 @@ namespace forebay::detail::framework {
 namespace {
 
 // The capturing thread may be waiting for this one, as for a backward pass.
-constexpr std::chrono::seconds patience_with_captures{10};
+constexpr std::chrono::seconds capture_wait_timeout{10};
 
 struct OpenCaptures {
   Mutex mutex;
@@ -42,11 +42,11 @@ std::vector<OpenCapture> open_captures() {
   return open.list;
 }
 
-bool outwait_captures() {
+bool wait_for_other_captures() {
   const std::vector<OpenCapture> now = open_captures();
   const auto is_mine = [](const OpenCapture& each) { return each.thread == std::this_thread::get_id(); };
   if (now.empty() || std::any_of(now.begin(), now.end(), is_mine)) return false;
-  const auto deadline = std::chrono::steady_clock::now() + patience_with_captures;
+  const auto deadline = std::chrono::steady_clock::now() + capture_wait_timeout;
   bool ended = false;
   embedder().unlocked(false, [&]() -> void* {
     for (BackOff back_off; !ended && std::chrono::steady_clock::now() < deadline; back_off.pause()) {

@@ -27,6 +27,6 @@ void withdraw_capture(const Home& home) noexcept;
 
 /// Waits a while for other threads' captures, on any device, since they hold back the barriers that would
 /// free memory. False if there were none, if this thread has one, or if they outlast the wait.
-[[nodiscard]] bool outwait_captures();
+[[nodiscard]] bool wait_for_other_captures();
 
 }  // namespace forebay::detail::framework

@@ -12,7 +12,7 @@ namespace forebay::detail::framework {
 /// The latest events, and those who hear each as it happens. The ledger's lock guards it.
 class History {
  public:
-  [[nodiscard]] bool is_heard() const noexcept { return heard_; }
+  [[nodiscard]] bool is_observed() const noexcept { return observed_; }
   [[nodiscard]] bool keeps_frames() const noexcept { return options_.frames; }
   [[nodiscard]] std::vector<Event> events() const { return {events_.begin(), events_.end()}; }
 
@@ -20,12 +20,12 @@ class History {
     options_ = options;
     if (options.clear) events_.clear();
     while (events_.size() > options.capacity) events_.pop_front();
-    heard_ = options.capacity != 0 || !trackers_.empty();
+    observed_ = options.capacity != 0 || !trackers_.empty();
   }
 
   void add_tracker(std::function<void(const Event&)> tracker) {
     trackers_.push_back(std::move(tracker));
-    heard_ = true;
+    observed_ = true;
   }
 
   /// Stamps the event with the time and the origin, which may be null.
@@ -40,7 +40,7 @@ class History {
   }
 
  private:
-  bool heard_{};
+  bool observed_{};
   HistoryOptions options_;
   std::deque<Event> events_;
   std::vector<std::function<void(const Event&)>> trackers_;

@@ -44,7 +44,7 @@ void Ledger::on_backed(Span span) noexcept {
   ++counts_.growths;
   succeeds([&]() FOREBAY_NO_ANALYSIS { segments_.add(std::move(segment), region.base()); });
   const Action action = region.paged ? Action::segment_map : Action::segment_allocate;
-  if (history_.is_heard())
+  if (history_.is_observed())
     history_.add({action, span.begin, span.bytes(), owner.stream, owner.pool}, current_origin);
 }
 
@@ -55,7 +55,7 @@ void Ledger::on_unbacked(Span span) noexcept {
   Segment segment;
   succeeds([&]() FOREBAY_NO_ANALYSIS { segment = segments_.remove(span); });
   const Action action = segment.expandable ? Action::segment_unmap : Action::segment_free;
-  if (history_.is_heard() && segment.bytes != 0)
+  if (history_.is_observed() && segment.bytes != 0)
     history_.add({action, span.begin, span.bytes(), segment.stream, segment.pool}, current_origin);
 }
 
@@ -76,7 +76,7 @@ Ledger::Removed Ledger::remove_as_busy(Entry& entry, const Origin* origin) {
   static_cast<void>(entry.detail());
   const auto busy = busy_.emplace(busy_.end());
   count_allocated(entry.requested, false);
-  if (history_.is_heard()) note(Action::free_requested, entry, origin);
+  if (history_.is_observed()) note(Action::free_requested, entry, origin);
   *busy = {blocks_.take(entry), 1};
   return {{busy->entry.address, busy->entry.requested}, busy};
 }
@@ -84,7 +84,7 @@ Ledger::Removed Ledger::remove_as_busy(Entry& entry, const Origin* origin) {
 void Ledger::end_wait(BusyBlock block, const Origin* origin) noexcept {
   if (--block->waits != 0) return;
   count_active(block->entry, false);
-  if (history_.is_heard()) note(Action::free_completed, block->entry, origin);
+  if (history_.is_observed()) note(Action::free_completed, block->entry, origin);
   busy_.erase(block);
 }
 
@@ -152,7 +152,7 @@ void Ledger::count_failure(std::size_t bytes, std::size_t device_free, const Hom
                            const Origin* origin) {
   const Locked guard{lock_};
   ++counts_.failures;
-  if (history_.is_heard()) history_.add({Action::out_of_memory, device_free, bytes, home.handle}, origin);
+  if (history_.is_observed()) history_.add({Action::out_of_memory, device_free, bytes, home.handle}, origin);
 }
 
 void Ledger::count_synchronization() {
@@ -201,7 +201,7 @@ std::vector<Event> Ledger::history() {
 bool Ledger::annotate(Address address, const Origin* origin, std::shared_ptr<void>& frames) {
   return with_entry(address, [&](const Entry& entry) FOREBAY_NO_ANALYSIS {
     frames = entry.details ? entry.details->frames : nullptr;
-    if (origin != nullptr && history_.is_heard()) note(Action::annotate, entry, origin);
+    if (origin != nullptr && history_.is_observed()) note(Action::annotate, entry, origin);
   });
 }
 
@@ -222,7 +222,7 @@ std::vector<Segment> Ledger::snapshot(PoolId id) {
   std::vector<Segment> segments = segments_.list(id);
   tile(segments, blocks);
   const auto active_now = static_cast<std::size_t>(counts_.metrics[active_bytes][0].current);
-  if (history_.is_heard()) history_.add({Action::snapshot, 0, active_now, nullptr, id}, nullptr);
+  if (history_.is_observed()) history_.add({Action::snapshot, 0, active_now, nullptr, id}, nullptr);
   return segments;
 }
 

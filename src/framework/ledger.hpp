@@ -42,7 +42,7 @@ class Ledger final : PageListener {
     const Entry& added = blocks_.add(std::move(entry));
     count_allocated(added.requested, true);
     count_active(added, true);
-    if (history_.is_heard()) [[unlikely]]
+    if (history_.is_observed()) [[unlikely]]
       note(Action::allocate, added, origin);
   }
 
@@ -61,7 +61,7 @@ class Ledger final : PageListener {
       return remove_as_busy(*found, origin);
     count_allocated(found->requested, false);
     count_active(*found, false);
-    if (history_.is_heard()) [[unlikely]] {
+    if (history_.is_observed()) [[unlikely]] {
       note(Action::free_requested, *found, origin);
       note(Action::free_completed, *found, origin);
     }

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "device/lookup.hpp"
-#include "pool/cached_route.hpp"
+#include "pool/fast_path.hpp"
 
 namespace forebay::detail::framework {
 namespace {
@@ -36,7 +36,7 @@ void* PoolAllocator::allocate(std::size_t bytes, Home& home, const Call& call) {
                      !pool_.device().capturing() && this_thread().group == nullptr &&
                      pool_.supply().pages.spill_limit() == 0;
   if (!plain) [[unlikely]]
-    return allocate_with_care(bytes, home, call);
+    return allocate_slow(bytes, home, call);
   void* block = nullptr;
   try {
     block = allocate_on(pool_, bytes, stream_of(home));
@@ -52,7 +52,7 @@ void* PoolAllocator::allocate(std::size_t bytes, Home& home, const Call& call) {
   }
 }
 
-void* PoolAllocator::allocate_with_care(std::size_t bytes, Home& home, const Call& call) {
+void* PoolAllocator::allocate_slow(std::size_t bytes, Home& home, const Call& call) {
   pool_.device().require_present("allocate");
   const OriginScope scope{call.origin};
   if (!has_allocated_.load(std::memory_order_relaxed) && !has_allocated_.exchange(true)) share_pool();
@@ -62,7 +62,7 @@ void* PoolAllocator::allocate_with_care(std::size_t bytes, Home& home, const Cal
   if (!destination.pool && pools_->is_busy()) {
     settle_released(false);
     // No memory can move during a capture, so a program that captures for each request would only grow.
-    if (pools_->take_graphs_death()) pool_.trim_retired_heaps();
+    if (pools_->take_graph_destroyed()) pool_.trim_retired_heaps();
   }
   choose_group(bytes, home, call, destination);
   void* block = nullptr;
@@ -89,7 +89,7 @@ void* PoolAllocator::take(std::size_t bytes, Home& home, const Destination& dest
 void* PoolAllocator::recover(std::size_t bytes, Home& home, Destination& destination, const Call& call) {
   try {
     const bool ended = pools_->end_failed_routes();
-    const bool outwaited = !destination.pool && pool_.idle_bytes() >= bytes && outwait_captures();
+    const bool outwaited = !destination.pool && pool_.idle_bytes() >= bytes && wait_for_other_captures();
     if (settle_released(true) || ended || outwaited) {
       check_limit(bytes, destination);
       return take(bytes, home, destination, nullptr);

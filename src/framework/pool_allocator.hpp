@@ -82,7 +82,7 @@ class PoolAllocator final : public Allocator {
   [[nodiscard]] StreamState& stream_of(const Home& home) const noexcept {
     return host_stream_ != nullptr ? *host_stream_ : state_of(home.stream);
   }
-  void* allocate_with_care(std::size_t bytes, Home& home, const Call& call);
+  void* allocate_slow(std::size_t bytes, Home& home, const Call& call);
   void* take(std::size_t bytes, Home& home, const Destination& destination, void* address);
   /// For a request that has just failed, whose error it throws again if nothing helps.
   void* recover(std::size_t bytes, Home& home, Destination& destination, const Call& call);
@@ -92,7 +92,7 @@ class PoolAllocator final : public Allocator {
   void check_limit(std::size_t bytes, const Destination& destination);
   void share_pool();
 
-  // giving_way.cpp
+  // elastic.cpp
   void choose_group(std::size_t bytes, Home& home, const Call& call, Destination& destination);
   /// Null for the default heap.
   [[nodiscard]] static Heap* heap_of(const Destination& destination);

@@ -20,7 +20,7 @@ PrivateHeap::PrivateHeap(std::shared_ptr<SharedPool> shared, PoolId id, Home& ho
     : shared_{std::move(shared)},
       home_{home.shared_from_this()},
       heap_{shared_->state().add_exclusive_heap(std::make_shared<HeapOwner>(HeapOwner{id, home.handle}))} {
-  if (group != nullptr) group->enrol(heap_);
+  if (group != nullptr) group->add_heap(heap_);
 }
 
 // The last replay may still be running.
@@ -236,7 +236,7 @@ std::shared_ptr<PrivatePool> PrivatePools::graph_of(const Home& home) {
                                           const std::shared_ptr<PrivatePools> self = weak.lock();
                                           if (!self) return;
                                           const Locked guard{self->mutex_};
-                                          self->graph_died_ = true;
+                                          self->graph_destroyed_ = true;
                                           self->drop_reference(id);
                                         }};
   return state_of(home.stream).device().backend().keep_for_graph(home.handle, reference) ? pool : nullptr;
@@ -278,9 +278,9 @@ std::vector<BusyBlock> PrivatePools::take_released(bool shortage) {
   return released;
 }
 
-bool PrivatePools::take_graphs_death() {
+bool PrivatePools::take_graph_destroyed() {
   const Locked guard{mutex_};
-  const bool died = std::exchange(graph_died_, false);
+  const bool died = std::exchange(graph_destroyed_, false);
   note_change();
   return died;
 }

@@ -106,7 +106,7 @@ class PrivatePools : public std::enable_shared_from_this<PrivatePools> {
   void hold(BusyBlock block, bool yields);
   [[nodiscard]] std::vector<BusyBlock> take_released(bool shortage);
   /// Whether a graph that the driver kept has gone since this was last asked.
-  [[nodiscard]] bool take_graphs_death();
+  [[nodiscard]] bool take_graph_destroyed();
 
  private:
   struct Route {
@@ -129,7 +129,7 @@ class PrivatePools : public std::enable_shared_from_this<PrivatePools> {
   Destination follow_routes(Home& home, bool captures_only);
   static void end_capture(Route& route) noexcept;
   void note_change() noexcept FOREBAY_REQUIRES(mutex_) {
-    busy_ = !routes_.empty() || may_release_ || graph_died_;
+    busy_ = !routes_.empty() || may_release_ || graph_destroyed_;
   }
 
   const std::shared_ptr<SharedPool> shared_;
@@ -141,7 +141,7 @@ class PrivatePools : public std::enable_shared_from_this<PrivatePools> {
   std::multiset<PoolId> abandoned_ FOREBAY_GUARDED_BY(mutex_);
   std::vector<Held> held_ FOREBAY_GUARDED_BY(mutex_);
   bool may_release_ FOREBAY_GUARDED_BY(mutex_){};
-  bool graph_died_ FOREBAY_GUARDED_BY(mutex_){};
+  bool graph_destroyed_ FOREBAY_GUARDED_BY(mutex_){};
 };
 
 }  // namespace forebay::detail::framework

@@ -88,12 +88,12 @@ void Segments::count_active(Span block, bool active) {
     change(metrics_[inactive_split], small, 1, added);
     change(metrics_[inactive_split_bytes], small, part.bytes(), added);
   };
-  const bool alone = blocks.empty();
+  const bool biased = blocks.empty();
   if (active) blocks.emplace(block.begin, block.end);
-  if (active && !alone) count_gap(gap, false);
+  if (active && !biased) count_gap(gap, false);
   count_gap({gap.begin, block.begin}, active);
   count_gap({block.end, gap.end}, active);
-  if (!active && !alone) count_gap(gap, true);
+  if (!active && !biased) count_gap(gap, true);
 }
 
 void tile(std::vector<Segment>& segments, const std::multimap<Address, BlockState>& blocks) {

@@ -18,7 +18,7 @@ void* Allocation::publish(std::unique_ptr<Allocation> allocation) {
   // Lookups must have ended before the first destructor starts.
   const auto withdraw = [](Allocation* gone) {
     disclaim_addresses(gone->layout_.base, gone->layout_.addresses);
-    wait_for_readers();
+    rcu_synchronize();
     delete gone;
   };
   const std::shared_ptr<Allocation> shared{allocation.release(), withdraw};
@@ -31,7 +31,7 @@ void* Allocation::publish(std::unique_ptr<Allocation> allocation) {
 }
 
 std::shared_ptr<Allocation> Allocation::at(Address address) noexcept {
-  const ReadSection section{this_thread()};
+  const RcuReadLock rcu{this_thread()};
   const auto* allocation = dynamic_cast<const Allocation*>(owner_of(address));
   return allocation != nullptr ? allocation->weak_.lock() : nullptr;
 }

@@ -43,7 +43,7 @@ struct Claim {
 };
 
 /// Oldest first. A claim starts only when the earlier ones that conflict with it have ended. Those were all
-/// closed when it was made, and so depend only on work queued before it: streams cannot wait in a circle.
+/// closed when it was made, and so depend only on work queued before it: streams cannot wait in a cycle.
 using Claims = std::list<Claim>;
 
 /// The parts of `span` that the claims chosen by `takes` overlap, in order and apart. `extent` is what a

@@ -29,7 +29,7 @@ struct Waits {
 };
 
 /// Wakes the thread that looks for deadlocks on behalf of those that cannot take the pager's lock.
-struct Lookout {
+struct DeadlockMonitor {
   std::atomic<std::size_t> held_faults;
   std::mutex mutex;
   std::condition_variable woken;
@@ -76,7 +76,7 @@ class WaitingCall final : public Wait {
   [[nodiscard]] std::string describe() const override {
     return kind_ == Need::any_end ? "needs the room of a scope" : "needs the pages of an earlier scope";
   }
-  /// False if it is in a circle, and is the one to be refused.
+  /// False if it is in a cycle, and is the one to be refused.
   [[nodiscard]] bool may_wait() const;
 
  private:
@@ -88,19 +88,19 @@ class WaitingCall final : public Wait {
 };
 
 /// All who wait now: the faults, then the calls, then the threads that synchronise.
-class Census {
+class WaitSnapshot {
  public:
-  Census()
+  WaitSnapshot()
       : faults_{immortal<Waits>().faults.begin(), immortal<Waits>().faults.end()},
         waits_{faults_.begin(), faults_.end()},
         graph_{count()} {}
 
-  /// A call in a circle, if there is one.
+  /// A call in a cycle, if there is one.
   [[nodiscard]] const Wait* call_to_refuse(const Wait* preferred) const;
   /// False if none of the stuck faults was in doubt.
-  [[nodiscard]] bool dismiss_doubtful_fault() const;
-  /// Aborts if there is a circle with no call to refuse.
-  void abort_if_hopeless() const;
+  [[nodiscard]] bool dismiss_stale_fault() const;
+  /// Aborts if there is a cycle with no call to refuse.
+  void abort_if_deadlocked() const;
 
  private:
   [[nodiscard]] WaitGraph count();
@@ -115,7 +115,7 @@ class Census {
   const WaitGraph graph_;
 };
 
-WaitGraph Census::count() {
+WaitGraph WaitSnapshot::count() {
   const auto& calls = immortal<Waits>().calls;
   waits_.insert(waits_.end(), calls.begin(), calls.end());
   for (const Wait* each : waits_) waiters_.push_back(each->waiter());
@@ -126,18 +126,18 @@ WaitGraph Census::count() {
   return {waiters_, known.streams};
 }
 
-const Wait* Census::call_to_refuse(const Wait* preferred) const {
+const Wait* WaitSnapshot::call_to_refuse(const Wait* preferred) const {
   const Wait* chosen = nullptr;
   for (std::size_t index = 0; index < waits_.size(); ++index) {
     if (!graph_.is_stuck(index) || !can_be_refused(index)) continue;
-    // One that merely waits for the circle will go on once the circle is broken.
-    if (graph_.circle_from(index).front() != index) continue;
+    // One that merely waits for the cycle will go on once the cycle is broken.
+    if (graph_.cycle_from(index).front() != index) continue;
     if (chosen == nullptr || waits_[index] == preferred) chosen = waits_[index];
   }
   return chosen;
 }
 
-bool Census::dismiss_doubtful_fault() const {
+bool WaitSnapshot::dismiss_stale_fault() const {
   for (std::size_t index = 0; index < faults_.size(); ++index) {
     if (!graph_.is_stuck(index) || faults_[index]->is_current()) continue;
     faults_[index]->dismiss();
@@ -146,7 +146,7 @@ bool Census::dismiss_doubtful_fault() const {
   return false;
 }
 
-std::string Census::explain(std::size_t index) const {
+std::string WaitSnapshot::explain(std::size_t index) const {
   const auto who = [&](const Waiter& waiter) {
     return text("{}thread {}", waiter.callback.stream != nullptr ? "a queued function on " : "",
                 waiter.thread);
@@ -164,15 +164,15 @@ std::string Census::explain(std::size_t index) const {
               waiters_[dependency.on].thread);
 }
 
-void Census::abort_if_hopeless() const {
+void WaitSnapshot::abort_if_deadlocked() const {
   for (std::size_t index = 0; index < faults_.size(); ++index) {
     if (!graph_.is_stuck(index)) continue;
-    const std::vector<std::size_t> circle = graph_.circle_from(index);
-    if (std::any_of(circle.begin(), circle.end(), [&](std::size_t each) { return can_be_refused(each); })) {
+    const std::vector<std::size_t> cycle = graph_.cycle_from(index);
+    if (std::any_of(cycle.begin(), cycle.end(), [&](std::size_t each) { return can_be_refused(each); })) {
       continue;
     }
     std::string message = "deadlock: ";
-    for (const std::size_t each : circle) message += explain(each) + "; ";
+    for (const std::size_t each : cycle) message += explain(each) + "; ";
     abort_with(message +
                "use the scope's data(), declare the range if an earlier launch needs it, or touch it before "
                "or after the scope");
@@ -180,12 +180,12 @@ void Census::abort_if_hopeless() const {
 }
 
 /// Whether `own`, the calling thread's wait if it has one, is to be refused.
-bool break_circles(const Wait* own) {
+bool break_cycles(const Wait* own) {
   for (;;) {
-    const Census census;
-    if (census.dismiss_doubtful_fault()) continue;
-    census.abort_if_hopeless();
-    const Wait* refused = census.call_to_refuse(own);
+    const WaitSnapshot snapshot;
+    if (snapshot.dismiss_stale_fault()) continue;
+    snapshot.abort_if_deadlocked();
+    const Wait* refused = snapshot.call_to_refuse(own);
     if (refused == nullptr) return false;
     // Woken, another call comes to the same finding, unless it no longer has to wait.
     if (refused != own) Pager::notify();
@@ -194,10 +194,10 @@ bool break_circles(const Wait* own) {
 }
 
 bool WaitingCall::may_wait() const {
-  // Claims end in the order of their making, so without a fault only open scopes can form a circle.
+  // Claims end in the order of their making, so without a fault only open scopes can form a cycle.
   const bool at_risk = kind_ == Need::every_close || !immortal<Waits>().faults.empty();
-  if (!at_risk || !break_circles(this)) return true;
-  // This circle may have hidden another.
+  if (!at_risk || !break_cycles(this)) return true;
+  // This cycle may have hidden another.
   look_for_deadlock_later();
   return false;
 }
@@ -230,17 +230,17 @@ void warn_of_a_long_wait() {
 }
 
 void keep_lookout() {
-  auto& lookout = immortal<Lookout>();
+  auto& monitor = immortal<DeadlockMonitor>();
   for (;;) {
-    std::unique_lock guard{lookout.mutex};
-    const auto asked = [&] { return std::exchange(lookout.asked, false); };
-    if (lookout.held_faults == 0) {
-      lookout.woken.wait(guard, asked);
+    std::unique_lock guard{monitor.mutex};
+    const auto asked = [&] { return std::exchange(monitor.asked, false); };
+    if (monitor.held_faults == 0) {
+      monitor.woken.wait(guard, asked);
     } else {
-      lookout.woken.wait_for(guard, wait_worth_a_warning / 4, asked);
+      monitor.woken.wait_for(guard, wait_worth_a_warning / 4, asked);
     }
     guard.unlock();
-    if (lookout.held_faults == 0) continue;
+    if (monitor.held_faults == 0) continue;
     succeeds([] {
       const auto held = Pager::lock();
       look_for_deadlock();
@@ -253,15 +253,15 @@ void keep_lookout() {
 
 HeldFault::HeldFault() {
   auto& waits = immortal<Waits>();
-  auto& lookout = immortal<Lookout>();
+  auto& monitor = immortal<DeadlockMonitor>();
   entry_ = waits.faults.insert(waits.faults.end(), this);
-  ++lookout.held_faults;
+  ++monitor.held_faults;
   if (!waits.has_lookout) waits.has_lookout = succeeds([] { start_fault_thread(keep_lookout); });
 }
 
 HeldFault::~HeldFault() {
   immortal<Waits>().faults.erase(entry_);
-  --immortal<Lookout>().held_faults;
+  --immortal<DeadlockMonitor>().held_faults;
 }
 
 bool wait_for_claims(Need need, const std::function<std::vector<const Claim*>()>& claims,
@@ -308,17 +308,17 @@ void start_watching_waits() {
 
 void look_for_deadlock() noexcept {
   succeeds([] {
-    if (!immortal<Waits>().faults.empty()) static_cast<void>(break_circles(nullptr));
+    if (!immortal<Waits>().faults.empty()) static_cast<void>(break_cycles(nullptr));
   });
 }
 
 void look_for_deadlock_later() noexcept {
   succeeds([] {
-    auto& lookout = immortal<Lookout>();
-    if (lookout.held_faults == 0) return;
-    const std::lock_guard guard{lookout.mutex};
-    lookout.asked = true;
-    lookout.woken.notify_one();
+    auto& monitor = immortal<DeadlockMonitor>();
+    if (monitor.held_faults == 0) return;
+    const std::lock_guard guard{monitor.mutex};
+    monitor.asked = true;
+    monitor.woken.notify_one();
   });
 }
 

@@ -10,7 +10,7 @@
 #include "managed/faults.hpp"
 #include "managed/wait_graph.hpp"
 
-// Every wait for a claim passes through here, so that a circle of them is noticed as it closes. A call in the
+// Every wait for a claim passes through here, so that a cycle of them is noticed as it closes. A call in the
 // circle is refused; failing that, the process aborts. All of it needs the pager's lock.
 namespace forebay::detail::paging {
 

@@ -35,10 +35,10 @@ void Pager::notify() noexcept {
   immortal<Pager>().changed.notify_all();
 }
 
-Window::Window(DeviceSpace& in, Tenant& of, Span pages, void* start) noexcept
+Window::Window(DeviceSpace& in, WindowOwner& of, Span pages, void* start) noexcept
     : AddressOwner{in.device(), MemoryKind::device, this},
       space{in},
-      tenant{of},
+      owner{of},
       span{pages},
       address{address_of(start)} {}
 
@@ -59,16 +59,16 @@ void DeviceSpace::set_limit(std::optional<std::size_t> bytes) {
   limit_ = bytes;
 }
 
-std::size_t DeviceSpace::pinned_bytes(Giving giving) const noexcept {
+std::size_t DeviceSpace::pinned_bytes(Evictable evictable) const noexcept {
   std::size_t bytes = 0;
   for (const Window& each : windows_) {
-    if ((giving == Giving::unclaimed ? each.claims : each.open_claims) != 0) bytes += each.span.bytes();
+    if ((evictable == Evictable::unclaimed ? each.claims : each.open_claims) != 0) bytes += each.span.bytes();
   }
   return bytes;
 }
 
-std::size_t DeviceSpace::room(std::size_t wanted, Giving giving) {
-  const std::size_t pinned = pinned_bytes(giving);
+std::size_t DeviceSpace::room(std::size_t wanted, Evictable evictable) {
+  const std::size_t pinned = pinned_bytes(evictable);
   const std::size_t allowed = limit_.value_or(SIZE_MAX);
   wanted = std::min({wanted, allowed - std::min(allowed, pinned), memory_.abilities().largest_allocation});
   std::size_t free = memory_.info().free_bytes;
@@ -76,7 +76,7 @@ std::size_t DeviceSpace::room(std::size_t wanted, Giving giving) {
   return align_down(std::min(wanted, free + held_bytes_ - pinned), managed::page_bytes);
 }
 
-Window* DeviceSpace::open(Tenant& tenant, Span span) {
+Window* DeviceSpace::open(WindowOwner& owner, Span span) {
   const std::size_t bytes = span.bytes();
   while (held_bytes_ + bytes > limit_.value_or(SIZE_MAX)) {
     if (!evict_one()) return nullptr;
@@ -87,7 +87,7 @@ Window* DeviceSpace::open(Tenant& tenant, Span span) {
   }
   try {
     std::list<Window> one;
-    Window& window = one.emplace_back(*this, tenant, span, start);
+    Window& window = one.emplace_back(*this, owner, span, start);
     claim_addresses(window.address, bytes, window);
     window.position = one.begin();
     windows_.splice(windows_.end(), one);
@@ -102,18 +102,18 @@ Window* DeviceSpace::open(Tenant& tenant, Span span) {
 void DeviceSpace::close(Window& window) noexcept {
   const std::size_t bytes = window.span.bytes();
   disclaim_addresses(window.address, bytes);
-  wait_for_readers();
+  rcu_synchronize();
   succeeds_with_retries([&] { memory_.release(pointer_to(window.address), bytes); });
   held_bytes_ -= bytes;
   windows_.erase(window.position);
 }
 
 bool DeviceSpace::has_work_in_flight() const noexcept {
-  return pinned_bytes(Giving::unclaimed) != pinned_bytes(Giving::after_queued_work);
+  return pinned_bytes(Evictable::unclaimed) != pinned_bytes(Evictable::after_queued_work);
 }
 
 void DeviceSpace::fail_to_fit(std::size_t bytes, std::string_view allocation) {
-  const std::size_t acquired = pinned_bytes(Giving::after_queued_work);
+  const std::size_t acquired = pinned_bytes(Evictable::after_queued_work);
   throw OutOfMemory{
       {bytes, limit_, acquired, held_bytes_},
       text("cannot acquire {} of {} on {}: open scopes hold {}, the limit is {}, the device has {} free and "
@@ -134,17 +134,17 @@ bool DeviceSpace::evict_some() noexcept {
 
 bool DeviceSpace::evict_one() {
   Window* victim = nullptr;
-  auto least = Tenant::Stake::preferred_pages;
+  auto least = WindowOwner::Usage::preferred_pages;
   for (Window& each : windows_) {
     if (each.claims != 0) continue;
-    if (const auto stake = each.tenant.stake_in(each); victim == nullptr || stake < least) {
+    if (const auto stake = each.owner.usage_of(each); victim == nullptr || stake < least) {
       victim = &each;
       least = stake;
     }
-    if (least == Tenant::Stake::no_pages) break;
+    if (least == WindowOwner::Usage::no_pages) break;
   }
   if (victim == nullptr) return false;
-  victim->tenant.vacate(*victim);
+  victim->owner.vacate(*victim);
   close(*victim);
   return true;
 }

@@ -36,23 +36,23 @@ class DeviceSpace;
 class Window;
 
 /// The allocation that a window belongs to.
-class Tenant {
+class WindowOwner {
  public:
-  enum class Stake : std::uint8_t { no_pages, pages, preferred_pages };
+  enum class Usage : std::uint8_t { no_pages, pages, preferred_pages };
 
-  [[nodiscard]] virtual Stake stake_in(const Window& window) const = 0;
+  [[nodiscard]] virtual Usage usage_of(const Window& window) const = 0;
   /// Saves the pages that are nowhere else, and forgets the window.
   virtual void vacate(Window& window) = 0;
 
  protected:
-  ~Tenant() = default;
+  ~WindowOwner() = default;
 };
 
 /// One driver allocation, with room for a span of one managed allocation. Windows may overlap, and each page
 /// is valid in any number of them.
 class Window final : public AddressOwner {
  public:
-  Window(DeviceSpace& in, Tenant& of, Span pages, void* start) noexcept;
+  Window(DeviceSpace& in, WindowOwner& of, Span pages, void* start) noexcept;
 
   [[nodiscard]] Operand operand(std::size_t offset) const noexcept {
     return {pointer_to(address + (offset - span.begin)), &device.backend(), MemoryKind::device};
@@ -63,7 +63,7 @@ class Window final : public AddressOwner {
   [[nodiscard]] std::shared_ptr<BlockKeeper> keeper() const noexcept override { return nullptr; }
 
   DeviceSpace& space;
-  Tenant& tenant;
+  WindowOwner& owner;
   const Span span;
   const Address address;
   std::size_t claims{};       ///< It is not evicted while there are any.
@@ -86,11 +86,11 @@ class DeviceSpace final : Evictor {
   void set_limit(std::optional<std::size_t> bytes);
 
   /// Which windows count as room.
-  enum class Giving : std::uint8_t { unclaimed, after_queued_work };
+  enum class Evictable : std::uint8_t { unclaimed, after_queued_work };
   /// The largest window, up to `wanted` bytes, that evictions would allow.
-  [[nodiscard]] std::size_t room(std::size_t wanted, Giving giving);
+  [[nodiscard]] std::size_t room(std::size_t wanted, Evictable evictable);
   /// Evicts what it must; null if that is not enough.
-  [[nodiscard]] Window* open(Tenant& tenant, Span span);
+  [[nodiscard]] Window* open(WindowOwner& owner, Span span);
   /// Makes it the last to be evicted.
   void touch(Window& window) noexcept { windows_.splice(windows_.end(), windows_, window.position); }
   void close(Window& window) noexcept;
@@ -107,7 +107,7 @@ class DeviceSpace final : Evictor {
   [[nodiscard]] bool evict_some() noexcept override;
   [[nodiscard]] bool evict_one();
   [[nodiscard]] bool take_from_pools();
-  [[nodiscard]] std::size_t pinned_bytes(Giving giving) const noexcept;
+  [[nodiscard]] std::size_t pinned_bytes(Evictable evictable) const noexcept;
   [[nodiscard]] NativeStream queue();
   void complete(const std::function<void()>& enqueue);
 

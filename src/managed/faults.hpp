@@ -37,7 +37,7 @@ struct Fault {
 /// A fault's thread goes on before its server lets go of the allocation, which would put off a `free`.
 void wait_for_fault_threads();
 
-/// Runs `serve` for good, on a thread that takes none of the program's signals.
+/// Runs `serve` permanently, on a thread that takes none of the program's signals.
 void start_fault_thread(void (*serve)());
 
 /// Faults by userfaultfd on a mapping of shared memory. Ranges are whole pages; failures throw `Error`.

@@ -30,11 +30,11 @@ bool serve_fault(Fault fault) noexcept {
 }
 
 Waiter PagedAllocation::WaitingFault::waiter() const {
-  const Visitor visitor = allocation.visitor_of(fault);
+  const HostAccess host_access = allocation.host_access_of(fault);
   Waiter waiter{
       .thread = fault.thread, .need = Waiter::Need::every_end, .callback = callback_of(fault.thread)};
   for (const Claim& each : allocation.claims_) {
-    if (each.span.overlaps(visitor.page) && visitor.waits_for(each)) waiter.claims.push_back(&each);
+    if (each.span.overlaps(host_access.page) && host_access.waits_for(each)) waiter.claims.push_back(&each);
   }
   return waiter;
 }
@@ -42,7 +42,7 @@ Waiter PagedAllocation::WaitingFault::waiter() const {
 std::string PagedAllocation::WaitingFault::describe() const {
   const std::vector<const Claim*> claims = waiter().claims;
   return text("touched the page at byte {} of {} through the host's pointer while it is acquired on {}",
-              allocation.visitor_of(fault).page.begin, allocation.describe(),
+              allocation.host_access_of(fault).page.begin, allocation.describe(),
               claims.empty() ? "a device" : claims.front()->window->device.name());
 }
 
@@ -55,11 +55,11 @@ void PagedAllocation::WaitingFault::dismiss() {
   allocation.waiting_faults_.remove_if([&](const WaitingFault& each) { return &each == this; });
 }
 
-bool PagedAllocation::Visitor::waits_for(const Claim& claim) const noexcept {
+bool PagedAllocation::HostAccess::waits_for(const Claim& claim) const noexcept {
   return claim.acquired && (claim.writes || !may_share);
 }
 
-PagedAllocation::Visitor PagedAllocation::visitor_of(const Fault& fault) {
+PagedAllocation::HostAccess PagedAllocation::host_access_of(const Fault& fault) {
   const std::size_t offset = align_down(fault.address - layout().base, managed::page_bytes);
   return {.page = {offset, offset + managed::page_bytes},
           .may_share = !fault.write && attributes().at(offset).value.read_mostly};
@@ -105,16 +105,16 @@ bool PagedAllocation::serve_or_abort(const Fault& fault, Turn turn) noexcept {
 }
 
 bool PagedAllocation::try_to_serve(const Fault& fault, Turn turn) {
-  const Visitor visitor = visitor_of(fault);
-  const Span page = visitor.page;
-  const auto awaited = [&](const Claim& each) { return visitor.waits_for(each); };
+  const HostAccess host_access = host_access_of(fault);
+  const Span page = host_access.page;
+  const auto awaited = [&](const Claim& each) { return host_access.waits_for(each); };
   if (turn == Turn::after_scopes && outside(claims_, page, awaited).empty()) return false;
 
   const auto [advised, advice] = attributes().at(page.begin);
   const auto [alike, copies] = pages_.at(page.begin);
   // The host cannot map a device's memory, so a copy is the nearest thing to leaving the page there.
   const bool keep =
-      !fault.write && (copies.on_host || visitor.may_share || copies.on(advice.preferred) != nullptr ||
+      !fault.write && (copies.on_host || host_access.may_share || copies.on(advice.preferred) != nullptr ||
                        (advice.preferred != &host_device() && advice.is_accessed_by(host_device())));
   const std::vector<Span> open_to_all =
       outside(claims_, read_ahead(page.begin).within(alike).within(advised), awaited);
@@ -169,7 +169,7 @@ void PagedAllocation::return_to_host(Span span) {
   }
 }
 
-void PagedAllocation::shut_host_out(Span span, Access access) {
+void PagedAllocation::revoke_host_access(Span span, Access access) {
   if (access != Access::read) {
     pages_.view().restrict(span, Rights::none);
     return;

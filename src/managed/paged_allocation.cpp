@@ -70,7 +70,7 @@ Window* PagedAllocation::room_on(DeviceState& target, Span& span) {
   if (Window* there = first.on(&target); there != nullptr && there->span.covers(span)) return there;
   if (Window* known = pages_.window_for(target, span)) return known;
   DeviceSpace& space = DeviceSpace::of(target);
-  span.end = span.begin + space.room(span.bytes(), DeviceSpace::Giving::unclaimed);
+  span.end = span.begin + space.room(span.bytes(), DeviceSpace::Evictable::unclaimed);
   if (span.bytes() == 0) return nullptr;
   Window* shorter = pages_.window_for(target, span);
   return shorter != nullptr ? shorter : pages_.open_window(space, span);

@@ -40,7 +40,7 @@ class PagedAllocation final : public Allocation {
   class Scope;
 
   /// A host access, as scopes see it.
-  struct Visitor {
+  struct HostAccess {
     Span page;
     bool may_share{};  ///< It reads a read-mostly page.
 
@@ -91,13 +91,13 @@ class PagedAllocation final : public Allocation {
   void follow_launch(const Claim& claim);
   void remove(Claims::iterator claim) noexcept;
 
-  void shut_host_out(Span span, Access access);
+  void revoke_host_access(Span span, Access access);
   void fetch_unclaimed(Span span, bool keep_other_copies, Counted counted);
   /// Opens the view wherever no scope stands in the way.
   void open_unclaimed(Span span);
   /// Opens it all, but only for reading where there is a scope.
   void open_for_reader(Span span);
-  [[nodiscard]] Visitor visitor_of(const Fault& fault);
+  [[nodiscard]] HostAccess host_access_of(const Fault& fault);
   [[nodiscard]] Turn turn_of(const Fault& fault);
   // These two are false if it has to wait.
   [[nodiscard]] bool serve_or_abort(const Fault& fault, Turn turn) noexcept;

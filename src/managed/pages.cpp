@@ -58,7 +58,7 @@ Window* Pages::window_for(const DeviceState& device, Span span) const {
 
 Window* Pages::open_window(DeviceSpace& space, Span span) {
   std::erase_if(windows_, [&](Window* each) {
-    const bool idle = &each->space == &space && each->claims == 0 && stake_in(*each) == Stake::no_pages;
+    const bool idle = &each->space == &space && each->claims == 0 && usage_of(*each) == Usage::no_pages;
     if (idle) space.close(*each);
     return idle;
   });
@@ -187,13 +187,13 @@ void Pages::note_forced_return(Span span) {
            allocation_.describe(), span.begin, returns_that_are_thrashing));
 }
 
-Tenant::Stake Pages::stake_in(const Window& window) const {
-  Stake stake = Stake::no_pages;
+WindowOwner::Usage Pages::usage_of(const Window& window) const {
+  Usage stake = Usage::no_pages;
   for (const auto& [part, copies] : copies_.in(window.span)) {
     if (!copies.in(&window)) continue;
-    stake = Stake::pages;
+    stake = Usage::pages;
     for (const auto& advised : allocation_.attributes().in(part)) {
-      if (advised.value.preferred == &window.device) return Stake::preferred_pages;
+      if (advised.value.preferred == &window.device) return Usage::preferred_pages;
     }
   }
   return stake;

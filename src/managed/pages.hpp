@@ -33,7 +33,7 @@ enum class Counted : std::uint8_t { no, yes };
 /// Where one allocation's pages are, and the means to change that. It has no policy. A place is a window, or
 /// null for the host. The view is writable only where the host has the only copy. A failure leaves every page
 /// valid somewhere. Call it under the pager's lock.
-class Pages final : public Tenant {
+class Pages final : public WindowOwner {
  public:
   using Run = RunMap<Copies>::Run;
 
@@ -76,7 +76,7 @@ class Pages final : public Tenant {
   managed::Stats stats;
 
  private:
-  [[nodiscard]] Stake stake_in(const Window& window) const override;
+  [[nodiscard]] Usage usage_of(const Window& window) const override;
   void vacate(Window& window) override;
 
   /// Takes the view's rights beyond `most`, and copies those of the pages that can be copied meanwhile.

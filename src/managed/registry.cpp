@@ -11,7 +11,7 @@ namespace {
 
 class Registry final : ForkParticipant {
  public:
-  Registry() { join_forks(ForkStage::addresses); }
+  Registry() { register_for_fork(ForkStage::addresses); }
 
   std::mutex mutex;
   RegisteredByBase live;

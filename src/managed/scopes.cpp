@@ -54,7 +54,7 @@ DeviceState* remote_home(const DeviceState& user, const PageAttributes& advice, 
 }
 
 /// Pages that running work has borrowed go back with whichever of the two claims ends last.
-void share_debts(const Claims& claims, Claim& starting) {
+void share_borrowed_pages(const Claims& claims, Claim& starting) {
   for (const Claim& other : claims) {
     if (!other.started || other.window != starting.window) continue;
     for (const auto& [span, home] : other.borrowed) {
@@ -137,7 +137,7 @@ class PagedAllocation::Scope final : public Loan {
     allocation_->wait_for_earlier_functions(claim, stream_, relocked);
     // From now, and not from when the stream gets here, so that the host cannot overtake the work.
     claim->acquired = true;
-    allocation_->shut_host_out(claim->span, claim->writes ? Access::write : Access::read);
+    allocation_->revoke_host_access(claim->span, claim->writes ? Access::write : Access::read);
     look_for_deadlock_later();
   }
 
@@ -203,7 +203,7 @@ Window& PagedAllocation::find_window(Claim claim, DeviceState& target, std::uniq
     claim.window = known != nullptr ? known : &unmade;
     if (wait_for_open_conflict(claim, held)) continue;
     if (known != nullptr) return *known;
-    const bool possible = space.room(bytes, DeviceSpace::Giving::after_queued_work) == bytes;
+    const bool possible = space.room(bytes, DeviceSpace::Evictable::after_queued_work) == bytes;
     if (Window* fresh = possible ? pages_.open_window(space, claim.span) : nullptr) return *fresh;
     const auto holders = [&] { return std::vector<const Claim*>(space.claims.begin(), space.claims.end()); };
     if (!possible || !space.has_work_in_flight() || !wait_for_claims(Need::any_end, holders, held)) {
@@ -264,7 +264,7 @@ void PagedAllocation::start(Claims::iterator claim, std::unique_lock<std::mutex>
   };
   while (!earlier().empty()) static_cast<void>(wait_for_claims(Need::every_end, earlier, held));
   if (claim->window != nullptr && !std::exchange(claim->acquired, true)) Pager::notify();
-  share_debts(claims_, *claim);
+  share_borrowed_pages(claims_, *claim);
   if (claim->window != nullptr && !traps()) {
     copy_in(*claim);
   } else {

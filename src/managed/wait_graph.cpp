@@ -74,14 +74,14 @@ class Demand {
 }  // namespace
 
 WaitGraph::WaitGraph(const std::vector<Waiter>& waiters, const StreamWaits& stream_waits)
-    : ways_(waiters.size()), stuck_(waiters.size(), true) {
+    : alternatives_(waiters.size()), stuck_(waiters.size(), true) {
   for (std::size_t index = 0; index < waiters.size(); ++index) {
     const Waiter& waiter = waiters[index];
     const auto add_way = [&](const Waiter& wanting, std::span<const Claim* const> claims) {
       const Demand demand{wanting, claims, stream_waits};
-      Way& way = ways_[index].emplace_back();
+      Alternative& alternative = alternatives_[index].emplace_back();
       for (std::size_t other = 0; other < waiters.size(); ++other) {
-        if (const auto reason = demand.held_up_by(waiters[other])) way.push_back({other, *reason});
+        if (const auto reason = demand.held_up_by(waiters[other])) alternative.push_back({other, *reason});
       }
     };
     if (waiter.need == Waiter::Need::turn) {
@@ -96,28 +96,29 @@ WaitGraph::WaitGraph(const std::vector<Waiter>& waiters, const StreamWaits& stre
     for (const Claim* const& each : waiter.claims) add_way(waiter, {&each, 1});
   }
 
-  const auto is_clear = [&](const Way& way) { return obstacle_in(way) == nullptr; };
+  const auto is_clear = [&](const Alternative& alternative) { return obstacle_in(alternative) == nullptr; };
   for (bool freed = true; freed;) {
     freed = false;
     for (std::size_t index = 0; index < waiters.size(); ++index) {
-      if (!stuck_[index] || std::none_of(ways_[index].begin(), ways_[index].end(), is_clear)) continue;
+      if (!stuck_[index] || std::none_of(alternatives_[index].begin(), alternatives_[index].end(), is_clear))
+        continue;
       stuck_[index] = false;
       freed = true;
     }
   }
 }
 
-const Dependency* WaitGraph::obstacle_in(const Way& way) const {
-  const auto found =
-      std::find_if(way.begin(), way.end(), [&](const Dependency& each) { return is_stuck(each.on); });
-  return found != way.end() ? &*found : nullptr;
+const Dependency* WaitGraph::obstacle_in(const Alternative& alternative) const {
+  const auto found = std::find_if(alternative.begin(), alternative.end(),
+                                  [&](const Dependency& each) { return is_stuck(each.on); });
+  return found != alternative.end() ? &*found : nullptr;
 }
 
 Dependency WaitGraph::dependency_of(std::size_t waiter) const {
-  return *obstacle_in(ways_[waiter].front());
+  return *obstacle_in(alternatives_[waiter].front());
 }
 
-std::vector<std::size_t> WaitGraph::circle_from(std::size_t waiter) const {
+std::vector<std::size_t> WaitGraph::cycle_from(std::size_t waiter) const {
   std::vector<std::size_t> path;
   for (;; waiter = dependency_of(waiter).on) {
     const auto seen = std::find(path.begin(), path.end(), waiter);

@@ -46,16 +46,16 @@ class WaitGraph {
   [[nodiscard]] bool is_stuck(std::size_t waiter) const { return stuck_[waiter]; }
   /// For one that is stuck: another that is.
   [[nodiscard]] Dependency dependency_of(std::size_t waiter) const;
-  /// The circle that a stuck waiter's dependencies lead into, each member waiting for the next.
-  [[nodiscard]] std::vector<std::size_t> circle_from(std::size_t waiter) const;
+  /// The cycle that a stuck waiter's dependencies lead into, each member waiting for the next.
+  [[nodiscard]] std::vector<std::size_t> cycle_from(std::size_t waiter) const;
 
  private:
   /// One way for a waiter to go on, which needs all of these to.
-  using Way = std::vector<Dependency>;
+  using Alternative = std::vector<Dependency>;
 
-  [[nodiscard]] const Dependency* obstacle_in(const Way& way) const;
+  [[nodiscard]] const Dependency* obstacle_in(const Alternative& alternative) const;
 
-  std::vector<std::vector<Way>> ways_;
+  std::vector<std::vector<Alternative>> alternatives_;
   std::vector<bool> stuck_;
 };
 

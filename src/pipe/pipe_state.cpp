@@ -90,7 +90,7 @@ void* PipeState::device_ring() const {
   return block_.data();
 }
 
-std::size_t PipeState::write_in_full(const std::byte* packets, std::size_t count, Timeout timeout) {
+std::size_t PipeState::write_slow(const std::byte* packets, std::size_t count, Timeout timeout) {
   require_packets(packets, count);
   check_call(timeout);
   std::size_t written = transfer<End::write>(slots_, packets, count, {});
@@ -105,13 +105,13 @@ std::size_t PipeState::write_in_full(const std::byte* packets, std::size_t count
   return written;
 }
 
-std::size_t PipeState::read_in_full(std::byte* packets, std::size_t count, Timeout timeout) {
+std::size_t PipeState::read_slow(std::byte* packets, std::size_t count, Timeout timeout) {
   require_packets(packets, count);
   check_call(timeout);
   return transfer<End::read>(slots_, packets, count, timeout);
 }
 
-Run PipeState::reserve_in_full(End end, std::size_t count, Timeout timeout) {
+Run PipeState::reserve_slow(End end, std::size_t count, Timeout timeout) {
   check_call(timeout);
   if (count == 0 || count > capacity_) {
     fail(ErrorCode::invalid_argument,

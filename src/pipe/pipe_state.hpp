@@ -27,26 +27,25 @@ class PipeState final : public forebay_pipe, public DeferredTask {
   [[gnu::always_inline]] std::size_t write(const void* packets, std::size_t count, Timeout timeout) {
     const auto* const first = static_cast<const std::byte*>(packets);
     std::uint64_t start = 0;
-    if (!takes_shortcut(End::write, first, count, timeout, start))
-      return write_in_full(first, count, timeout);
+    if (!takes_fast_path(End::write, first, count, timeout, start)) return write_slow(first, count, timeout);
     copy_bytes(slots_.at(start), first, count * slots_.packet_bytes);
-    threads_->commit_by_shortcut(End::write, {start, count});
+    threads_->commit_fast(End::write, {start, count});
     return count;
   }
 
   [[gnu::always_inline]] std::size_t read(void* packets, std::size_t count, Timeout timeout) {
     auto* const first = static_cast<std::byte*>(packets);
     std::uint64_t start = 0;
-    if (!takes_shortcut(End::read, first, count, timeout, start)) return read_in_full(first, count, timeout);
+    if (!takes_fast_path(End::read, first, count, timeout, start)) return read_slow(first, count, timeout);
     copy_bytes(first, slots_.at(start), count * slots_.packet_bytes);
-    threads_->commit_by_shortcut(End::read, {start, count});
+    threads_->commit_fast(End::read, {start, count});
     return count;
   }
 
   [[gnu::always_inline]] forebay_reservation reserve(End end, std::size_t count, Timeout timeout) {
     std::uint64_t start = 0;
-    if (!takes_shortcut(end, this, count, timeout, start)) {
-      const Run run = reserve_in_full(end, count, timeout);
+    if (!takes_fast_path(end, this, count, timeout, start)) {
+      const Run run = reserve_slow(end, count, timeout);
       if (run.count == 0) return {};
       start = run.start;
     }
@@ -96,10 +95,10 @@ class PipeState final : public forebay_pipe, public DeferredTask {
     return {open.ticket / 2, open.counts[0] + open.counts[1]};
   }
 
-  [[gnu::always_inline]] bool takes_shortcut(End end, const void* packets, std::size_t count, Timeout timeout,
-                                             std::uint64_t& start) noexcept {
-    return has_shortcuts_ && packets != nullptr && !std::isnan(timeout.count()) &&
-           threads_->reserve_by_shortcut(end, count, start);
+  [[gnu::always_inline]] bool takes_fast_path(End end, const void* packets, std::size_t count,
+                                              Timeout timeout, std::uint64_t& start) noexcept {
+    return has_fast_paths_ && packets != nullptr && !std::isnan(timeout.count()) &&
+           threads_->reserve_fast(end, count, start);
   }
 
   /// For one small packet, a call to `memcpy` would be a third of the time.
@@ -113,9 +112,9 @@ class PipeState final : public forebay_pipe, public DeferredTask {
     }
   }
 
-  std::size_t write_in_full(const std::byte* packets, std::size_t count, Timeout timeout);
-  std::size_t read_in_full(std::byte* packets, std::size_t count, Timeout timeout);
-  [[nodiscard]] Run reserve_in_full(End end, std::size_t count, Timeout timeout);
+  std::size_t write_slow(const std::byte* packets, std::size_t count, Timeout timeout);
+  std::size_t read_slow(std::byte* packets, std::size_t count, Timeout timeout);
+  [[nodiscard]] Run reserve_slow(End end, std::size_t count, Timeout timeout);
   /// As many of `count` as can be had, once one can.
   template <End end, class Byte>
   std::size_t transfer(const Slots& slots, Byte* packets, std::size_t count, Timeout timeout) noexcept;
@@ -126,7 +125,7 @@ class PipeState final : public forebay_pipe, public DeferredTask {
   [[nodiscard]] Slots slots_after(const Stream& stream) const;
 
   const Reach reach_;
-  const bool has_shortcuts_ = reach_ == Reach::threads && ThreadRing::has_shortcuts();
+  const bool has_fast_paths_ = reach_ == Reach::threads && ThreadRing::has_fast_paths();
   const std::size_t capacity_;
   Slots slots_;
   const Device device_;

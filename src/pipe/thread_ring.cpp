@@ -18,7 +18,7 @@ namespace {
 constexpr int rounds_before_sleep = 8;
 
 /// A program under ThreadSanitizer cannot see the atomics of an ordinary build of the library.
-bool order_must_be_shown() noexcept {
+bool must_annotate_for_tsan() noexcept {
 #ifdef __SANITIZE_THREAD__
   return false;
 #else
@@ -28,7 +28,7 @@ bool order_must_be_shown() noexcept {
 
 /// Calls `is_done` until it is true, which it can only become with a ring of the bell, or the time is up.
 template <class IsDone>
-bool wait_at(Doorbell& bell, Timeout timeout, const IsDone& is_done) noexcept {
+bool wait_at(EventCount& event, Timeout timeout, const IsDone& is_done) noexcept {
   const Deadline deadline{timeout};
   BackOff back_off;
   for (int round = 0; !is_done(); ++round) {
@@ -38,9 +38,9 @@ bool wait_at(Doorbell& bell, Timeout timeout, const IsDone& is_done) noexcept {
       back_off.pause();
       continue;
     }
-    const std::uint32_t heard = bell.listen();
+    const std::uint32_t key = event.prepare_wait();
     if (is_done()) break;
-    bell.sleep(heard, left);
+    event.sleep(key, left);
   }
   return true;
 }
@@ -75,18 +75,18 @@ auto ThreadRing::past_gaps(const Look& look) noexcept {
 Run ThreadRing::reserve(End end, std::size_t least, std::size_t most, Timeout timeout) noexcept {
   Run run = try_reserve(end, least, most);
   if (run.count == 0 && timeout > Timeout{}) run = wait_and_reserve(end, least, most, timeout);
-  if (order_must_be_shown()) __tsan_acquire(&counters(opposite(end)));
+  if (must_annotate_for_tsan()) __tsan_acquire(&counters(opposite(end)));
   return run;
 }
 
 void ThreadRing::commit(End end, Run run) noexcept {
-  if (order_must_be_shown()) __tsan_release(&counters(end));
-  const void* listeners = nullptr;
+  if (must_annotate_for_tsan()) __tsan_release(&counters(end));
+  const void* waiters = nullptr;
   {
-    const ReadSection section{this_thread()};
-    listeners = publish(end, run);
+    const RcuReadLock rcu{this_thread()};
+    waiters = publish(end, run);
   }
-  if (listeners != nullptr) Doorbell::wake(listeners);
+  if (waiters != nullptr) EventCount::wake(waiters);
 }
 
 void ThreadRing::cancel(Run run) noexcept {
@@ -107,19 +107,19 @@ void ThreadRing::close_gaps() noexcept {
     const std::size_t length = found & ~gap_bit;
     // Readers find nothing while the packets move.
     const std::uint64_t unread = taken.exchange(start);
-    if (order_must_be_shown()) __tsan_acquire(&counters(End::write));
+    if (must_annotate_for_tsan()) __tsan_acquire(&counters(End::write));
     for (std::uint64_t position = start; position-- > unread;) {
       std::memcpy(slots_.at(position + length), slots_.at(position), slots_.packet_bytes);
     }
-    if (order_must_be_shown()) __tsan_release(&counters(End::write));
+    if (must_annotate_for_tsan()) __tsan_release(&counters(End::write));
     taken = unread + length;
     commit(End::write, {start, length});
     commit(End::read, {unread, length});
   }
 }
 
-bool ThreadRing::has_shortcuts() noexcept {
-  return !this_thread().fences_itself;
+bool ThreadRing::has_fast_paths() noexcept {
+  return !this_thread().needs_reader_fence;
 }
 
 std::size_t ThreadRing::size() noexcept {
@@ -134,7 +134,7 @@ void ThreadRing::close() noexcept {
   share(writers);
   final_ = writers.reserved.fetch_or(closed_bit) & ~closed_bit;
   for (Counters& each : ends_) {
-    if (const void* const listeners = each.committed.take_listeners()) Doorbell::wake(listeners);
+    if (const void* const waiters = each.committed.take_waiters()) EventCount::wake(waiters);
   }
 }
 
@@ -151,7 +151,7 @@ bool ThreadRing::unused() noexcept {
   if (gaps_made_.load() != 0) {
     const std::lock_guard until_the_last_cancel_returns{gaps_mutex_};
   }
-  wait_for_readers();
+  rcu_synchronize();
   return true;
 }
 
@@ -167,14 +167,14 @@ Run ThreadRing::try_reserve_before_gap(End end, std::size_t least, std::size_t m
   Counters& own = counters(end);
   ThreadState& thread = this_thread();
   {
-    const ReadSection section{thread};
+    const RcuReadLock rcu{thread};
     if (own.owner.load(std::memory_order_relaxed) == address_of(&thread)) {
       const Run run = offer(end, own.reserved.load(std::memory_order_relaxed), least, most);
       own.reserved.store(run.start + run.count, std::memory_order_relaxed);
       return run;
     }
   }
-  return try_reserve_among_others(end, least, most);
+  return try_reserve_shared(end, least, most);
 }
 
 Run ThreadRing::offer(End end, std::uint64_t start, std::size_t least, std::size_t most) noexcept {
@@ -194,7 +194,7 @@ std::uint64_t ThreadRing::frontier(End end) noexcept {
                                                         : own.frontier.load(std::memory_order_acquire);
 }
 
-Run ThreadRing::try_reserve_among_others(End end, std::size_t least, std::size_t most) noexcept {
+Run ThreadRing::try_reserve_shared(End end, std::size_t least, std::size_t most) noexcept {
   Counters& own = counters(end);
   Address owner = own.owner.load(std::memory_order_acquire);
   if (owner == nobody && own.owner.compare_exchange_strong(owner, address_of(&this_thread()))) {
@@ -216,12 +216,12 @@ Run ThreadRing::wait_and_reserve(End end, std::size_t least, std::size_t most, T
   wait_at(counters(opposite(end)).committed, timeout, [&] {
     // The caller has just tried, and a second look at once would only take the other end's cache line.
     if (std::exchange(has_waited, true)) run = try_reserve(end, least, most);
-    return run.count != 0 || is_hopeless(end, least);
+    return run.count != 0 || can_never_reserve(end, least);
   });
   return run;
 }
 
-bool ThreadRing::is_hopeless(End end, std::size_t count) noexcept {
+bool ThreadRing::can_never_reserve(End end, std::size_t count) noexcept {
   if (end == End::write) return closed();
   return past_gaps([&] { return final_.load() - counters(End::read).reserved.load() < count; });
 }
@@ -229,7 +229,7 @@ bool ThreadRing::is_hopeless(End end, std::size_t count) noexcept {
 void ThreadRing::share(Counters& own) noexcept {
   if (own.owner.load() == shared) return;
   own.owner = being_shared;
-  wait_for_readers();
+  rcu_synchronize();
   own.owner = shared;
 }
 

@@ -10,7 +10,7 @@
 
 #include "base/bytes.hpp"
 #include "base/thread_state.hpp"
-#include "pipe/doorbell.hpp"
+#include "pipe/event_count.hpp"
 #include "pipe/slots.hpp"
 
 namespace forebay::detail {
@@ -37,14 +37,14 @@ class ThreadRing {
 
   /// Whether the two calls below may be used: they leave out what a sanitizer or a system with no
   /// `membarrier` needs.
-  [[nodiscard]] static bool has_shortcuts() noexcept;
+  [[nodiscard]] static bool has_fast_paths() noexcept;
 
   /// All `count` positions, if they are known to be there and do not pass the ring's end. Else try `reserve`.
-  [[gnu::always_inline]] bool reserve_by_shortcut(End end, std::size_t count, std::uint64_t& start) noexcept {
+  [[gnu::always_inline]] bool reserve_fast(End end, std::size_t count, std::uint64_t& start) noexcept {
     ThreadState* const thread = current_thread;
     if (thread == nullptr) return false;
     Counters& own = counters(end);
-    const ReadSection section{*thread, ReadSection::unfenced};
+    const RcuReadLock rcu{*thread, RcuReadLock::unfenced};
     const Address owner = own.owner.load(std::memory_order_acquire);
     start = own.reserved.load(std::memory_order_relaxed);
     if (count - 1 > (~start & slot_mask_) || start + count > own.limit.load(std::memory_order_acquire)) {
@@ -58,23 +58,23 @@ class ThreadRing {
   }
 
   /// The ring must outlive the call.
-  [[gnu::always_inline]] void commit_by_shortcut(End end, Run run) noexcept {
-    if (const void* const listeners = publish(end, run)) [[unlikely]] {
-      Doorbell::wake(listeners);
+  [[gnu::always_inline]] void commit_fast(End end, Run run) noexcept {
+    if (const void* const waiters = publish(end, run)) [[unlikely]] {
+      EventCount::wake(waiters);
     }
   }
 
   [[nodiscard]] std::size_t size() noexcept;
   void close() noexcept;
   [[nodiscard]] bool closed() const noexcept;
-  [[nodiscard]] bool finished() noexcept { return is_hopeless(End::read, 1); }
+  [[nodiscard]] bool finished() noexcept { return can_never_reserve(End::read, 1); }
 
   /// True once every reservation is committed and no commit is still running. Nobody may reserve any more.
   [[nodiscard]] bool unused() noexcept;
 
  private:
   /// Processors fetch cache lines in pairs.
-  static constexpr std::size_t apart = 2 * cache_line_bytes;
+  static constexpr std::size_t false_sharing_bytes = 2 * cache_line_bytes;
   /// In the write end's `reserved`, so that closing and reserving have one order.
   static constexpr std::uint64_t closed_bit = std::uint64_t{1} << 63;
   static constexpr std::uint64_t gap_bit = std::uint64_t{1} << 63;
@@ -86,15 +86,15 @@ class ThreadRing {
 
   struct Counters {
     // Only this end touches these.
-    alignas(apart) std::atomic<std::uint64_t> reserved{};
+    alignas(false_sharing_bytes) std::atomic<std::uint64_t> reserved{};
     /// It may reserve up to here without looking at the other end.
     std::atomic<std::uint64_t> limit{};
     std::atomic<Address> owner{nobody};
 
-    alignas(apart) std::atomic<std::uint64_t> frontier{};
+    alignas(false_sharing_bytes) std::atomic<std::uint64_t> frontier{};
     std::atomic<bool> has_marked{};
 
-    alignas(apart) Doorbell committed;
+    alignas(false_sharing_bytes) EventCount committed;
   };
 
   struct FreeMarks {
@@ -115,7 +115,7 @@ class ThreadRing {
       mark(end, run);
     }
     std::atomic_signal_fence(std::memory_order_seq_cst);
-    return own.committed.take_listeners();
+    return own.committed.take_waiters();
   }
 
   [[nodiscard]] Run try_reserve(End end, std::size_t least, std::size_t most) noexcept;
@@ -123,10 +123,10 @@ class ThreadRing {
   /// What could be reserved from `start`.
   [[nodiscard]] Run offer(End end, std::uint64_t start, std::size_t least, std::size_t most) noexcept;
   [[nodiscard]] std::uint64_t frontier(End end) noexcept;
-  [[nodiscard]] Run try_reserve_among_others(End end, std::size_t least, std::size_t most) noexcept;
+  [[nodiscard]] Run try_reserve_shared(End end, std::size_t least, std::size_t most) noexcept;
   [[nodiscard]] Run wait_and_reserve(End end, std::size_t least, std::size_t most, Timeout timeout) noexcept;
   /// The pipe is closed, and will never have that many for this end.
-  [[nodiscard]] bool is_hopeless(End end, std::size_t count) noexcept;
+  [[nodiscard]] bool can_never_reserve(End end, std::size_t count) noexcept;
   /// What `look` gives. It looks again if a gap was open meanwhile, or was being closed.
   template <class Look>
   [[nodiscard]] auto past_gaps(const Look& look) noexcept;

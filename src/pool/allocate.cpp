@@ -1,4 +1,4 @@
-// The general route of an allocation.
+// The slow path of an allocation.
 #include <forebay/size.hpp>
 
 #include <algorithm>
@@ -41,13 +41,14 @@ Shortage PoolState::shortage_for(std::size_t bytes, const Request& request) cons
   const Traits& traits = settings().traits;
   const Timeline& timeline = *request.position.timeline;
   // Guards are written at once, and an affine stream may wait for a block's last reader only later.
-  const LaneId lane = traits.cpu_written || (checking_ && timeline.affine()) ? ready_lane : timeline.index();
+  const StreamListId stream_list =
+      traits.cpu_written || (checking_ && timeline.affine()) ? ready_list : timeline.index();
   const std::size_t slot_bytes = align_up(bytes, request.alignment);
-  if (traits.exact) return {{bytes, request.alignment, lane}};
+  if (traits.exact) return {{bytes, request.alignment, stream_list}};
   if (slot_bytes <= largest_small_bytes && request.alignment <= slab_alignment) {
-    return {{slab_bytes, slab_alignment, lane}, true, class_of(slot_bytes)};
+    return {{slab_bytes, slab_alignment, stream_list}, true, class_of(slot_bytes)};
   }
-  return {{std::max(bytes, largest_small_bytes), request.alignment, lane}};
+  return {{std::max(bytes, largest_small_bytes), request.alignment, stream_list}};
 }
 
 void* PoolState::allocate(std::size_t bytes, std::size_t alignment, StreamState& stream, Heap* heap) {

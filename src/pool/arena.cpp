@@ -18,24 +18,25 @@ void Arena::remove_region(Block* whole) noexcept {
   store_.recycle(whole);
 }
 
-FreeLists& Arena::add_lane(LaneId lane) {
-  if (lane >= lanes_.size()) lanes_.resize(lane + std::size_t{1});
-  lanes_[lane] = std::make_unique<FreeLists>();
-  return *lanes_[lane];
+FreeLists& Arena::add_stream_list(StreamListId stream_list) {
+  if (stream_list >= stream_lists_.size()) stream_lists_.resize(stream_list + std::size_t{1});
+  stream_lists_[stream_list] = std::make_unique<FreeLists>();
+  return *stream_lists_[stream_list];
 }
 
-Arena::Site Arena::find_run(LaneId seeds, const Need& need, const std::function<bool(LaneId)>& usable) const {
+Arena::Site Arena::find_run(StreamListId seeds, const Need& need,
+                            const std::function<bool(StreamListId)>& usable) const {
   Site best;
   std::size_t best_bytes = block_size_bound;
   const FreeLists* const seed_lists = lists(seeds);
   if (seed_lists == nullptr) return best;
-  const auto joins = [&](const Block* each) { return is_free(each) && usable(each->lane); };
+  const auto joins = [&](const Block* each) { return is_free(each) && usable(each->stream_list); };
   const auto measure = [&](Block* first) {
     const Block* last = first;
     while (joins(first->before)) {
       first = first->before;
       // Each run is measured once, from its first seed.
-      if (first->lane == seeds) return;
+      if (first->stream_list == seeds) return;
     }
     while (joins(last->after)) last = last->after;
     const Address start = align_up(first->address, need.alignment);
@@ -50,24 +51,26 @@ Arena::Site Arena::find_run(LaneId seeds, const Need& need, const std::function<
 
 Arena::Site Arena::find_site(const Need& need) const {
   if (rules_.exact) {
-    for (const FreeLists* each : {lists(need.lane), &ready_}) {
+    for (const FreeLists* each : {lists(need.stream_list), &ready_}) {
       Block* const block = each != nullptr ? each->exact_fit(need.bytes, need.alignment) : nullptr;
       if (block != nullptr) return {block, block->address};
     }
     return {};
   }
-  Block* const best = best_fit(need.bytes, need.lane, need.depth);
+  Block* const best = best_fit(need.bytes, need.stream_list, need.depth);
   if (best != nullptr) {
-    for (Block* each : {best, best_fit(need.bytes + need.alignment, need.lane, need.depth)}) {
+    for (Block* each : {best, best_fit(need.bytes + need.alignment, need.stream_list, need.depth)}) {
       if (each == nullptr) continue;
       const Address start = align_up(each->address, need.alignment);
       if (start + need.bytes <= each->end()) return {each, start};
     }
   }
-  const auto usable = [&](LaneId lane) { return lane == ready_lane || lane == need.lane; };
+  const auto usable = [&](StreamListId stream_list) {
+    return stream_list == ready_list || stream_list == need.stream_list;
+  };
   // Ready neighbours are always merged, so a run of several blocks has one of the lane's in it.
-  const Site site = need.lane != ready_lane ? find_run(need.lane, need, usable) : Site{};
-  return site.first == nullptr && best != nullptr ? find_run(ready_lane, need, usable) : site;
+  const Site site = need.stream_list != ready_list ? find_run(need.stream_list, need, usable) : Site{};
+  return site.first == nullptr && best != nullptr ? find_run(ready_list, need, usable) : site;
 }
 
 bool Arena::can_take(const Need& need) const {
@@ -82,8 +85,9 @@ Block* Arena::take(const Need& need) {
 Block* Arena::take_at(Address address, const Need& need) {
   const auto holds = [&](const Block* each) { return address - each->address < each->bytes; };
   Block* first = ready_.find(FreeLists::smallest_bytes, holds);
-  if (first == nullptr) first = lists_for(need.lane).find(FreeLists::smallest_bytes, holds);
-  for (const Block* each = first; is_free(each) && (each->lane == ready_lane || each->lane == need.lane);
+  if (first == nullptr) first = lists_for(need.stream_list).find(FreeLists::smallest_bytes, holds);
+  for (const Block* each = first;
+       is_free(each) && (each->stream_list == ready_list || each->stream_list == need.stream_list);
        each = each->after) {
     if (each->end() >= address + need.bytes) return take_site({first, address}, need);
   }
@@ -92,10 +96,10 @@ Block* Arena::take_at(Address address, const Need& need) {
 
 Block* Arena::take_site(Site site, const Need& need) {
   store_.top_up();
-  if (rules_.bound && site.first->lane != need.lane) {
-    FreeLists& own = lists_for(need.lane);
+  if (rules_.stream_bound && site.first->stream_list != need.stream_list) {
+    FreeLists& own = lists_for(need.stream_list);
     ready_.remove(site.first);
-    site.first->lane = need.lane;
+    site.first->stream_list = need.stream_list;
     site.first->sequence = 0;
     own.insert(site.first);
   }
@@ -104,33 +108,34 @@ Block* Arena::take_site(Site site, const Need& need) {
   while (block->end() < end) {
     Block* const piece = cut(block->after, {block->end(), std::min(end, block->after->end())});
     block->bytes += piece->bytes;
-    dissolve(piece);
+    unlink_record(piece);
   }
   return block;
 }
 
-bool Arena::would_help(LaneId donor, const Need& need, const std::function<bool(LaneId)>& usable) const {
+bool Arena::would_help(StreamListId donor, const Need& need,
+                       const std::function<bool(StreamListId)>& usable) const {
   const FreeLists* const offered = lists(donor);
   if (offered == nullptr) return false;
   if (rules_.exact) return offered->exact_fit(need.bytes, need.alignment) != nullptr;
   const auto fits = [&](const Block* each) {
-    return (!rules_.bound || each->is_whole_region()) &&
+    return (!rules_.stream_bound || each->is_whole_region()) &&
            align_up(each->address, need.alignment) + need.bytes <= each->end();
   };
   if (offered->find(need.bytes, fits, need.depth) != nullptr) return true;
-  return !rules_.bound && find_run(donor, need, usable).first != nullptr;
+  return !rules_.stream_bound && find_run(donor, need, usable).first != nullptr;
 }
 
 Block* Arena::cut(Block* block, Span part) {
   FOREBAY_ASSERT(block->address <= part.begin && part.begin < part.end && part.end <= block->end());
-  store_.top_up(BlockStore::most_per_cut);
+  store_.top_up(BlockStore::max_per_cut);
   FreeLists& lists = block->state == Block::State::hole ? holes_ : lists_of(block);
   const Address end = block->end();
   lists.remove(block);
   if (part.begin != block->address) {
     Block* const front = split_front(block, part.begin - block->address);
     front->state = block->state;
-    front->lane = LaneId{block->lane};
+    front->stream_list = StreamListId{block->stream_list};
     front->sequence = block->sequence;
     lists.insert(front);
   }
@@ -144,77 +149,81 @@ Block* Arena::cut(Block* block, Span part) {
   return split_front(block, part.bytes());
 }
 
-bool Arena::may_merge(const Block* neighbour, std::size_t bytes, const Placement& placement) const noexcept {
+bool Arena::may_coalesce(const Block* neighbour, std::size_t bytes,
+                         const Placement& placement) const noexcept {
   if (!is_free(neighbour)) return false;
-  const auto dwarfs = [&](std::size_t large, std::size_t small) {
-    return !rules_.bound && large > std::max(dwarfing_bytes, dwarfing_ratio * small);
+  const auto is_much_larger = [&](std::size_t large, std::size_t small) {
+    return !rules_.stream_bound && large > std::max(always_coalesce_bytes, max_coalesce_ratio * small);
   };
-  if (neighbour->lane == ready_lane) return placement.absorbs_ready && !dwarfs(neighbour->bytes, bytes);
-  if (neighbour->lane != placement.lane) return false;
+  if (neighbour->stream_list == ready_list)
+    return placement.absorbs_ready && !is_much_larger(neighbour->bytes, bytes);
+  if (neighbour->stream_list != placement.stream_list) return false;
   const std::uint64_t older = std::min(neighbour->sequence, placement.sequence);
   if (neighbour->sequence == placement.sequence || older > placement.closed) return true;
   // A block whose merge was put off, or that was parked, can be the older of the two.
-  return older == neighbour->sequence ? !dwarfs(neighbour->bytes, bytes) : !dwarfs(bytes, neighbour->bytes);
+  return older == neighbour->sequence ? !is_much_larger(neighbour->bytes, bytes)
+                                      : !is_much_larger(bytes, neighbour->bytes);
 }
 
-Block* Arena::release_across_seams(FreeLists& lists, Block* block, const Placement& placement) noexcept {
+Block* Arena::release_across_boundaries(FreeLists& lists, Block* block, const Placement& placement) noexcept {
   std::uint64_t sequence = placement.sequence;
   const std::size_t freed_bytes = block->bytes;
   // Returns a neighbour of the lane to merge with. A ready one is absorbed on the spot.
   const auto partner = [&](Block* neighbour) -> Block* {
-    if (!may_merge(neighbour, freed_bytes, placement)) return nullptr;
-    if (neighbour->lane != ready_lane) {
+    if (!may_coalesce(neighbour, freed_bytes, placement)) return nullptr;
+    if (neighbour->stream_list != ready_list) {
       sequence = std::max(sequence, neighbour->sequence);
       return neighbour;
     }
     block->address = std::min<Address>(block->address, neighbour->address);
     block->bytes += neighbour->bytes;
     ready_.remove(neighbour);
-    dissolve(neighbour);
+    unlink_record(neighbour);
     return nullptr;
   };
   Block* const before = partner(block->before);
   Block* const after = partner(block->after);
   block->state = Block::State::free;
-  block->lane = placement.lane;
-  Block* const merged = merge_into(lists, block, before, after);
+  block->stream_list = placement.stream_list;
+  Block* const merged = coalesce_into(lists, block, before, after);
   merged->sequence = sequence;
   return merged;
 }
 
-void Arena::drain(LaneId lane, std::uint64_t sequence, const std::function<void(Block*)>& receive) {
-  if (free_bytes(lane) == 0) return;
-  FreeLists& drained = lists_for(lane);
+void Arena::drain(StreamListId stream_list, std::uint64_t sequence,
+                  const std::function<void(Block*)>& receive) {
+  if (free_bytes(stream_list) == 0) return;
+  FreeLists& drained = lists_for(stream_list);
   drained.for_each([&](Block* each) {
-    if (each->sequence > sequence || (rules_.bound && !each->is_whole_region())) return;
+    if (each->sequence > sequence || (rules_.stream_bound && !each->is_whole_region())) return;
     drained.remove(each);
     each->state = Block::State::taken;
     receive(each);
   });
 }
 
-void Arena::for_each_lane(const std::function<void(LaneId, const FreeLists&)>& visit) const {
-  visit(ready_lane, ready_);
-  for (LaneId lane = 0; lane < lanes_.size(); ++lane) {
-    if (lanes_[lane]) visit(lane, *lanes_[lane]);
+void Arena::for_each_stream_list(const std::function<void(StreamListId, const FreeLists&)>& visit) const {
+  visit(ready_list, ready_);
+  for (StreamListId stream_list = 0; stream_list < stream_lists_.size(); ++stream_list) {
+    if (stream_lists_[stream_list]) visit(stream_list, *stream_lists_[stream_list]);
   }
 }
 
 std::size_t Arena::free_blocks() const {
   std::size_t count = 0;
-  for_each_lane([&](LaneId /*lane*/, const FreeLists& each) { count += each.count(); });
+  for_each_stream_list([&](StreamListId /*stream_list*/, const FreeLists& each) { count += each.count(); });
   return count;
 }
 
 void Arena::shrink() noexcept {
-  for (auto& each : lanes_) {
+  for (auto& each : stream_lists_) {
     if (each && each->count() == 0) each.reset();
   }
 }
 
 std::size_t Arena::metadata_bytes() const {
-  std::size_t bytes = store_.metadata_bytes() + lanes_.capacity() * sizeof(lanes_[0]);
-  for (const auto& each : lanes_) bytes += each ? sizeof(FreeLists) : 0;
+  std::size_t bytes = store_.metadata_bytes() + stream_lists_.capacity() * sizeof(stream_lists_[0]);
+  for (const auto& each : stream_lists_) bytes += each ? sizeof(FreeLists) : 0;
   return bytes;
 }
 

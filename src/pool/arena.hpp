@@ -19,13 +19,13 @@ struct Need {
   std::size_t bytes{};
   std::size_t alignment{};
   /// The lane whose blocks will do, besides the ready ones.
-  LaneId lane{};
+  StreamListId stream_list{};
   std::size_t depth = usual_depth;
 };
 
 /// Where a freed block goes. The default is the ready lane.
 struct Placement {
-  LaneId lane{};
+  StreamListId stream_list{};
   std::uint64_t sequence{};
   /// The lane's blocks up to this sequence can finish before later ones do.
   std::uint64_t closed{};
@@ -48,7 +48,7 @@ class Arena {
     /// A region is one block, reused only for its own size.
     bool exact{};
     /// A region's free blocks all stay in one lane until it is empty.
-    bool bound{};
+    bool stream_bound{};
   };
 
   explicit Arena(Rules rules) noexcept : rules_{rules} {}
@@ -59,33 +59,34 @@ class Arena {
   void remove_region(Block* whole) noexcept;
 
   /// The common case: no further alignment, and neither of the `Rules`. Null if no single block fits.
-  [[nodiscard]] Block* take_best_fit(std::size_t bytes, LaneId lane);
+  [[nodiscard]] Block* take_best_fit(std::size_t bytes, StreamListId stream_list);
   /// Null if no run of usable neighbours can hold it, as far as the need's depth shows.
   [[nodiscard]] Block* take(const Need& need);
   /// Null unless usable blocks cover it there.
   [[nodiscard]] Block* take_at(Address address, const Need& need);
   [[nodiscard]] bool can_take(const Need& need) const;
   /// Whether the blocks of `donor` would help, given that those of every lane that is `usable` can be had.
-  [[nodiscard]] bool would_help(LaneId donor, const Need& need,
-                                const std::function<bool(LaneId)>& usable) const;
+  [[nodiscard]] bool would_help(StreamListId donor, const Need& need,
+                                const std::function<bool(StreamListId)>& usable) const;
 
   /// Takes the host memory for a `release` to the lane and a `cut`, which then cannot throw.
-  void prepare(LaneId lane) {
+  void prepare(StreamListId stream_list) {
     store_.top_up();
-    lists_for(lane);
+    lists_for(stream_list);
   }
-  void prepare_cuts(std::size_t count) { store_.top_up(BlockStore::most_per_cut * count); }
-  FreeLists& lists_for(LaneId lane) {
-    if (lane == ready_lane) return ready_;
-    return lane < lanes_.size() && lanes_[lane] ? *lanes_[lane] : add_lane(lane);
+  void prepare_cuts(std::size_t count) { store_.top_up(BlockStore::max_per_cut * count); }
+  FreeLists& lists_for(StreamListId stream_list) {
+    if (stream_list == ready_list) return ready_;
+    return stream_list < stream_lists_.size() && stream_lists_[stream_list] ? *stream_lists_[stream_list]
+                                                                            : add_stream_list(stream_list);
   }
   /// Frees a taken block, and returns the free block that it is now part of.
   Block* release(Block* block, const Placement& placement);
   /// The same, given the lists of a lane that is not the ready one.
-  Block* release_to_lane(FreeLists& lists, Block* block, const Placement& placement) noexcept;
-  /// Takes out the lane's blocks up to `sequence`, or under `bound` the whole regions among them, and hands
-  /// each to `receive`, which releases it to another lane.
-  void drain(LaneId lane, std::uint64_t sequence, const std::function<void(Block*)>& receive);
+  Block* release_to_stream(FreeLists& lists, Block* block, const Placement& placement) noexcept;
+  /// Takes out the lane's blocks up to `sequence`, or under `stream_bound` the whole regions among them, and
+  /// hands each to `receive`, which releases it to another lane.
+  void drain(StreamListId stream_list, std::uint64_t sequence, const std::function<void(Block*)>& receive);
   /// Takes part of a free block or of a hole.
   [[nodiscard]] Block* cut(Block* block, Span part);
 
@@ -98,15 +99,15 @@ class Arena {
 
   [[nodiscard]] const Rules& rules() const noexcept { return rules_; }
   /// Null if the lane has never held a block.
-  [[nodiscard]] const FreeLists* lists(LaneId lane) const noexcept {
-    if (lane == ready_lane) return &ready_;
-    return lane < lanes_.size() ? lanes_[lane].get() : nullptr;
+  [[nodiscard]] const FreeLists* lists(StreamListId stream_list) const noexcept {
+    if (stream_list == ready_list) return &ready_;
+    return stream_list < stream_lists_.size() ? stream_lists_[stream_list].get() : nullptr;
   }
   [[nodiscard]] const FreeLists& holes() const noexcept { return holes_; }
-  [[nodiscard]] std::size_t free_bytes(LaneId lane) const noexcept {
-    return lists(lane) != nullptr ? lists(lane)->bytes() : 0;
+  [[nodiscard]] std::size_t free_bytes(StreamListId stream_list) const noexcept {
+    return lists(stream_list) != nullptr ? lists(stream_list)->bytes() : 0;
   }
-  void for_each_lane(const std::function<void(LaneId, const FreeLists&)>& visit) const;
+  void for_each_stream_list(const std::function<void(StreamListId, const FreeLists&)>& visit) const;
   [[nodiscard]] std::size_t free_blocks() const;
   [[nodiscard]] bool empty() const noexcept { return store_.in_use() == 0; }
   /// The taken and the free ones.
@@ -124,40 +125,42 @@ class Arena {
 
   // A pending free leaves a neighbour alone that may be finished, is this many times its size, and is worth
   // another stream's having.
-  static constexpr std::size_t dwarfing_ratio = 8;
-  static constexpr std::size_t dwarfing_bytes = 2 * mib;
+  static constexpr std::size_t max_coalesce_ratio = 8;
+  static constexpr std::size_t always_coalesce_bytes = 2 * mib;
 
-  FreeLists& add_lane(LaneId lane);
+  FreeLists& add_stream_list(StreamListId stream_list);
   /// The lists that hold a free block.
   FreeLists& lists_of(const Block* block) noexcept {
-    const LaneId lane = block->lane;
-    return lane == ready_lane ? ready_ : *lanes_[lane];
+    const StreamListId stream_list = block->stream_list;
+    return stream_list == ready_list ? ready_ : *stream_lists_[stream_list];
   }
 
-  [[nodiscard]] Block* best_fit(std::size_t bytes, LaneId lane, std::size_t depth) const noexcept;
+  [[nodiscard]] Block* best_fit(std::size_t bytes, StreamListId stream_list,
+                                std::size_t depth) const noexcept;
   [[nodiscard]] Block* take_site(Site site, const Need& need);
   [[nodiscard]] Site find_site(const Need& need) const;
-  [[nodiscard]] Site find_run(LaneId seeds, const Need& need,
-                              const std::function<bool(LaneId)>& usable) const;
-  [[nodiscard]] bool may_merge(const Block* neighbour, std::size_t bytes,
-                               const Placement& placement) const noexcept;
+  [[nodiscard]] Site find_run(StreamListId seeds, const Need& need,
+                              const std::function<bool(StreamListId)>& usable) const;
+  [[nodiscard]] bool may_coalesce(const Block* neighbour, std::size_t bytes,
+                                  const Placement& placement) const noexcept;
   /// A new taken block for the first `bytes` of `block`, whose own size the caller corrects.
   Block* split_front(Block* block, std::size_t bytes) noexcept;
   /// Drops a block from the address order, once a neighbour has its bytes.
-  void dissolve(Block* block) noexcept;
-  Block* release_across_seams(FreeLists& lists, Block* block, const Placement& placement) noexcept;
-  Block* merge_into(FreeLists& lists, Block* block, Block* before, Block* after) noexcept;
+  void unlink_record(Block* block) noexcept;
+  Block* release_across_boundaries(FreeLists& lists, Block* block, const Placement& placement) noexcept;
+  Block* coalesce_into(FreeLists& lists, Block* block, Block* before, Block* after) noexcept;
 
   const Rules rules_;
   BlockStore store_;
-  std::vector<std::unique_ptr<FreeLists>> lanes_;
+  std::vector<std::unique_ptr<FreeLists>> stream_lists_;
   FreeLists ready_;
   FreeLists holes_;
 };
 
-[[gnu::always_inline]] inline Block* Arena::best_fit(std::size_t bytes, LaneId lane,
+[[gnu::always_inline]] inline Block* Arena::best_fit(std::size_t bytes, StreamListId stream_list,
                                                      std::size_t depth) const noexcept {
-  const FreeLists* const lists = lane < lanes_.size() ? lanes_[lane].get() : nullptr;
+  const FreeLists* const lists =
+      stream_list < stream_lists_.size() ? stream_lists_[stream_list].get() : nullptr;
   Block* const ready = ready_.count() != 0 ? ready_.best_fit(bytes, depth) : nullptr;
   if (lists == nullptr) return ready;
   Block* const own = lists->best_fit(bytes, depth);
@@ -178,18 +181,18 @@ class Arena {
   return front;
 }
 
-inline void Arena::dissolve(Block* block) noexcept {
+inline void Arena::unlink_record(Block* block) noexcept {
   if (block->before != nullptr) block->before->after = block->after;
   if (block->after != nullptr) block->after->before = block->before;
   store_.recycle(block);
 }
 
-[[gnu::always_inline]] inline Block* Arena::take_best_fit(std::size_t bytes, LaneId lane) {
-  FOREBAY_ASSERT(!rules_.exact && !rules_.bound);
-  Block* const best = best_fit(bytes, lane, usual_depth);
+[[gnu::always_inline]] inline Block* Arena::take_best_fit(std::size_t bytes, StreamListId stream_list) {
+  FOREBAY_ASSERT(!rules_.exact && !rules_.stream_bound);
+  Block* const best = best_fit(bytes, stream_list, usual_depth);
   if (best == nullptr) return nullptr;
   FreeLists& lists = lists_of(best);
-  if (best->bytes - bytes < sliver_bytes) {
+  if (best->bytes - bytes < min_split_bytes) {
     lists.remove(best);
     best->state = Block::State::taken;
     return best;
@@ -201,8 +204,8 @@ inline void Arena::dissolve(Block* block) noexcept {
 
 // `before` and `after` are the neighbours that are in `lists`, or null. A neighbour that grows keeps its
 // record.
-[[gnu::always_inline]] inline Block* Arena::merge_into(FreeLists& lists, Block* block, Block* before,
-                                                       Block* after) noexcept {
+[[gnu::always_inline]] inline Block* Arena::coalesce_into(FreeLists& lists, Block* block, Block* before,
+                                                          Block* after) noexcept {
   if (before == nullptr && after == nullptr) {
     lists.insert(block);
     return block;
@@ -213,39 +216,41 @@ inline void Arena::dissolve(Block* block) noexcept {
     if (before != nullptr) {
       bytes += before->bytes;
       lists.remove(before);
-      dissolve(before);
+      unlink_record(before);
     }
   }
   Block* const kept = after != nullptr ? after : before;
-  dissolve(block);
+  unlink_record(block);
   lists.resize(kept, kept->bytes + bytes);
   return kept;
 }
 
-[[gnu::always_inline]] inline Block* Arena::release_to_lane(FreeLists& lists, Block* block,
-                                                            const Placement& placement) noexcept {
-  FOREBAY_ASSERT(block->state == Block::State::taken && placement.lane != ready_lane);
-  const auto is_seam = [&](const Block* each) {
-    return each != nullptr && (each->lane != placement.lane || each->sequence != placement.sequence);
+[[gnu::always_inline]] inline Block* Arena::release_to_stream(FreeLists& lists, Block* block,
+                                                              const Placement& placement) noexcept {
+  FOREBAY_ASSERT(block->state == Block::State::taken && placement.stream_list != ready_list);
+  const auto is_boundary = [&](const Block* each) {
+    return each != nullptr &&
+           (each->stream_list != placement.stream_list || each->sequence != placement.sequence);
   };
   Block* const before = is_free(block->before) ? block->before : nullptr;
   Block* const after = is_free(block->after) ? block->after : nullptr;
-  if (is_seam(before) || is_seam(after)) return release_across_seams(lists, block, placement);
+  if (is_boundary(before) || is_boundary(after)) return release_across_boundaries(lists, block, placement);
   block->state = Block::State::free;
-  block->lane = placement.lane;
+  block->stream_list = placement.stream_list;
   block->sequence = placement.sequence;
-  return merge_into(lists, block, before, after);
+  return coalesce_into(lists, block, before, after);
 }
 
 [[gnu::always_inline]] inline Block* Arena::release(Block* block, const Placement& placement) {
   FOREBAY_ASSERT(block->state == Block::State::taken && block->flags == 0);
-  if (placement.lane != ready_lane) return release_across_seams(lists_for(placement.lane), block, placement);
+  if (placement.stream_list != ready_list)
+    return release_across_boundaries(lists_for(placement.stream_list), block, placement);
   const auto if_ready = [](Block* each) {
-    return is_free(each) && each->lane == ready_lane ? each : nullptr;
+    return is_free(each) && each->stream_list == ready_list ? each : nullptr;
   };
   block->state = Block::State::free;
-  block->lane = ready_lane;
-  return merge_into(ready_, block, if_ready(block->before), if_ready(block->after));
+  block->stream_list = ready_list;
+  return coalesce_into(ready_, block, if_ready(block->before), if_ready(block->after));
 }
 
 }  // namespace forebay::detail

@@ -6,9 +6,9 @@ namespace forebay::detail {
 namespace {
 
 /// A hole with the free neighbours that the lane may use on either side.
-Span reach_around(const Block* hole, LaneId lane) noexcept {
+Span reach_around(const Block* hole, StreamListId stream_list) noexcept {
   const auto usable = [&](const Block* each) {
-    return is_free(each) && (each->lane == ready_lane || each->lane == lane);
+    return is_free(each) && (each->stream_list == ready_list || each->stream_list == stream_list);
   };
   const Block* first = hole;
   const Block* last = hole;
@@ -31,7 +31,7 @@ void Arena::release_as_hole(Block* block) noexcept {
     return each != nullptr && each->state == Block::State::hole ? each : nullptr;
   };
   block->state = Block::State::hole;
-  merge_into(holes_, block, if_hole(block->before), if_hole(block->after));
+  coalesce_into(holes_, block, if_hole(block->before), if_hole(block->after));
 }
 
 std::optional<Growth> Arena::plan_growth(const Need& need) const {
@@ -43,7 +43,7 @@ std::optional<Growth> Arena::plan_growth(const Need& need) const {
     }
   };
   const auto try_hole = [&](Block* hole) {
-    const Span reach = reach_around(hole, need.lane);
+    const Span reach = reach_around(hole, need.stream_list);
     const Address lowest = align_up(reach.begin, need.alignment);
     if (lowest + need.bytes > reach.end) return;
     consider(growth_at(hole, lowest, need.bytes));

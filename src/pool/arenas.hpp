@@ -9,20 +9,20 @@ namespace forebay::detail {
 
 /// Where a heap is with its group's sleep. Unless it is awake it serves no request, and its pages and holes
 /// are the group's to change.
-enum class Rest : std::uint8_t {
+enum class SleepState : std::uint8_t {
   awake,
-  settling,  ///< Queued work may still use it.
+  draining,  ///< Queued work may still use it.
   asleep,
 };
 
-/// The placement half of a `Heap`, which its `Backlog` returns blocks to.
+/// The placement half of a `Heap`, which its `PendingFrees` returns blocks to.
 struct Arenas {
   Arenas(const Traits& fixed, const Regions& of_pool) noexcept : traits{fixed}, regions{of_pool} {}
 
   [[nodiscard]] Arena& arena_of(RegionKind kind) noexcept {
     return kind == RegionKind::slabs ? slab_space : blocks;
   }
-  [[nodiscard]] bool awake() const noexcept { return rest == Rest::awake; }
+  [[nodiscard]] bool awake() const noexcept { return sleep_state == SleepState::awake; }
   void poison(Address address, std::size_t bytes) const noexcept {
     if (traits.poisoned && awake()) [[unlikely]]
       detail::poison(address, bytes);
@@ -30,13 +30,13 @@ struct Arenas {
 
   const Traits traits;
   const Regions& regions;
-  Arena blocks{{traits.exact, traits.bound}};
-  Arena slab_space{{false, traits.bound}};
+  Arena blocks{{traits.exact, traits.stream_bound}};
+  Arena slab_space{{false, traits.stream_bound}};
   Slabs slabs{regions};
   /// Work that Forebay cannot see, such as a graph's, uses its free blocks too, so its memory stays put. Its
   /// slabs keep their class, so that any block it has had can be taken again.
   bool pinned{};
-  Relaxed<Rest> rest{};  ///< Lookups read it without the pool's lock.
+  Relaxed<SleepState> sleep_state{};  ///< Lookups read it without the pool's lock.
 };
 
 }  // namespace forebay::detail

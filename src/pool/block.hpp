@@ -14,12 +14,12 @@ namespace forebay::detail {
 class Timeline;
 
 /// A remainder this small could serve nothing until its neighbour is freed, so it goes with the block.
-inline constexpr std::size_t sliver_bytes = 4 * kib;
+inline constexpr std::size_t min_split_bytes = 4 * kib;
 
 /// A lane holds what was freed on one stream; its id is that stream's `Timeline::index`.
-using LaneId = std::uint32_t;
+using StreamListId = std::uint32_t;
 /// Holds what every stream may take.
-inline constexpr LaneId ready_lane = 0;
+inline constexpr StreamListId ready_list = 0;
 
 /// The state of a block that the user has been given, large or small. 0 means that it is not the user's.
 using BlockFlags = std::uint8_t;
@@ -67,14 +67,14 @@ struct alignas(cache_line_bytes) Block {
   union {
     Relaxed<Block*> previous;
     Relaxed<std::size_t> requested;
-    Relaxed<Timeline*> timeline;  ///< Of the free, while it is `Unmerged`.
+    Relaxed<Timeline*> timeline;  ///< Of the free, while it is `QuickLists`.
   };
   union {
     std::uint64_t sequence;
     std::size_t charged;  ///< What it adds to `in_use_bytes`.
   };
   union {
-    Relaxed<LaneId> lane;
+    Relaxed<StreamListId> stream_list;
     Relaxed<LabelId> label;
   };
   std::uint16_t bin;

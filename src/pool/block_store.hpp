@@ -13,10 +13,10 @@ namespace forebay::detail {
 class BlockStore {
  public:
   /// An operation leaves this many spare, so that entering pages which the driver has mapped cannot fail.
-  static constexpr std::size_t most_per_cut = 2;
+  static constexpr std::size_t max_per_cut = 2;
 
   /// Makes sure that a whole operation has its records before it changes anything.
-  void top_up(std::size_t records = most_per_operation + most_per_cut) {
+  void top_up(std::size_t records = max_per_operation + max_per_cut) {
     if (spare_count_ < records) [[unlikely]] {
       add_chunks(records);
     }
@@ -43,7 +43,7 @@ class BlockStore {
 
  private:
   using Chunk = std::array<Block, 64>;
-  static constexpr std::size_t most_per_operation = 3;
+  static constexpr std::size_t max_per_operation = 3;
 
   [[gnu::noinline]] void add_chunks(std::size_t records) {
     while (spare_count_ < records) {

@@ -43,7 +43,7 @@ class PoolChecker {
   /// The work that delayed blocks, and the checker's own reads, still wait for.
   [[nodiscard]] virtual std::vector<Mark> pending_marks() = 0;
   /// Ends every delay, without waiting for a stream.
-  virtual void give_way(bool may_call_driver) noexcept = 0;
+  virtual void flush_quarantine(bool may_call_driver) noexcept = 0;
   /// The last handle has gone. Gives the work that the memory must outlast for the checker's sake.
   [[nodiscard]] virtual std::vector<Mark> before_close() = 0;
   /// All work is done, and the memory is about to go.

@@ -12,7 +12,7 @@ namespace forebay::detail {
 namespace {
 
 // As many as a large block's flags can say.
-constexpr std::size_t most_guard_units = 64;
+constexpr std::size_t max_guard_units = 64;
 
 void warn_of_missing_guards(std::size_t bytes, const DeviceState& device) noexcept {
   static std::atomic<bool> warned;
@@ -33,7 +33,7 @@ std::optional<Request> Checking::with_guards(const Request& plain) const noexcep
   const std::size_t unit = guard_unit(storage_.settings.traits.alignment);
   const std::size_t units = std::max(plain.alignment, unit) / unit;
   // An exact block must start its driver allocation.
-  const std::size_t front = storage_.settings.traits.exact || units > most_guard_units ? 0 : units * unit;
+  const std::size_t front = storage_.settings.traits.exact || units > max_guard_units ? 0 : units * unit;
   const std::size_t bytes =
       front + std::max(plain.charged, align_up(plain.requested + unit, storage_.settings.traits.alignment));
   if (bytes > storage_.settings.largest_block || plain.position.capturing()) return std::nullopt;
@@ -50,7 +50,7 @@ std::optional<Request> Checking::with_guards(const Request& plain) const noexcep
 void* Checking::allocate(const Request& plain, StreamState& stream) {
   const std::optional<Request> guarded = with_guards(plain);
   void* start = guarded ? storage_.take(*guarded) : nullptr;
-  if (guarded && start == nullptr) start = Recovery{pool_, *guarded, stream}.try_gently();
+  if (guarded && start == nullptr) start = Recovery{pool_, *guarded, stream}.try_without_waiting();
   const Request& served = start != nullptr ? *guarded : plain;
   if (start == nullptr) start = storage_.take(plain);
   if (start == nullptr) start = Recovery{pool_, plain, stream}.run();
@@ -79,7 +79,7 @@ void Checking::end_delay(Address base, const std::vector<Mark>& marks) noexcept 
   const Locked guard{storage_.lock};
   const auto found = delayed_.find(base);
   if (found == delayed_.end() || storage_.closed) return;
-  if (succeeds([&] { found->second.freed.region->heap().backlog.release(found->second.freed, marks); }))
+  if (succeeds([&] { found->second.freed.region->heap().pending_frees.release(found->second.freed, marks); }))
     delayed_.erase(found);
 }
 

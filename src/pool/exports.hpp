@@ -10,7 +10,7 @@ namespace forebay::detail {
 /// What only the holder of a block's ticket knows.
 using Secret = std::array<std::uint8_t, 16>;
 
-/// A block that has been exported. It is shared, so that its free takes the general route, where importers
+/// A block that has been exported. It is shared, so that its free takes the slow path, where importers
 /// hold it back as a lock does.
 struct Export {
   std::optional<Secret> secret;  ///< Empty once revoked.

@@ -5,7 +5,7 @@
 
 #include "base/borrowed_labels.hpp"
 #include "base/fail.hpp"
-#include "base/words.hpp"
+#include "base/strings.hpp"
 #include "device/lookup.hpp"
 #include "pool/pool_state.hpp"
 

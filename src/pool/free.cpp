@@ -1,4 +1,4 @@
-// The general route of a free, and what holds a free back.
+// The slow path of a free, and what holds a free back.
 #include "base/fail.hpp"
 #include "device/lookup.hpp"
 #include "pool/pool_state.hpp"
@@ -72,11 +72,11 @@ bool PoolState::finish_free(LiveBlock& block, Mark mark, ThreadCache* cache) {
       if (checking_ && heap.checkable()) {
         checking_->delay(block, std::move(marks));
       } else {
-        heap.backlog.release(block.parts(), std::move(marks));
+        heap.pending_frees.release(block.parts(), std::move(marks));
       }
       uses_.forget(block.base());
       exports_.erase(block.base());
-    } else if (heap.rest == Rest::asleep) {
+    } else if (heap.sleep_state == SleepState::asleep) {
       heap.release(block.parts(), {}, nullptr);
     } else {
       heap.release(block.parts(), mark, &heap == &storage_.heap ? cache : nullptr);

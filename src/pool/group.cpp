@@ -31,7 +31,7 @@ void Heap::fail_asleep() const {
 }
 
 const char* Region::sleeping_group() const noexcept {
-  return heap_.rest == Rest::asleep ? heap_.group->name() : nullptr;
+  return heap_.sleep_state == SleepState::asleep ? heap_.group->name() : nullptr;
 }
 
 const char* GroupState::checked_name(std::string_view name, const GroupOptions& options) {
@@ -86,11 +86,11 @@ Heap& GroupState::heap() const {
   return *heap_;
 }
 
-void GroupState::enrol(Heap& heap) {
+void GroupState::add_heap(Heap& heap) {
   const Locked guard{pool_.storage().lock};
   heap.pages = pages_;
   heap.group = shared_from_this();
-  heap.rest = Rest{rest_};
+  heap.sleep_state = SleepState{sleep_state_};
 }
 
 void GroupState::require_own_pages(std::string_view action) const {

@@ -6,7 +6,7 @@
 #include <memory>
 #include <vector>
 
-#include "pool/kept_contents.hpp"
+#include "pool/host_backup.hpp"
 #include "pool/pool_state.hpp"
 
 /// Each handle counts a reference to the pool too.
@@ -48,7 +48,7 @@ class GroupState final : public forebay_group, public std::enable_shared_from_th
   /// The one to allocate in.
   [[nodiscard]] Heap& heap() const;
   /// Makes a heap that has no memory yet one of the group's.
-  void enrol(Heap& heap) FOREBAY_NO_ANALYSIS;
+  void add_heap(Heap& heap) FOREBAY_NO_ANALYSIS;
   /// A forked child has its parent's shareable pages, not a copy. `action` completes "cannot ... the group".
   void require_own_pages(std::string_view action) const;
   /// The last handle has gone.
@@ -57,7 +57,7 @@ class GroupState final : public forebay_group, public std::enable_shared_from_th
   // sleep.cpp
 
   void sleep(Contents contents);
-  [[nodiscard]] bool asleep() const noexcept { return rest_ != Rest::awake; }
+  [[nodiscard]] bool asleep() const noexcept { return sleep_state_ != SleepState::awake; }
   /// Gives back the host's memory that no contents need, and the addresses of what was freed in its sleep.
   void collect();
   /// For a group that will never wake.
@@ -68,7 +68,7 @@ class GroupState final : public forebay_group, public std::enable_shared_from_th
   void wake();
 
  private:
-  class Turn;
+  class TransitionLock;
   class Waking;
 
   /// The group's addresses that have memory behind them while it is awake.
@@ -87,18 +87,18 @@ class GroupState final : public forebay_group, public std::enable_shared_from_th
   /// The bytes whose values count, by address: live blocks, and freed ones that a graph may still read.
   [[nodiscard]] std::vector<Span> held() const;
   [[nodiscard]] std::vector<Backed> backed() const;
-  void set_rest(Rest rest) noexcept;
+  void set_sleep_state(SleepState sleep_state) noexcept;
   void report(std::string_view what) const noexcept;
   /// Makes holes of the pages that no block needs. The group is asleep, and has no handle.
-  void shed();
+  void drop_free_pages();
 
   // These need the turn.
-  void require_quiet(std::string_view action) const;
-  void begin_settling() FOREBAY_NO_ANALYSIS;
+  void require_no_capture(std::string_view action) const;
+  void begin_draining() FOREBAY_NO_ANALYSIS;
   void wait_for_work();
   /// Gives back its handles that end by `end`. No work uses them.
   void unmap_until(Address end);
-  void unmap_waste();
+  void unmap_stale_handles();
   void become_awake() noexcept;
 
   PoolState& pool_;
@@ -107,34 +107,34 @@ class GroupState final : public forebay_group, public std::enable_shared_from_th
   const GroupName* const named_;
   const std::uint32_t fork_depth_ = fork_depth();
   Heap* heap_{};
-  Relaxed<Rest> rest_{};  // Changes under the pool's lock.
+  Relaxed<SleepState> sleep_state_{};  // Changes under the pool's lock.
 
   /// One more than the fork depth of the thread whose turn it is to change the group; 0 for none.
-  std::atomic<std::uint32_t> turn_{};
+  std::atomic<std::uint32_t> transition_{};
   // The turn guards these.
-  KeptContents kept_{pool_};
+  HostBackup backup_{pool_};
   Contents contents_{};
-  bool has_waste_{};
+  bool has_stale_handles_{};
   /// Its regions as it fell asleep, from the first that may still have handles, last first.
   std::vector<Span> mapped_;
 };
 
 /// One sleep, wake or collection of a group at a time. Not a mutex, since it is held while the user's handler
 /// runs, and a fork must not wait for it.
-class GroupState::Turn {
+class GroupState::TransitionLock {
  public:
   /// It waits, unless that could be for ever. `action` completes "cannot ... the group".
-  Turn(GroupState& group, std::string_view action);
+  TransitionLock(GroupState& group, std::string_view action);
   /// It does not wait.
-  explicit Turn(GroupState& group) noexcept;
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
-  ~Turn();
+  explicit TransitionLock(GroupState& group) noexcept;
+  TransitionLock(const TransitionLock&) = delete;
+  TransitionLock& operator=(const TransitionLock&) = delete;
+  ~TransitionLock();
 
   explicit operator bool() const noexcept { return taken_; }
 
  private:
-  std::atomic<std::uint32_t>& turn_;
+  std::atomic<std::uint32_t>& transition_;
   bool taken_{};
 };
 

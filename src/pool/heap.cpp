@@ -2,25 +2,25 @@
 
 namespace forebay::detail {
 
-// The first two tries are those of the locked route. A recorded pool must place its blocks as any other does,
+// The first two tries are those of the locked path. A recorded pool must place its blocks as any other does,
 // since that decides whether a program fits.
 void* Heap::take(const Request& request, ThreadCache* cache) {
   if (request.shortage.small) return take_small(request, cache);
   const Need& need = request.shortage.need;
   Block* block = nullptr;
-  if (need.alignment == traits.alignment && !traits.exact && !traits.bound) {
-    block = backlog.take_unmerged(need.bytes, *request.position.timeline);
-    if (block == nullptr) block = backlog.take_best_fit(need.bytes, need.lane);
+  if (need.alignment == traits.alignment && !traits.exact && !traits.stream_bound) {
+    block = pending_frees.take_quick(need.bytes, *request.position.timeline);
+    if (block == nullptr) block = pending_frees.take_best_fit(need.bytes, need.stream_list);
   }
   if (block == nullptr) {
-    backlog.merge_all();
+    pending_frees.coalesce_all();
     block = blocks.take(need);
   }
   return hand_out(block, request);
 }
 
 void* Heap::take_at(Address address, const Request& request) {
-  backlog.retire();
+  pending_frees.retire();
   if (!request.shortage.small) return hand_out(blocks.take_at(address, request.shortage.need), request);
   const Region* const region = regions.find(address);
   if (region == nullptr || &region->heap() != this || !region->holds_slabs()) return nullptr;
@@ -42,7 +42,7 @@ void* Heap::hand_out(Block* block, const Request& request) const noexcept {
 
 SlotList Heap::take_from_slabs(const Request& request, std::uint32_t most) {
   const SizeClass size_class = request.shortage.size_class;
-  Timeline* const home = traits.bound ? request.position.timeline : nullptr;
+  Timeline* const home = traits.stream_bound ? request.position.timeline : nullptr;
   if (const SlotList slots = slabs.take(size_class, home, most); slots.count != 0) return slots;
   Block* const block = slab_space.take(request.shortage.need);
   if (block == nullptr) return {};
@@ -50,7 +50,7 @@ SlotList Heap::take_from_slabs(const Request& request, std::uint32_t most) {
   try {
     slabs.add(block, size_class, home);
   } catch (...) {
-    backlog.release_slab(block, Mark::now(*request.position.timeline));
+    pending_frees.release_slab(block, Mark::now(*request.position.timeline));
     throw;
   }
   return slabs.take(size_class, home, most);
@@ -59,17 +59,18 @@ SlotList Heap::take_from_slabs(const Request& request, std::uint32_t most) {
 void* Heap::take_small(const Request& request, ThreadCache* cache) {
   const SizeClass size_class = request.shortage.size_class;
   Timeline& timeline = *request.position.timeline;
-  Slot* slot = cache != nullptr ? cache->shelf(size_class).pop(&timeline) : nullptr;
+  Slot* slot = cache != nullptr ? cache->bin(size_class).pop(&timeline) : nullptr;
   if (slot == nullptr) {
     const std::uint32_t limit = cache != nullptr ? class_info[size_class].cache_limit : 1;
-    const LaneId lane = request.shortage.need.lane;
-    if (cache != nullptr && backlog.has_batch(lane, size_class)) cache->spill_pending(size_class, backlog);
-    Batch batch = backlog.take_batch(lane, size_class, limit);
+    const StreamListId stream_list = request.shortage.need.stream_list;
+    if (cache != nullptr && pending_frees.has_batch(stream_list, size_class))
+      cache->flush_pending(size_class, pending_frees);
+    Batch batch = pending_frees.take_batch(stream_list, size_class, limit);
     const Mark mark = batch.slots.count != 0 ? Mark{&timeline, batch.sequence} : Mark{};
     if (batch.slots.count == 0) batch.slots = take_from_slabs(request, (limit + 1) / 2);
     if (batch.slots.count == 0) return nullptr;
     slot = batch.slots.pop();
-    if (cache != nullptr && batch.slots.count != 0) cache->stock(size_class, batch.slots, mark);
+    if (cache != nullptr && batch.slots.count != 0) cache->refill(size_class, batch.slots, mark);
   }
   const SlotWord word = SlotWord::live(request.requested, request.charged, request.label);
   return occupy(*slot, word.with_flags(live_flag | request.guard_flags));
@@ -80,14 +81,14 @@ void Heap::release(const Freed& freed, Mark mark, ThreadCache* cache) {
   Block* const block = freed.block;
   if (block == nullptr && cache != nullptr && (!traits.poisoned || mark.done())) {
     poison(freed.small.slot->address(), freed.bytes());
-    cache->make_room(freed.small.size_class, mark, backlog).push(freed.small.slot);
+    cache->make_room(freed.small.size_class, mark, pending_frees).push(freed.small.slot);
   } else if (block != nullptr && cache != nullptr && mark.timeline != nullptr && !traits.poisoned &&
              regions.in_main_blocks(block->address)) {
-    backlog.make_room_for(block);
+    pending_frees.make_room_for(block);
     freed.region->table().publish(block);
-    backlog.keep_unmerged(block, mark);
+    pending_frees.push_quick(block, mark);
   } else {
-    backlog.release(freed, mark);
+    pending_frees.release(freed, mark);
   }
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "device/stream_state.hpp"
-#include "pool/backlog.hpp"
+#include "pool/pending_frees.hpp"
 #include "pool/thread_cache.hpp"
 
 namespace forebay::detail {
@@ -35,7 +35,7 @@ class Heap : public Arenas {
 
   [[nodiscard]] bool may_lose_memory() const noexcept { return !pinned && last_use.done() && awake(); }
 
-  Backlog backlog{*this};
+  PendingFrees pending_frees{*this};
   /// One stream alone allocates in it, so a free need not wait for that stream.
   bool exclusive{};
   /// The work that may still use the free blocks of a heap that was pinned.
@@ -56,7 +56,7 @@ class Heap : public Arenas {
   std::shared_ptr<GroupState> group;
   /// Where its requests spill to; null until one has.
   Heap* overflow{};
-  /// Not kept up for the default heap, whose fast routes would pay for it.
+  /// Not kept up for the default heap, whose fast paths would pay for it.
   std::size_t in_use_bytes{};
 
  private:

@@ -72,7 +72,7 @@ PoolStats PoolState::stats() {
     stats.reserved_blocks +=
         each.blocks.block_count() + each.slabs.slot_count() + each.slab_space.free_blocks();
     stats.metadata_bytes += each.blocks.metadata_bytes() + each.slab_space.metadata_bytes() +
-                            each.slabs.metadata_bytes() + each.backlog.metadata_bytes();
+                            each.slabs.metadata_bytes() + each.pending_frees.metadata_bytes();
   });
   return stats;
 }

@@ -25,7 +25,7 @@ PoolState* PoolState::create(DeviceState& device, const PoolOptions& options) {
   device.require_driver("create a pool");
   run_deferred_tasks();
   // Not make_shared: threads that once used the pool would keep all of its record allocated.
-  const std::shared_ptr<PoolState> pool{new PoolState{device, settle_options(device, options)}};
+  const std::shared_ptr<PoolState> pool{new PoolState{device, resolve_options(device, options)}};
   Storage& storage = pool->storage_;
   storage.regions.set_keeper(pool);
   storage.caches.set_self({pool, &storage.caches});
@@ -84,7 +84,7 @@ void PoolState::close(std::vector<Mark>& work) {
   const std::vector<Mark> checked_work =
       checking_ ? checking_->checker().before_close() : std::vector<Mark>{};
   const StoppedCaches stopped{storage_.caches, storage_.lock};
-  storage_.caches.spill_all();
+  storage_.caches.flush_all();
   storage_.retire();
   std::vector<Mark> marks = storage_.all_marks();
   marks.insert(marks.end(), checked_work.begin(), checked_work.end());
@@ -97,7 +97,7 @@ void PoolState::close(std::vector<Mark>& work) {
   work = std::move(marks);
   storage_.closed = true;
   if (storage_.observer) storage_.observer->on_close();
-  storage_.caches.stop_for_good();
+  storage_.caches.stop_permanently();
 }
 
 bool PoolState::closed() {
@@ -117,7 +117,7 @@ void PoolState::before_fork() noexcept {
 void PoolState::after_fork(bool in_child) noexcept {
   if (in_child) {
     storage_.caches.forget_other_stops();
-    if (storage_.closed || device().lost_in_fork()) storage_.caches.stop_for_good();
+    if (storage_.closed || device().lost_in_fork()) storage_.caches.stop_permanently();
   }
   storage_.caches.resume();
   if (!device().backend().survives_fork()) return;

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <optional>
 
-#include "pool/backlog.hpp"
+#include "pool/pending_frees.hpp"
 #include "pool/regions.hpp"
 
 namespace forebay::detail {

@@ -1,7 +1,7 @@
 // Blocks that an owner, such as a buffer, holds: only it may free them.
 #include <utility>
 
-#include "pool/cached_route.hpp"
+#include "pool/fast_path.hpp"
 
 namespace forebay::detail {
 namespace {
@@ -17,11 +17,11 @@ namespace {
 /// a second thread waits for this one's section before it first does that, so while this one is alone in the
 /// pool `change` needs neither the lock nor an atomic instruction. False, without running it, if it is not.
 template <class Change>
-[[gnu::always_inline]] inline bool change_if_alone(const ThreadCaches& caches,
-                                                   const Change& change) noexcept {
+[[gnu::always_inline]] inline bool change_if_biased(const ThreadCaches& caches,
+                                                    const Change& change) noexcept {
   ThreadState& thread = this_thread();
-  const ReadSection section{thread, ReadSection::unfenced};
-  if (!caches.has_shortcut(thread) || !cache_of(thread).alone) return false;
+  const RcuReadLock rcu{thread, RcuReadLock::unfenced};
+  if (!caches.has_fast_path(thread) || !cache_of(thread).biased) return false;
   change();
   return true;
 }
@@ -31,7 +31,7 @@ template <class Change>
                                                const Change& change) noexcept {
   const auto load = [&] { return slot.word.load(std::memory_order_relaxed); };
   const auto plainly = [&] { slot.word.store(change(SlotWord{load()}).bits, std::memory_order_release); };
-  if (change_if_alone(caches, plainly)) return;
+  if (change_if_biased(caches, plainly)) return;
   SlotWord word{load()};
   while (!slot.word.compare_exchange_weak(word.bits, change(word).bits)) {
   }
@@ -40,7 +40,7 @@ template <class Change>
 template <class Change>
 [[gnu::always_inline]] inline void change_block(const ThreadCaches& caches, PoolLock& lock,
                                                 const Change& change) noexcept {
-  if (change_if_alone(caches, change)) return;
+  if (change_if_biased(caches, change)) return;
   const Locked guard{lock};
   change();
 }

@@ -5,7 +5,7 @@
 namespace forebay::detail {
 namespace {
 
-constexpr std::size_t least_slack = 16 * mib;
+constexpr std::size_t min_slack = 16 * mib;
 constexpr std::size_t slack_share_of_peak = 24;
 // A limit says what the pool may hold, and pages that move early leave gaps that raise the smallest one.
 constexpr std::size_t slack_share_under_a_limit = 8;
@@ -32,7 +32,7 @@ constexpr std::size_t steps_in_a_lone_block = 8;
 
 void MovePolicy::note_miss(std::size_t request, std::size_t peak) noexcept {
   // A loop repeats its sizes, so a temporary that keeps growing is told apart even below an earlier peak.
-  unprecedented_ = request > largest_miss_;
+  is_largest_miss_ = request > largest_miss_;
   largest_miss_ = std::max(largest_miss_, request);
   peak_ = std::max(peak_, peak);
   if (peak_ <= earlier_peak_ + earlier_peak_ / rise_share_of_peak) return;
@@ -49,15 +49,15 @@ void MovePolicy::note_growth(std::size_t bytes, std::size_t moved, bool refill) 
 bool MovePolicy::moves(std::size_t reserved, std::size_t limit) const noexcept {
   // A loop whose slabs and large blocks take turns needs twice its peak to settle.
   const std::size_t widest = moves_are_cheap_ ? peak_ / 8 : peak_ + peak_ / 4;
-  const std::size_t widened = unprecedented_ ? 0 : std::min(widening * refilled_, widest);
+  const std::size_t widened = is_largest_miss_ ? 0 : std::min(widening * refilled_, widest);
   // The process's own live bytes may be untouched, and so say nothing of what it can afford.
   const std::size_t usual = moves_are_cheap_ ? 0 : peak_ / slack_share_of_peak;
   const std::size_t slack = limit == SIZE_MAX ? usual : peak_ / slack_share_under_a_limit;
-  return reserved > peak_ + std::max(slack, least_slack) + widened;
+  return reserved > peak_ + std::max(slack, min_slack) + widened;
 }
 
 bool MovePolicy::is_fragmented(std::size_t reserved) const noexcept {
-  return unprecedented_ && reserved > peak_ + std::max(peak_ / fragmented_share_of_peak, least_slack);
+  return is_largest_miss_ && reserved > peak_ + std::max(peak_ / fragmented_share_of_peak, min_slack);
 }
 
 HandleSizes::HandleSizes(const Settings& settings, std::size_t limit, std::size_t reserved,

@@ -35,7 +35,7 @@ class MovePolicy {
   const bool moves_are_cheap_;
   std::size_t peak_{};
   std::size_t vacated_{};  // By moves, and not yet refilled.
-  bool unprecedented_{};
+  bool is_largest_miss_{};
   // These three begin again whenever the peak has risen by enough.
   std::size_t earlier_peak_{};
   std::size_t refilled_{};

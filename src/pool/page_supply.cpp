@@ -78,7 +78,7 @@ class Supply::IdleRuns {
       }
       return total >= wanted;
     };
-    arena.lists_for(ready_lane).find(page_bytes, search, depth);
+    arena.lists_for(ready_list).find(page_bytes, search, depth);
     runs.reserve(runs.size() + found.size());
     arena.prepare_cuts(found.size());
     // A cut leaves the gap's record with what follows it, so the lowest goes first.
@@ -166,7 +166,7 @@ Supplied Supply::fill(const Request& request, const Growth& growth, IdleRuns& id
   Arena& arena = request.heap->arena_of(request.shortage.kind(settings.traits));
   {
     const Locked guard{storage_.lock};
-    arena.prepare(ready_lane);
+    arena.prepare(ready_list);
   }
   if (created != 0 && !pages.map(start + moved, handles)) return Supplied::device_full;
 
@@ -205,7 +205,7 @@ Supplied Supply::fill_from_host(const Request& request, const Growth& growth) {
   Arena& arena = heap.arena_of(request.shortage.kind(heap.traits));
   {
     const Locked guard{storage_.lock};
-    arena.prepare(ready_lane);
+    arena.prepare(ready_list);
   }
   if (!pages.map(growth.fresh.begin, handles)) return Supplied::device_full;
   heap.poison(growth.fresh.begin, growth.fresh.bytes());
@@ -284,7 +284,7 @@ void Supply::release_unused_reservations() {
       unused.push_back(storage_.remove_region(whole));
     }
   }
-  if (!unused.empty()) wait_for_readers();
+  if (!unused.empty()) rcu_synchronize();
   for (const auto& region : unused) pages.unreserve(region->span());
 }
 

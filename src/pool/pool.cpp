@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "pool/cached_route.hpp"
+#include "pool/fast_path.hpp"
 #include "pool/registry.hpp"
 
 namespace forebay {

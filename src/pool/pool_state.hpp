@@ -10,7 +10,7 @@
 #include <optional>
 #include <vector>
 
-#include "base/lease.hpp"
+#include "base/biased_ref_count.hpp"
 #include "pool/checking.hpp"
 #include "pool/exports.hpp"
 #include "pool/retention.hpp"
@@ -20,7 +20,7 @@
 #include "pool/teardown.hpp"
 
 struct forebay_pool {
-  forebay::detail::LeasableCount references;
+  forebay::detail::BiasedRefCount references;
 };
 
 namespace forebay::detail {
@@ -67,10 +67,10 @@ class PoolState final : public forebay_pool,
 
   // The three routes. Each passes on what it declines to the next, having changed nothing.
 
-  // cached_route.hpp
+  // fast_path.hpp
   [[nodiscard]] bool try_allocate_cached(std::size_t bytes, const StreamState& stream, void*& block) noexcept;
   [[nodiscard]] bool try_free_cached(Address address, const StreamState& stream) const noexcept;
-  // locked_route.cpp
+  // locked_path.cpp
   [[nodiscard]] void* allocate_locked(std::size_t bytes, StreamState& stream);
   void free_locked(Address address, StreamState& stream);
   // allocate.cpp and free.cpp. An `alignment` of 1 asks for none beyond the device's.
@@ -205,10 +205,10 @@ class PoolState final : public forebay_pool,
   std::atomic<std::size_t> kept_bytes{};
 
  private:
-  // locked_route.cpp. `timeline` is the stream's, and `cache` the calling thread's.
-  void* allocate_among_threads(std::size_t bytes, StreamState& stream, std::size_t charged,
-                               const Timeline& timeline);
-  void free_among_threads(Address address, StreamState& stream, Timeline& timeline);
+  // locked_path.cpp. `timeline` is the stream's, and `cache` the calling thread's.
+  void* allocate_unbiased(std::size_t bytes, StreamState& stream, std::size_t charged,
+                          const Timeline& timeline);
+  void free_unbiased(Address address, StreamState& stream, Timeline& timeline);
   /// The large block that starts there, if it is live and no more. Only the main region is searched.
   [[nodiscard]] Block* plain_block_at(Address address) const noexcept FOREBAY_REQUIRES(storage_.lock);
   void* place_and_unlock(std::size_t bytes, StreamState& stream, std::size_t charged,
@@ -216,7 +216,7 @@ class PoolState final : public forebay_pool,
   void release_and_unlock(Block* block, Timeline& timeline, ThreadCache& cache)
       FOREBAY_RELEASE(storage_.lock);
   /// For a small block whose list is full, or another stream's.
-  void shelve_and_unlock(Address address, StreamState& stream, Timeline& timeline)
+  void cache_and_unlock(Address address, StreamState& stream, Timeline& timeline)
       FOREBAY_RELEASE(storage_.lock);
   [[nodiscard]] bool trim_is_due(std::size_t freed, const ThreadCache* cache) noexcept
       FOREBAY_REQUIRES(storage_.lock) {

@@ -12,11 +12,11 @@
 namespace forebay::detail {
 namespace {
 
-constexpr std::size_t lanes_to_poll_at_once = 16;
+constexpr std::size_t streams_to_poll_at_once = 16;
 // Other threads can take what a round frees and free it again, so rounds go on while free pages would cover
 // the request. The bound is for a driver that refuses memory which it reports as free.
-constexpr int least_recovery_rounds = 3;
-constexpr int most_recovery_rounds = 256;
+constexpr int min_recovery_rounds = 3;
+constexpr int max_recovery_rounds = 256;
 
 // The defaults of `pending_limit`. Making the host wait is the greater evil, so it comes later.
 constexpr std::size_t pending_small_bytes = 16 * mib;
@@ -26,7 +26,7 @@ constexpr std::size_t pending_share_of_peak = 8;
 // The process's own memory is dearer, so there the host waits sooner, but only for so long: the stream may be
 // waiting for what the calling thread does next.
 constexpr std::size_t pending_process_bytes = 4 * mib;
-constexpr std::chrono::milliseconds patience{500};
+constexpr std::chrono::milliseconds host_wait_timeout{500};
 
 }  // namespace
 
@@ -81,8 +81,8 @@ void* Recovery::take_by_any_means() {
   } const stall{pool_.stall_nanoseconds};
   ++pool_.stalls;
   do {
-    for (int round = 0; round < most_recovery_rounds; ++round) {
-      if (round >= least_recovery_rounds && !free_pages_would_cover()) break;
+    for (int round = 0; round < max_recovery_rounds; ++round) {
+      if (round >= min_recovery_rounds && !free_pages_would_cover()) break;
       if (void* block = take_after_waiting()) return block;
     }
   } while (ask_handler());
@@ -90,7 +90,7 @@ void* Recovery::take_by_any_means() {
   give_up();
 }
 
-void* Recovery::try_gently() {
+void* Recovery::try_without_waiting() {
   void* const block = take_cheaply();
   if (block != nullptr || in_stream_callback()) return block;
   return unlocked([this] { return take_all_that_is_idle(); });
@@ -101,7 +101,7 @@ void* Recovery::take_cheaply() {
   if (void* block = take_finished_frees()) return block;
   if (void* block = take_if_too_much_is_pending()) return block;
   // The blocks that checked mode delays would be taken for waste.
-  if (!may_disturb_driver() || pool_.checking() != nullptr) return grow(Moves::none);
+  if (!is_outside_captures() || pool_.checking() != nullptr) return grow(Moves::none);
   if (pool_.supply().prefers_moving(request_)) {
     // Only finished frees can move, the stream's own included, and only slabs that are dissolved.
     storage_.poll(storage_.pending_marks());
@@ -124,11 +124,11 @@ void* Recovery::take_in_callback() {
 }
 
 void* Recovery::take_finished_frees() {
-  Backlog& backlog = request_.heap->backlog;
-  for (std::size_t polled = 0;; polled += lanes_to_poll_at_once) {
+  PendingFrees& pending_frees = request_.heap->pending_frees;
+  for (std::size_t polled = 0;; polled += streams_to_poll_at_once) {
     std::vector<Mark> marks;
-    if (const Locked guard{storage_.lock}; polled <= backlog.active_lanes()) {
-      backlog.add_next_marks(marks, lanes_to_poll_at_once, request_.shortage.need.lane);
+    if (const Locked guard{storage_.lock}; polled <= pending_frees.active_lists()) {
+      pending_frees.add_next_marks(marks, streams_to_poll_at_once, request_.shortage.need.stream_list);
     }
     if (!storage_.poll(marks)) return storage_.take(request_, true);
     if (void* block = storage_.take(request_)) return block;
@@ -143,14 +143,14 @@ bool Recovery::host_waits() const noexcept {
 
 std::optional<Recovery::Deadline> Recovery::wait_for_pending_until() {
   const Locked guard{storage_.lock};
-  Backlog& backlog = request_.heap->backlog;
-  const std::size_t waiting = backlog.waiting_bytes(request_.shortage, host_waits());
+  PendingFrees& pending_frees = request_.heap->pending_frees;
+  const std::size_t waiting = pending_frees.waiting_bytes(request_.shortage, host_waits());
   const auto only_if = [](bool waits) { return waits ? std::optional{Deadline::max()} : std::nullopt; };
   if (settings_.pending_limit) return only_if(waiting > *settings_.pending_limit);
-  if (stream_.affine() && request_.shortage.need.lane != ready_lane) {
+  if (stream_.affine() && request_.shortage.need.stream_list != ready_list) {
     // Where a barrier can only block, memory that no stream can reuse would otherwise fill the device.
     return only_if(!stream_.device().backend().stream_abilities().barrier_events &&
-                   backlog.stranded_bytes() > pending_bytes_before_host_waits);
+                   pending_frees.stranded_bytes() > pending_bytes_before_host_waits);
   }
   if (request_.shortage.small && !host_waits()) return only_if(waiting > pending_small_bytes);
   // One block of any size may be pending, or two streams could never work on large blocks at once.
@@ -160,9 +160,9 @@ std::optional<Recovery::Deadline> Recovery::wait_for_pending_until() {
   if (!host_waits()) return only_if(waiting > pending_large_bytes);
   // The pending work may be waiting for what the interpreter's thread does next.
   if (waiting > pending_bytes_before_host_waits && !embedder().holds_lock()) return Deadline::max();
-  if (!settings_.traits.process_memory || waiting <= pending_process_bytes || !backlog.stalled.done())
+  if (!settings_.traits.process_memory || waiting <= pending_process_bytes || !pending_frees.stalled.done())
     return std::nullopt;
-  return Clock::now() + patience;
+  return Clock::now() + host_wait_timeout;
 }
 
 void* Recovery::take_if_too_much_is_pending() {
@@ -178,7 +178,8 @@ void* Recovery::wait_while_too_much_is_pending(Deadline deadline) {
   while (!marks.empty()) {
     if (!wait_for_any(marks, deadline)) {
       const Locked guard{storage_.lock};
-      request_.heap->backlog.stalled = {marks.front().timeline, marks.front().timeline->completed() + 1};
+      request_.heap->pending_frees.stalled = {marks.front().timeline,
+                                              marks.front().timeline->completed() + 1};
       break;
     }
     if (void* block = storage_.take(request_, true)) return block;
@@ -214,7 +215,7 @@ void* Recovery::take_from_other_streams() {
     Mark donor;
     {
       const Locked guard{storage_.lock};
-      donor = request_.heap->backlog.find_donor(request_.shortage);
+      donor = request_.heap->pending_frees.find_donor(request_.shortage);
     }
     if (donor.timeline == nullptr) return nullptr;
 
@@ -232,24 +233,24 @@ void* Recovery::take_from_other_streams() {
       checking->checker().on_hand_over(*donor.timeline, *request_.position.timeline);
     {
       const Locked guard{storage_.lock};
-      request_.heap->backlog.adopt(donor, successor);
+      request_.heap->pending_frees.adopt(donor, successor);
     }
     if (void* block = storage_.take(request_)) return block;
   }
 }
 
-bool Recovery::may_disturb_driver() const noexcept {
+bool Recovery::is_outside_captures() const noexcept {
   return !request_.position.capturing() && !storage_.device.capturing();
 }
 
-std::vector<std::shared_ptr<PoolState>> Recovery::rivals() const {
+std::vector<std::shared_ptr<PoolState>> Recovery::competing_pools() const {
   // Every pool takes the process's addresses, whatever its device.
   const bool for_addresses = refusal_ == Supplied::no_addresses;
-  if ((refusal_ != Supplied::device_full && !for_addresses) || !may_disturb_driver()) return {};
-  return rivals_of(pool_, for_addresses);
+  if ((refusal_ != Supplied::device_full && !for_addresses) || !is_outside_captures()) return {};
+  return competing_pools_of(pool_, for_addresses);
 }
 
-std::vector<std::shared_ptr<PoolState>> rivals_of(const PoolState& pool, bool any_memory) {
+std::vector<std::shared_ptr<PoolState>> competing_pools_of(const PoolState& pool, bool any_memory) {
   std::vector<std::shared_ptr<PoolState>> pools = all_pools();
   std::erase_if(pools, [&](const auto& other) {
     const bool same_memory = other->settings().source == pool.settings().source ||
@@ -260,20 +261,20 @@ std::vector<std::shared_ptr<PoolState>> rivals_of(const PoolState& pool, bool an
 }
 
 void* Recovery::take_all_that_is_idle() {
-  if (may_disturb_driver()) run_deferred_tasks();
-  pool_.flush(may_disturb_driver());
+  if (is_outside_captures()) run_deferred_tasks();
+  pool_.flush(is_outside_captures());
   storage_.poll(pool_.pending_marks());
   for (const std::size_t depth : {usual_depth, SIZE_MAX}) {
     request_.shortage.need.depth = depth;
     if (void* block = storage_.take(request_, true)) return block;
-    if (void* block = grow(may_disturb_driver() ? Moves::all : Moves::none)) return block;
+    if (void* block = grow(is_outside_captures() ? Moves::all : Moves::none)) return block;
   }
-  for (const auto& rival : rivals()) {
-    if (rival->yield_memory() == 0 && refusal_ != Supplied::no_addresses) continue;
+  for (const auto& other : competing_pools()) {
+    if (other->yield_memory() == 0 && refusal_ != Supplied::no_addresses) continue;
     if (void* block = grow(Moves::all)) return block;
   }
   if (void* block = take_from_other_streams()) return block;
-  const bool may_evict = may_disturb_driver() && !settings_.traits.cpu_written;
+  const bool may_evict = is_outside_captures() && !settings_.traits.cpu_written;
   while (may_evict && refusal_ == Supplied::device_full && storage_.device.evict_some()) {
     if (void* block = grow(Moves::all)) return block;
   }
@@ -287,7 +288,7 @@ bool Recovery::waiting_could_help() {
   if (refusal_ != Supplied::device_full) return true;
   ++storage_.driver_calls;
   std::size_t obtainable = settings_.source->info().free_bytes + pool_.idle_bytes();
-  for (const auto& rival : rivals()) obtainable += rival->idle_bytes();
+  for (const auto& other : competing_pools()) obtainable += other->idle_bytes();
   return wanted <= obtainable;
 }
 
@@ -298,12 +299,12 @@ bool Recovery::graphs_hold_memory() {
 }
 
 bool Recovery::free_pages_would_cover() {
-  if (refusal_ == Supplied::no_addresses || !may_disturb_driver() || graphs_hold_memory()) return false;
+  if (refusal_ == Supplied::no_addresses || !is_outside_captures() || graphs_hold_memory()) return false;
   const std::size_t wanted = align_up(request_.shortage.need.bytes, settings_.traits.exact ? 1 : page_bytes);
   auto [obtainable, occupied] = pool_.reclaimable();
   if (wanted + occupied > pool_.supply().pages.limit()) return false;
   if (refusal_ != Supplied::device_full) return true;
-  for (const auto& rival : rivals()) obtainable += rival->reclaimable().idle_bytes;
+  for (const auto& other : competing_pools()) obtainable += other->reclaimable().idle_bytes;
   if (obtainable == 0) return false;
   ++storage_.driver_calls;
   return wanted <= obtainable + settings_.source->info().free_bytes;
@@ -313,8 +314,8 @@ void* Recovery::take_after_waiting() {
   if (void* block = take_all_that_is_idle()) return block;
   if (!waiting_could_help()) return nullptr;
   std::vector<Mark> marks = pool_.pending_marks();
-  for (const auto& rival : rivals()) {
-    const std::vector<Mark> theirs = rival->pending_marks();
+  for (const auto& other : competing_pools()) {
+    const std::vector<Mark> theirs = other->pending_marks();
     marks.insert(marks.end(), theirs.begin(), theirs.end());
   }
   while (!marks.empty()) {
@@ -353,12 +354,12 @@ bool Recovery::wait_for_any(std::vector<Mark>& marks, Deadline deadline) {
 
 bool Recovery::ask_handler() {
   const auto handler = pool_.handler();
-  if (!handler || this_thread().in_handler || fruitless_handler_calls_ == most_fruitless_handler_calls)
+  if (!handler || this_thread().in_handler || fruitless_handler_calls_ == max_fruitless_handler_calls)
     return false;
 
   const auto in_use = [&] {
     std::int64_t bytes = storage_.usage().bytes;
-    for (const auto& rival : rivals()) bytes += rival->storage().usage().bytes;
+    for (const auto& other : competing_pools()) bytes += other->storage().usage().bytes;
     return bytes;
   };
   const std::int64_t before = in_use();
@@ -383,7 +384,7 @@ void Recovery::give_up() {
   }
 
   if (const std::size_t idle = pool_.idle_bytes(); idle >= request_.charged) {
-    if (!may_disturb_driver() || storage_.device.barriers().held_back()) {
+    if (!is_outside_captures() || storage_.device.barriers().held_back()) {
       cause +=
           text("; {} is idle, but none can be moved or released during a graph capture", format_size(idle));
       advice = "call collect before the capture, " + advice;

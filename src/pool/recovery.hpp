@@ -18,11 +18,11 @@ class HandlerCall {
   ~HandlerCall() { this_thread().in_handler = false; }
 };
 
-inline constexpr int most_fruitless_handler_calls = 8;
+inline constexpr int max_fruitless_handler_calls = 8;
 
 /// The other pools that draw on the same memory, or on any at all.
-[[nodiscard]] std::vector<std::shared_ptr<PoolState>> rivals_of(const PoolState& pool,
-                                                                bool any_memory = false);
+[[nodiscard]] std::vector<std::shared_ptr<PoolState>> competing_pools_of(const PoolState& pool,
+                                                                         bool any_memory = false);
 
 /// Serves one request that the pool's cached memory could not, by the cheapest means first: finished frees,
 /// growth, idle pages, another stream's frees, other pools, waiting on the host, the user's handler,
@@ -38,7 +38,7 @@ class Recovery {
   /// Throws `OutOfMemory`.
   [[nodiscard]] void* run();
   /// For a request that has a fallback: it neither waits for memory to come free nor calls the handler.
-  [[nodiscard]] void* try_gently();
+  [[nodiscard]] void* try_without_waiting();
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -73,9 +73,9 @@ class Recovery {
   /// Whether the request would be served if other threads left the pool alone.
   [[nodiscard]] bool free_pages_would_cover();
   [[nodiscard]] bool graphs_hold_memory();
-  [[nodiscard]] bool may_disturb_driver() const noexcept;
+  [[nodiscard]] bool is_outside_captures() const noexcept;
   /// The other pools that draw on the same memory, if that is what has run out.
-  [[nodiscard]] std::vector<std::shared_ptr<PoolState>> rivals() const;
+  [[nodiscard]] std::vector<std::shared_ptr<PoolState>> competing_pools() const;
   [[noreturn]] void give_up();
 
   PoolState& pool_;

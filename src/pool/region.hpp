@@ -71,7 +71,7 @@ struct BlockTable {
 };
 
 /// A reservation or a segment, with the tables that lead from an address to its block. The pool's lock guards
-/// changes; lookups need only a `ReadSection`.
+/// changes; lookups need only a `RcuReadLock`.
 class Region final : public AddressOwner {
  public:
   Region(const RegionOwner& owner, Heap& heap, RegionKind kind, Address base, std::size_t bytes);

@@ -30,7 +30,7 @@ class Regions {
   /// The first of each kind that `may_be_main` lasts as long as the pool, and is found without the address
   /// map.
   Region& add(Heap& heap, RegionKind kind, Address base, std::size_t bytes, bool may_be_main);
-  /// What these two return must outlive a `wait_for_readers`.
+  /// What these two return must outlive a `rcu_synchronize`.
   [[nodiscard]] std::unique_ptr<Region> remove(const Region& region) noexcept;
   [[nodiscard]] ByBase remove_all() noexcept;
 
@@ -40,7 +40,7 @@ class Regions {
 
   /// Null for an address that is not this pool's.
   [[nodiscard]] Region* find(Address address) const noexcept {
-    const ReadSection section{this_thread()};
+    const RcuReadLock rcu{this_thread()};
     AddressOwner* const owner = owner_of(address);
     return owner != nullptr && owner->identity == &owner_ ? static_cast<Region*>(owner) : nullptr;
   }

@@ -14,7 +14,7 @@ namespace {
 class Registry final : ForkParticipant, SynchronizationObserver {
  public:
   Registry() {
-    join_forks(ForkStage::pools);
+    register_for_fork(ForkStage::pools);
     observe_synchronization(*this);
   }
 

@@ -69,8 +69,8 @@ bool Retention::review(Clock::time_point now) noexcept {
   if (now < period_end_) return false;
   period_end_ = now + period_;
   others_ = std::exchange(others_lately_, others);
-  std::size_t used = most_lately_;
-  most_lately_ = 0;
+  std::size_t used = period_peak_;
+  period_peak_ = 0;
   // Asked only now, since taking the pool's lock from this thread slows the program's.
   if (used <= floor_ / 2) used = std::max<std::size_t>(used, pool_.storage().usage().bytes);
   if (floor_ != 0 && used > floor_ / 2) return false;

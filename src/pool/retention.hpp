@@ -26,11 +26,11 @@ class Retention final : DeferredTask {
 
   /// Whether a trim is due after a free that leaves `in_use`. Needs the pool's lock.
   [[nodiscard]] bool after_free(std::size_t in_use, std::size_t freed, std::size_t reserved) noexcept {
-    if (in_use + freed > most_lately_) most_lately_ = in_use + freed;
-    most_since_trim_ = std::max(most_since_trim_, in_use + freed);
-    if (reserved <= floor_ || in_use + std::max(2 * spare_bytes, most_since_trim_ / 8) > most_since_trim_)
+    if (in_use + freed > period_peak_) period_peak_ = in_use + freed;
+    peak_since_trim_ = std::max(peak_since_trim_, in_use + freed);
+    if (reserved <= floor_ || in_use + std::max(2 * spare_bytes, peak_since_trim_ / 8) > peak_since_trim_)
       return false;
-    most_since_trim_ = in_use;
+    peak_since_trim_ = in_use;
     return true;
   }
   /// The most that the pool should hold.
@@ -53,8 +53,8 @@ class Retention final : DeferredTask {
   [[nodiscard]] std::size_t others() const noexcept;
 
   PoolState& pool_;
-  std::size_t most_since_trim_{};       // In use. Under the pool's lock.
-  Relaxed<std::size_t> most_lately_{};  // In use, during this period.
+  std::size_t peak_since_trim_{};       // In use. Under the pool's lock.
+  Relaxed<std::size_t> period_peak_{};  // In use, during this period.
   Relaxed<std::size_t> floor_{};
   Clock::time_point next_review_;  // The timer's own.
 

@@ -16,11 +16,11 @@ constexpr std::size_t pinned_share = 32;
 constexpr std::size_t scarce_headroom = 16 * mib;
 
 /// Where each stream needs segments of its own, one that joins others starts small: most want little.
-bool is_newcomer(const Heap& heap, LaneId lane) {
-  if (!heap.traits.bound || heap.blocks.free_bytes(lane) != 0) return false;
+bool is_new_stream(const Heap& heap, StreamListId stream_list) {
+  if (!heap.traits.stream_bound || heap.blocks.free_bytes(stream_list) != 0) return false;
   bool others = false;
-  heap.blocks.for_each_lane(
-      [&](LaneId each, const FreeLists& lists) { others |= each != ready_lane && lists.count() != 0; });
+  heap.blocks.for_each_stream_list(
+      [&](StreamListId each, const FreeLists& lists) { others |= each != ready_list && lists.count() != 0; });
   return others;
 }
 
@@ -34,13 +34,14 @@ Supplied Supply::grow_by_segment(const Request& request, bool pressure) {
   {
     const Locked guard{storage_.lock};
     if (request.heap->arena_of(kind).can_take(need)) return Supplied::yes;
-    shares = shares && !is_newcomer(*request.heap, need.lane);
+    shares = shares && !is_new_stream(*request.heap, need.stream_list);
   }
   const std::size_t largest = storage_.settings.source->abilities().largest_allocation;
   // Where each stream needs its own, a small device cannot spare a page, and nor can a pool near its limit.
   const bool own_size =
-      traits.exact || (traits.bound && (largest < scarce_headroom ||
-                                        (pages.headroom() < scarce_headroom && need.bytes < page_bytes / 2)));
+      traits.exact ||
+      (traits.stream_bound &&
+       (largest < scarce_headroom || (pages.headroom() < scarce_headroom && need.bytes < page_bytes / 2)));
   const std::size_t rounded =
       std::min(align_up(need.bytes, page_bytes), align_down(largest, traits.alignment));
   const std::size_t least = own_size ? need.bytes : std::max(need.bytes, rounded);
@@ -102,12 +103,12 @@ std::size_t Supply::release_idle_segments(std::size_t bytes, Donors donors) {
     storage_.for_each_heap([&](Heap& heap) {
       if (!is_among(donors, heap)) return;
       for (Arena* arena : {&heap.blocks, &heap.slab_space})
-        arena->lists_for(ready_lane).find(FreeLists::smallest_bytes, search);
+        arena->lists_for(ready_list).find(FreeLists::smallest_bytes, search);
     });
     idle.reserve(wholes.size());
     for (Block* each : wholes) idle.push_back(storage_.remove_region(each));
   }
-  if (!idle.empty()) wait_for_readers();
+  if (!idle.empty()) rcu_synchronize();
   for (const auto& each : idle) pages.announce(each->span(), false);
   try {
     for (; !idle.empty(); idle.pop_back()) pages.release(idle.back()->span());

@@ -22,7 +22,7 @@ Traits traits_of(const Backend& backend, const MemoryAbilities& memory, Strategy
   const bool exact = strategy == Strategy::exact;
   return {.paged = memory.virtual_memory && !exact,
           .exact = exact,
-          .bound = memory.ordered_by_allocation && !memory.cpu_written,
+          .stream_bound = memory.ordered_by_allocation && !memory.cpu_written,
           .cpu_written = memory.cpu_written,
           .process_memory = memory.process_memory,
           .poisoned = under_address_sanitizer() && process_options().asan_poison &&
@@ -31,11 +31,11 @@ Traits traits_of(const Backend& backend, const MemoryAbilities& memory, Strategy
 }
 
 Mode mode_of(const Settings& settings) {
-  if (settings.traits.exact || settings.traits.bound || process_options().check ||
+  if (settings.traits.exact || settings.traits.stream_bound || process_options().check ||
       settings.release_threshold.value_or(SIZE_MAX) < smallest_threshold_with_caches) {
     return Mode::uncached;
   }
-  return settings.trims_eagerly() || !process_options().trace.empty() ? Mode::careful : Mode::fast;
+  return settings.trims_eagerly() || !process_options().trace.empty() ? Mode::instrumented : Mode::fast;
 }
 
 }  // namespace
@@ -70,7 +70,7 @@ void check_step(std::size_t bytes) {
   }
 }
 
-Settings settle_options(DeviceState& device, const PoolOptions& options) {
+Settings resolve_options(DeviceState& device, const PoolOptions& options) {
   const PoolOptions& defaults = process_options().pool;
   Settings settings;
   settings.memory = first_of(options.memory, defaults.memory).value_or(MemoryKind::device);

@@ -14,7 +14,7 @@ struct Traits {
   bool paged{};  ///< It grows by pages; otherwise by whole driver allocations.
   bool exact{};
   /// The driver orders access by allocation, so a segment changes stream only when it is empty.
-  bool bound{};
+  bool stream_bound{};
   /// The CPU writes it, so even the freeing stream must wait for a free to complete.
   bool cpu_written{};
   bool process_memory{};
@@ -25,9 +25,9 @@ struct Traits {
 
 /// Which of the three routes a pool's allocations and frees may take.
 enum class Mode : std::uint8_t {
-  uncached,  ///< The general route alone, with no thread caches.
-  careful,   ///< The general route alone: each call is recorded, poisoned or followed by a trim.
-  fast,      ///< The cached and the locked route first.
+  uncached,      ///< The slow path alone, with no thread caches.
+  instrumented,  ///< The slow path alone: each call is recorded, poisoned or followed by a trim.
+  fast,          ///< The cached and the locked path first.
 };
 
 /// A pool's options, with every default filled in and checked against its device.
@@ -51,7 +51,7 @@ struct Settings {
 };
 
 // These throw `Error` for values that cannot work.
-[[nodiscard]] Settings settle_options(DeviceState& device, const PoolOptions& options);
+[[nodiscard]] Settings resolve_options(DeviceState& device, const PoolOptions& options);
 /// That the pool can map pages of the kind. `action` completes "cannot ... on sim:0".
 void check_pages(DeviceState& device, const Settings& settings, PageKind kind, std::string_view action);
 void check_step(std::size_t bytes);

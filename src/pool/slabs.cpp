@@ -83,15 +83,15 @@ void Slabs::put(SlotList slots) noexcept {
   }
 }
 
-void Slabs::dissolve_empty(const std::function<void(Block*, Mark)>& receive) {
+void Slabs::release_empty(const std::function<void(Block*, Mark)>& receive) {
   while (Slab* slab = emptied_) {
     if (is_empty(*slab)) {
       const Address address = slab->block->address;
       receive(slab->block, {slab->home, slab->block->sequence});
       regions_.of_slab(address).set_slab(address, nullptr);
       unlink(*slab);
-      dissolved_.push(slab);
-      ++dissolved_count_;
+      released_.push(slab);
+      ++released_count_;
       slot_count_ -= slab->free.count;
     }
     emptied_ = slab->next_emptied;
@@ -99,9 +99,9 @@ void Slabs::dissolve_empty(const std::function<void(Block*, Mark)>& receive) {
   }
 }
 
-void Slabs::take_dissolved(SlabRecords& records) noexcept {
-  for (; dissolved_count_ != 0; --dissolved_count_) {
-    Slab* const slab = dissolved_.pop();
+void Slabs::take_released(SlabRecords& records) noexcept {
+  for (; released_count_ != 0; --released_count_) {
+    Slab* const slab = released_.pop();
     record_bytes_ -= record_bytes(slab->size_class);
     records.push(slab);
   }

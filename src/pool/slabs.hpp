@@ -18,7 +18,7 @@ struct SlabDeleter {
   void operator()(Slab* slab) const noexcept;
 };
 
-/// The records of dissolved slabs, which must outlive a `wait_for_readers`.
+/// The records of dissolved slabs, which must outlive a `rcu_synchronize`.
 class SlabRecords {
  public:
   SlabRecords() = default;
@@ -53,9 +53,9 @@ class Slabs {
   void put(SlotList slots) noexcept;
 
   /// Empty slabs keep their class until this hands their blocks to `receive`, with their last free.
-  void dissolve_empty(const std::function<void(Block*, Mark)>& receive);
-  void take_dissolved(SlabRecords& records) noexcept;
-  [[nodiscard]] std::size_t dissolved_count() const noexcept { return dissolved_count_; }
+  void release_empty(const std::function<void(Block*, Mark)>& receive);
+  void take_released(SlabRecords& records) noexcept;
+  [[nodiscard]] std::size_t released_count() const noexcept { return released_count_; }
 
   [[nodiscard]] std::size_t slot_count() const noexcept { return slot_count_; }
   [[nodiscard]] std::size_t metadata_bytes() const noexcept;
@@ -75,9 +75,9 @@ class Slabs {
 
   const Regions& regions_;
   std::vector<std::unique_ptr<Heads>> sets_;
-  Slab* emptied_{};  // Each has been empty since the last `dissolve_empty`, and may be in use again.
-  SlabRecords dissolved_;
-  std::size_t dissolved_count_{};
+  Slab* emptied_{};  // Each has been empty since the last `release_empty`, and may be in use again.
+  SlabRecords released_;
+  std::size_t released_count_{};
   std::size_t record_bytes_{};
   std::size_t slot_count_{};
 };

@@ -47,13 +47,14 @@ std::vector<Span> with_fewer_copies(const std::vector<Span>& spans, const Region
 
 }  // namespace
 
-GroupState::Turn::Turn(GroupState& group) noexcept : turn_{group.turn_} {
+GroupState::TransitionLock::TransitionLock(GroupState& group) noexcept : transition_{group.transition_} {
   std::uint32_t nobody = 0;
-  taken_ = turn_.compare_exchange_strong(nobody, fork_depth() + 1);
+  taken_ = transition_.compare_exchange_strong(nobody, fork_depth() + 1);
 }
 
-GroupState::Turn::Turn(GroupState& group, std::string_view action) : turn_{group.turn_} {
-  for (std::uint32_t holder = 0; !turn_.compare_exchange_strong(holder, fork_depth() + 1); holder = 0) {
+GroupState::TransitionLock::TransitionLock(GroupState& group, std::string_view action)
+    : transition_{group.transition_} {
+  for (std::uint32_t holder = 0; !transition_.compare_exchange_strong(holder, fork_depth() + 1); holder = 0) {
     if (holder != fork_depth() + 1) {
       fail(ErrorCode::invalid_state,
            "cannot {} the group \"{}\": this process was forked while it was changing", action, group.name_);
@@ -65,15 +66,15 @@ GroupState::Turn::Turn(GroupState& group, std::string_view action) : turn_{group
            "group",
            action, group.name_);
     }
-    turn_.wait(holder);
+    transition_.wait(holder);
   }
   taken_ = true;
 }
 
-GroupState::Turn::~Turn() {
+GroupState::TransitionLock::~TransitionLock() {
   if (!taken_) return;
-  turn_ = 0;
-  turn_.notify_all();
+  transition_ = 0;
+  transition_.notify_all();
 }
 
 std::vector<Span> GroupState::held() const {
@@ -82,15 +83,16 @@ std::vector<Span> GroupState::held() const {
   for_each_heap([&](Heap& heap) {
     for (const PoolContents::Live& each : pool_.contents_under_lock(&heap).blocks)
       add(each.address, each.bytes);
-    heap.backlog.retire();
-    heap.blocks.for_each_lane([&](LaneId lane, const FreeLists& lists) {
-      if (lane != ready_lane) lists.for_each([&](const Block* each) { add(each->address, each->bytes); });
+    heap.pending_frees.retire();
+    heap.blocks.for_each_stream_list([&](StreamListId stream_list, const FreeLists& lists) {
+      if (stream_list != ready_list)
+        lists.for_each([&](const Block* each) { add(each->address, each->bytes); });
     });
-    heap.backlog.for_each_batch([&](SizeClass size_class, const SlotList& list) {
+    heap.pending_frees.for_each_batch([&](SizeClass size_class, const SlotList& list) {
       for (const Slot* each = list.head; each != nullptr; each = each->next)
         add(each->address(), class_info[size_class].bytes);
     });
-    heap.backlog.for_each_parked([&](const Freed& each) {
+    heap.pending_frees.for_each_unlisted([&](const Freed& each) {
       add(each.block != nullptr ? Address{each.block->address} : each.small.slot->address(), each.bytes());
     });
   });
@@ -106,9 +108,9 @@ std::vector<GroupState::Backed> GroupState::backed() const {
   return all;
 }
 
-void GroupState::set_rest(Rest rest) noexcept {
-  rest_ = rest;
-  for_each_heap([&](Heap& heap) { heap.rest = rest; });
+void GroupState::set_sleep_state(SleepState sleep_state) noexcept {
+  sleep_state_ = sleep_state;
+  for_each_heap([&](Heap& heap) { heap.sleep_state = sleep_state; });
 }
 
 void GroupState::report(std::string_view what) const noexcept {
@@ -120,14 +122,14 @@ void GroupState::report(std::string_view what) const noexcept {
 }
 
 // A pinned heap keeps its free pages: its graph will use them.
-void GroupState::shed() {
+void GroupState::drop_free_pages() {
   for_each_heap([](Heap& heap) {
-    heap.backlog.retire();
-    heap.backlog.dissolve_empty_slabs();
+    heap.pending_frees.retire();
+    heap.pending_frees.release_empty_slabs();
     if (heap.pinned) return;
     for (Arena* arena : {&heap.blocks, &heap.slab_space}) {
       std::vector<Block*> gaps;
-      arena->lists_for(ready_lane).for_each([&](Block* each) { gaps.push_back(each); });
+      arena->lists_for(ready_list).for_each([&](Block* each) { gaps.push_back(each); });
       for (Block* each : gaps) {
         const Span pages{align_up(each->address, page_bytes), align_down(each->end(), page_bytes)};
         if (pages.begin < pages.end) arena->release_as_hole(arena->cut(each, pages));
@@ -136,13 +138,13 @@ void GroupState::shed() {
   });
 }
 
-void GroupState::require_quiet(std::string_view action) const {
+void GroupState::require_no_capture(std::string_view action) const {
   require_own_pages(action);
   if (pool_.device().capturing()) fail_in_capture(action, name_);
 }
 
 // With the page table's mutex, so that no growth is under way.
-void GroupState::begin_settling() {
+void GroupState::begin_draining() {
   Storage& storage = pool_.storage();
   const Locked supplying{pool_.supply().pages.mutex};
   const Locked guard{storage.lock};
@@ -157,7 +159,7 @@ void GroupState::begin_settling() {
     if (region->heap().group.get() == this) mapped_.push_back(region->span());
   }
   std::reverse(mapped_.begin(), mapped_.end());
-  set_rest(Rest::settling);
+  set_sleep_state(SleepState::draining);
 }
 
 void GroupState::wait_for_work() {
@@ -173,7 +175,7 @@ void GroupState::wait_for_work() {
   {
     const Locked guard{storage.lock};
     for_each_heap([&](Heap& heap) {
-      heap.backlog.add_next_marks(marks);
+      heap.pending_frees.add_next_marks(marks);
       if (!heap.last_use.done()) marks.push_back(heap.last_use);
     });
   }
@@ -202,11 +204,11 @@ void GroupState::unmap_until(Address end) {
     with_retries([&]() FOREBAY_NO_ANALYSIS { pages.unmap(handle); });
     if (spilled) pool_.supply().report_spilled();
   }
-  has_waste_ = false;
+  has_stale_handles_ = false;
 }
 
-void GroupState::unmap_waste() {
-  if (!has_waste_) return;
+void GroupState::unmap_stale_handles() {
+  if (!has_stale_handles_) return;
   wait_for_work();
   unmap_until(SIZE_MAX);
 }
@@ -220,21 +222,21 @@ void GroupState::become_awake() noexcept {
       for (const Span& each : usable) unpoison(each.begin, each.bytes());
     });
   }
-  set_rest(Rest::awake);
+  set_sleep_state(SleepState::awake);
 }
 
-// Whatever can fail for good comes before the first unmap, so a failure leaves the group awake.
+// Whatever can fail permanently comes before the first unmap, so a failure leaves the group awake.
 void GroupState::sleep(Contents contents) {
   constexpr std::string_view action = "put to sleep";
   pool_.device().require_driver("put a group to sleep");
-  const Turn turn{*this, action};
-  require_quiet(action);
-  if (asleep()) return unmap_waste();
+  const TransitionLock transition{*this, action};
+  require_no_capture(action);
+  if (asleep()) return unmap_stale_handles();
   explain_bad_accesses();
   Storage& storage = pool_.storage();
   std::optional<Transfers> transfers{pool_};
-  std::vector<KeptContents::Progress> progress;
-  begin_settling();
+  std::vector<HostBackup::Progress> progress;
+  begin_draining();
   try {
     wait_for_work();
     std::vector<Span> spans;
@@ -247,7 +249,7 @@ void GroupState::sleep(Contents contents) {
       bytes += each.bytes();
       if (pool_.settings().traits.poisoned) unpoison(each.begin, each.bytes());
     }
-    if (!kept_.save(spans, *transfers, progress)) {
+    if (!backup_.save(spans, *transfers, progress)) {
       const PoolStats now = pool_.stats();
       throw OutOfMemory{
           {bytes, pool_.limit(), now.in_use_bytes, now.reserved_bytes},
@@ -257,19 +259,19 @@ void GroupState::sleep(Contents contents) {
     }
   } catch (...) {
     transfers.reset();
-    kept_.clear();
-    kept_.trim();
+    backup_.clear();
+    backup_.trim();
     become_awake();
     throw;
   }
   contents_ = contents;
-  has_waste_ = true;
+  has_stale_handles_ = true;
   {
     const Locked guard{storage.lock};
-    set_rest(Rest::asleep);
+    set_sleep_state(SleepState::asleep);
     report("sleep");
   }
-  for (const KeptContents::Progress& each : progress) {
+  for (const HostBackup::Progress& each : progress) {
     with_retries([&] { each.event->synchronize(); });
     unmap_until(each.end);
   }
@@ -277,23 +279,23 @@ void GroupState::sleep(Contents contents) {
 }
 
 void GroupState::collect() {
-  const Turn turn{*this};
-  if (!turn || pool_.device().capturing()) return;
+  const TransitionLock transition{*this};
+  if (!transition || pool_.device().capturing()) return;
   if (asleep()) {
-    unmap_waste();
+    unmap_stale_handles();
     const Locked supplying{pool_.supply().pages.mutex};
     const Locked guard{pool_.storage().lock};
-    shed();
-    kept_.narrow_to(held());
+    drop_free_pages();
+    backup_.narrow_to(held());
   }
-  kept_.trim();
+  backup_.trim();
 }
 
 void GroupState::forget_contents() noexcept {
   succeeds([&] {
-    const Turn turn{*this, "drop"};
-    kept_.clear();
-    kept_.trim();
+    const TransitionLock transition{*this, "drop"};
+    backup_.clear();
+    backup_.trim();
   });
 }
 

@@ -31,7 +31,7 @@ Heap* Spill::heap_for(Heap& heap) {
     heap.overflow = &storage.other_heaps.emplace_back(heap.traits, storage.regions);
     heap.overflow->pages = PageKind::spilled;
     heap.overflow->group = heap.group;
-    heap.overflow->rest = Rest{heap.rest};
+    heap.overflow->sleep_state = SleepState{heap.sleep_state};
   }
   return heap.overflow;
 }
@@ -57,7 +57,7 @@ std::vector<Mark> Spill::pending_marks() {
   Storage& storage = pool_.storage();
   const Locked guard{storage.lock};
   for (Heap& each : storage.other_heaps) {
-    if (each.pages == PageKind::spilled && !storage.closed) each.backlog.add_next_marks(marks);
+    if (each.pages == PageKind::spilled && !storage.closed) each.pending_frees.add_next_marks(marks);
   }
   return marks;
 }
@@ -131,7 +131,7 @@ void* Recovery::spill() {
 void* Recovery::take_spilled() {
   if (void* block = storage_.take(request_, true)) return block;
   if (void* block = grow(Moves::none)) return block;
-  if (in_stream_callback() || !may_disturb_driver()) return nullptr;
+  if (in_stream_callback() || !is_outside_captures()) return nullptr;
   pool_.spill().release_now();
   if (void* block = storage_.take(request_, true)) return block;
   return grow(Moves::none);

@@ -4,13 +4,13 @@ namespace forebay::detail {
 namespace {
 
 // So that a miss costs the same however many streams have frees pending.
-constexpr std::size_t lanes_to_glance_at = 16;
+constexpr std::size_t streams_to_check_on_miss = 16;
 // Freeing their records takes a fence on every thread, which this many share.
-constexpr std::size_t dissolved_slabs_to_free = 64;
+constexpr std::size_t slabs_to_reclaim_at_once = 64;
 
 }  // namespace
 
-void* Storage::take(const Request& request, bool every_lane) {
+void* Storage::take(const Request& request, bool every_stream) {
   ThreadCache* const caller = caches.select(this_thread());
   void* block = nullptr;
   {
@@ -21,18 +21,18 @@ void* Storage::take(const Request& request, bool every_lane) {
     block = from.take(request, cache);
     if (block == nullptr) {
       if (caller != nullptr) caches.usage().report(caller->usage);
-      if (request.shortage.small && cache != nullptr) cache->spill_pending(from.backlog);
-      from.backlog.retire(every_lane ? SIZE_MAX : lanes_to_glance_at);
-      if (request.shortage.small) from.backlog.dissolve_empty_slabs();
+      if (request.shortage.small && cache != nullptr) cache->flush_pending(from.pending_frees);
+      from.pending_frees.retire(every_stream ? SIZE_MAX : streams_to_check_on_miss);
+      if (request.shortage.small) from.pending_frees.release_empty_slabs();
       block = from.take(request, cache);
     }
     if (block != nullptr) {
       caches.usage().add(request.charged, usage_of(caller));
       from.in_use_bytes += request.charged;
     }
-    if (from.slabs.dissolved_count() < dissolved_slabs_to_free) return block;
+    if (from.slabs.released_count() < slabs_to_reclaim_at_once) return block;
   }
-  free_dissolved_slabs();
+  reclaim_slab_metadata();
   return block;
 }
 
@@ -40,27 +40,27 @@ void Storage::flush_caches() {
   {
     const StoppedCaches stopped{caches, lock};
     if (closed) return;
-    caches.spill_all();
+    caches.flush_all();
     retire();
   }
-  free_dissolved_slabs();
+  reclaim_slab_metadata();
 }
 
 void Storage::retire() {
   if (closed) return;
   for_each_heap([](Heap& each) {
-    each.backlog.retire();
-    each.backlog.dissolve_empty_slabs();
+    each.pending_frees.retire();
+    each.pending_frees.release_empty_slabs();
   });
 }
 
-void Storage::free_dissolved_slabs() {
+void Storage::reclaim_slab_metadata() {
   SlabRecords records;
   {
     const Locked guard{lock};
-    for_each_heap([&](Heap& each) { each.slabs.take_dissolved(records); });
+    for_each_heap([&](Heap& each) { each.slabs.take_released(records); });
   }
-  if (!records.empty()) wait_for_readers();
+  if (!records.empty()) rcu_synchronize();
 }
 
 bool Storage::poll(const std::vector<Mark>& marks) {
@@ -73,8 +73,8 @@ bool Storage::poll(const std::vector<Mark>& marks) {
   const Locked guard{lock};
   if (closed) return false;
   for_each_heap([&](Heap& each) {
-    each.backlog.retire(marks);
-    each.backlog.dissolve_empty_slabs();
+    each.pending_frees.retire(marks);
+    each.pending_frees.release_empty_slabs();
   });
   return progressed;
 }
@@ -84,7 +84,7 @@ std::vector<Mark> Storage::pending_marks() {
   std::vector<Mark> marks;
   if (closed) return marks;
   for_each_heap([&](Heap& each) {
-    each.backlog.add_next_marks(marks);
+    each.pending_frees.add_next_marks(marks);
     if (!each.last_use.done()) marks.push_back(each.last_use);
   });
   return marks;
@@ -93,7 +93,7 @@ std::vector<Mark> Storage::pending_marks() {
 std::vector<Mark> Storage::all_marks() {
   std::vector<Mark> marks;
   for_each_heap([&](Heap& each) {
-    each.backlog.add_all_marks(marks);
+    each.pending_frees.add_all_marks(marks);
     if (!each.last_use.done()) marks.push_back(each.last_use);
   });
   return marks;
@@ -113,7 +113,7 @@ Usage Storage::usage() {
 
 Block* Storage::add_region(Heap& owner, RegionKind kind, Span span, bool paged) {
   Arena& arena = owner.arena_of(kind);
-  arena.prepare(ready_lane);
+  arena.prepare(ready_list);
   regions.add(owner, kind, span.begin, span.bytes(), paged && &owner == &heap).paged = paged;
   return arena.add_region(span.begin, span.bytes());
 }

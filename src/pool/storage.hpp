@@ -17,8 +17,8 @@ namespace forebay::detail {
 struct Storage {
   Storage(DeviceState& on, const Settings& fixed) : device{on}, settings{fixed} {}
 
-  /// Null if the request's heap cannot serve it. `every_lane` looks for finished frees on all streams.
-  [[nodiscard]] void* take(const Request& request, bool every_lane = false) FOREBAY_EXCLUDES(lock);
+  /// Null if the request's heap cannot serve it. `every_stream` looks for finished frees on all streams.
+  [[nodiscard]] void* take(const Request& request, bool every_stream = false) FOREBAY_EXCLUDES(lock);
   /// Returns to the arenas all that is cached and known to be complete.
   void flush_caches() FOREBAY_EXCLUDES(lock);
   /// The same, but leaves the threads' caches alone.
@@ -35,7 +35,7 @@ struct Storage {
   /// Enters a reservation or a segment in `regions` and its arena, or in neither. It comes back whole and
   /// taken.
   [[nodiscard]] Block* add_region(Heap& owner, RegionKind kind, Span span, bool paged) FOREBAY_REQUIRES(lock);
-  /// Undoes that. The result must outlive a `wait_for_readers`.
+  /// Undoes that. The result must outlive a `rcu_synchronize`.
   [[nodiscard]] std::unique_ptr<Region> remove_region(Block* whole) noexcept FOREBAY_REQUIRES(lock);
 
   template <class Visit>
@@ -59,7 +59,7 @@ struct Storage {
   PoolLock lock;
   Heap heap FOREBAY_GUARDED_BY(lock){settings.traits, regions};
   std::list<Heap> other_heaps FOREBAY_GUARDED_BY(lock);
-  ThreadCaches caches{lock, heap.backlog, settings};
+  ThreadCaches caches{lock, heap.pending_frees, settings};
   /// The last handle has gone, and the heaps are never used again.
   bool closed FOREBAY_GUARDED_BY(lock){};
   /// Called under the lock.
@@ -67,7 +67,7 @@ struct Storage {
   CallCounter driver_calls{};
 
  private:
-  void free_dissolved_slabs() FOREBAY_EXCLUDES(lock);
+  void reclaim_slab_metadata() FOREBAY_EXCLUDES(lock);
 };
 
 }  // namespace forebay::detail

@@ -22,7 +22,7 @@ namespace {
 constexpr std::size_t idle_worth_a_wait = 256 * mib;
 
 // Pinned memory is the machine's, so its idle segments give way to a request that fits none of them.
-bool trades_segments(const Traits& traits) noexcept {
+bool replaces_idle_segments(const Traits& traits) noexcept {
   return traits.cpu_written && !traits.paged && !traits.exact;
 }
 
@@ -32,7 +32,7 @@ Supplied Supply::grow(const Request& request, Moves moves) {
   // Only pages can sleep, or be the host's.
   if (request.heap->group || is_on_host(request.heap->pages)) return grow_by_pages(request, moves);
   const std::size_t bytes = align_up(request.shortage.need.bytes, page_bytes);
-  if (moves == Moves::by_policy && trades_segments(storage_.settings.traits)) {
+  if (moves == Moves::by_policy && replaces_idle_segments(storage_.settings.traits)) {
     const auto in_use = static_cast<std::size_t>(storage_.usage().bytes);
     const bool trades = pages.reserved_bytes() > in_use + idle_worth_a_wait &&
                         policy_.moves(pages.reserved_bytes() + bytes, pages.limit());
@@ -42,7 +42,7 @@ Supplied Supply::grow(const Request& request, Moves moves) {
 }
 
 bool Supply::prefers_moving(const Request& request) {
-  if (is_on_host(request.heap->pages) || (!paged_ && !trades_segments(storage_.settings.traits)))
+  if (is_on_host(request.heap->pages) || (!paged_ && !replaces_idle_segments(storage_.settings.traits)))
     return false;
   const Locked supplying{pages.mutex};
   const Usage usage = storage_.usage();
@@ -73,12 +73,12 @@ void Supply::discard_gaps() {
   constexpr std::size_t narrowest = 256 * kib;
   constexpr std::size_t unit = 64 * kib;  // A multiple of any system's page.
   // A ready block's number is otherwise unused. While it matches, the gap is as it was left.
-  const auto stamp = [](const Block* gap) { return scrambled(gap->address) ^ gap->bytes; };
+  const auto stamp = [](const Block* gap) { return fibonacci_hash(gap->address) ^ gap->bytes; };
   std::vector<Block*> gaps;
   {
     const Locked guard{storage_.lock};
     Arena& arena = storage_.heap.blocks;
-    FreeLists& ready = arena.lists_for(ready_lane);
+    FreeLists& ready = arena.lists_for(ready_list);
     gaps.reserve(ready.count());
     arena.prepare_cuts(1);
     ready.find(narrowest, [&](Block* each) FOREBAY_NO_ANALYSIS {
@@ -105,7 +105,7 @@ std::size_t Supply::release_all() noexcept {
     const Locked guard{storage_.lock};
     regions = storage_.regions.remove_all();
   }
-  wait_for_readers();
+  rcu_synchronize();
   for (const auto& entry : regions) {
     const Region& region = *entry.second;
     if (region.holds_slabs()) region.for_each<Slab>([](Slab& slab) { SlabDeleter{}(&slab); });

@@ -5,7 +5,7 @@
 #include <cstddef>
 
 #include "device/timeline.hpp"
-#include "pool/backlog.hpp"
+#include "pool/pending_frees.hpp"
 #include "pool/slab.hpp"
 #include "pool/usage.hpp"
 
@@ -14,13 +14,13 @@ namespace forebay::detail {
 /// One thread's free small blocks of one pool. Each class has a list of ready blocks and one list for the
 /// stream that it last freed on, so the cache's size does not depend on the number of streams.
 ///
-/// Its thread uses it inside a `ReadSection` while the pool's key matches, or under the pool's lock. Another
+/// Its thread uses it inside a `RcuReadLock` while the pool's key matches, or under the pool's lock. Another
 /// thread needs the lock, and the caches stopped.
 class alignas(cache_line_bytes) ThreadCache {
  public:
   explicit ThreadCache(bool reuses_pending) noexcept;
 
-  struct alignas(cache_line_bytes) Shelf {
+  struct alignas(cache_line_bytes) Bin {
     SlotList ready;
     SlotList pending;
     Mark newest;       ///< Of the pending frees.
@@ -54,40 +54,40 @@ class alignas(cache_line_bytes) ThreadCache {
     }
   };
 
-  [[nodiscard]] Shelf& shelf(SizeClass size_class) noexcept {
-    Shelf* shelf = &shelves_[size_class];
-    asm("" : "+r"(shelf));  // Or GCC keeps the two terms of that address in registers as well.
-    return *shelf;
+  [[nodiscard]] Bin& bin(SizeClass size_class) noexcept {
+    Bin* bin = &bins_[size_class];
+    asm("" : "+r"(bin));  // Or GCC keeps the two terms of that address in registers as well.
+    return *bin;
   }
 
   // These need the pool's lock.
 
   /// Makes room, and returns the list for a block that is freed at `mark`.
-  SlotList& make_room(SizeClass size_class, Mark mark, Backlog& backlog);
+  SlotList& make_room(SizeClass size_class, Mark mark, PendingFrees& pending_frees);
   /// Fills the ready list, or with a mark the pending one, which must be empty.
-  void stock(SizeClass size_class, SlotList slots, Mark mark) noexcept;
+  void refill(SizeClass size_class, SlotList slots, Mark mark) noexcept;
   /// Passes the pending blocks on, to where they can be polled for.
-  void spill_pending(Backlog& backlog);
-  void spill_pending(SizeClass size_class, Backlog& backlog);
-  void spill_all(Backlog& backlog);
+  void flush_pending(PendingFrees& pending_frees);
+  void flush_pending(SizeClass size_class, PendingFrees& pending_frees);
+  void flush_all(PendingFrees& pending_frees);
 
   template <class Visit>
   void for_each_list(const Visit& visit) const {
     for (SizeClass size_class = 0; size_class < class_count; ++size_class) {
-      visit(size_class, shelves_[size_class].ready);
-      visit(size_class, shelves_[size_class].pending);
+      visit(size_class, bins_[size_class].ready);
+      visit(size_class, bins_[size_class].pending);
     }
   }
 
  private:
   // First, so that a shelf's address is one addition.
-  std::array<Shelf, class_count> shelves_{};
-  static_assert(sizeof(Shelf) == cache_line_bytes);
+  std::array<Bin, class_count> bins_{};
+  static_assert(sizeof(Bin) == cache_line_bytes);
 
  public:
   ThreadUsage usage;
   /// No other thread has come to the pool, so no free can race with this one's.
-  bool alone{};
+  bool biased{};
 };
 
 [[nodiscard]] inline ThreadUsage* usage_of(ThreadCache* cache) noexcept {

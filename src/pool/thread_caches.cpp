@@ -39,20 +39,20 @@ class ThreadCaches::Attachment final : public ThreadAttachment {
   std::vector<Entry> entries;
 };
 
-ThreadCaches::ThreadCaches(PoolLock& lock, Backlog& backlog, const Settings& settings) noexcept
+ThreadCaches::ThreadCaches(PoolLock& lock, PendingFrees& pending_frees, const Settings& settings) noexcept
     : live_key_{next_key()},
       key_{live_key_},
       mode_{settings.mode},
       reuses_pending_{!settings.traits.cpu_written},
       lock_{lock},
-      backlog_{backlog} {}
+      pending_frees_{pending_frees} {}
 
 ThreadCache* ThreadCaches::switch_to(ThreadState& thread) const noexcept {
   if (!thread.caches) return nullptr;
   for (const Attachment::Entry& each : static_cast<Attachment&>(*thread.caches).entries) {
     if (each.key != key_) continue;
     thread.cache_key = key_;
-    thread.shortcut_key = mode_ == Mode::fast && !thread.fences_itself ? key_ : 0;
+    thread.fast_path_key = mode_ == Mode::fast && !thread.needs_reader_fence ? key_ : 0;
     thread.cache = each.cache;
     return each.cache;
   }
@@ -62,21 +62,21 @@ ThreadCache* ThreadCaches::switch_to(ThreadState& thread) const noexcept {
 ThreadCache* ThreadCaches::create(ThreadState& thread) noexcept {
   // A thread that cannot have a cache must still be able to free.
   const bool added = succeeds([&] { add(thread); });
-  bool ends_solitude = false;
+  bool revokes_bias = false;
   {
     const Locked guard{lock_};
-    has_refused_ |= !added;
-    ends_solitude = caches_.size() > (added ? 1 : 0) && caches_.front()->alone;
+    has_cacheless_thread_ |= !added;
+    revokes_bias = caches_.size() > (added ? 1 : 0) && caches_.front()->biased;
   }
-  if (ends_solitude) end_solitude();
+  if (revokes_bias) revoke_bias();
   return switch_to(thread);
 }
 
-void ThreadCaches::end_solitude() noexcept {
+void ThreadCaches::revoke_bias() noexcept {
   stop();
-  if (!caches_.empty() && std::exchange(caches_.front()->alone, false)) {
+  if (!caches_.empty() && std::exchange(caches_.front()->biased, false)) {
     usage_.absorb(caches_.front()->usage);
-    lock_.dismiss_favourite();
+    lock_.clear_bias();
   }
   resume();
 }
@@ -90,21 +90,21 @@ void ThreadCaches::add(ThreadState& thread) {
   auto fresh = std::make_unique<ThreadCache>(reuses_pending_);
   ThreadCache* const cache = fresh.get();
   const Locked guard{lock_};
-  cache->alone = caches_.empty() && !has_refused_;
+  cache->biased = caches_.empty() && !has_cacheless_thread_;
   caches_.push_back(std::move(fresh));
   entries.push_back({key_, cache, self_});
-  if (cache->alone && mode_ == Mode::fast && !thread.fences_itself && stops_ == 0) {
-    favourite_cache_ = cache;
-    lock_.favour_caller();
+  if (cache->biased && mode_ == Mode::fast && !thread.needs_reader_fence && stops_ == 0) {
+    biased_cache_ = cache;
+    lock_.bias_to_caller();
   }
 }
 
 void ThreadCaches::remove(ThreadCache* cache) noexcept {
   lock_.lock_by_spinning();
   const Locked guard{lock_, std::adopt_lock};
-  if (cache->alone) lock_.dismiss_favourite();
+  if (cache->biased) lock_.clear_bias();
   // If the host is out of memory the cache stays, where `collect` still reaches it.
-  if (!succeeds([&] { cache->spill_all(backlog_); })) return;
+  if (!succeeds([&] { cache->flush_all(pending_frees_); })) return;
   usage_.absorb(cache->usage);
   std::erase_if(caches_, [&](const auto& each) { return each.get() == cache; });
 }
@@ -114,7 +114,7 @@ Usage ThreadCaches::total_usage() noexcept {
   std::int64_t blocks = usage_.blocks;
   std::int64_t drop = 0;  // The furthest that one thread has come down from its own peak.
   for (const auto& each : caches_) {
-    const ThreadUsage::Glance share = each->usage.glance();
+    const ThreadUsage::Snapshot share = each->usage.snapshot();
     bytes += share.bytes;
     blocks += share.blocks;
     drop = std::max(drop, share.drop);
@@ -129,7 +129,7 @@ void ThreadCaches::stop() noexcept {
     ++stops_;
     live_key_ = stopped_key;
   }
-  if (mode_ != Mode::uncached) wait_for_readers();
+  if (mode_ != Mode::uncached) rcu_synchronize();
   lock_.lock_by_spinning();
 }
 
@@ -138,23 +138,24 @@ void ThreadCaches::resume() noexcept {
   lock_.unlock();
 }
 
-void ThreadCaches::close_fast_routes(bool closed) noexcept {
-  if (std::exchange(fast_routes_closed_, closed) == closed) return;
-  if (closed) return stop_for_good();
+void ThreadCaches::disable_fast_paths(bool closed) noexcept {
+  if (std::exchange(fast_paths_disabled_, closed) == closed) return;
+  if (closed) return stop_permanently();
   --stops_;
   // Only a thread itself can become the favourite.
   ThreadCache* const own = current_thread != nullptr ? switch_to(*current_thread) : nullptr;
-  if (own != nullptr && own->alone && mode_ == Mode::fast && !current_thread->fences_itself && stops_ == 1) {
-    favourite_cache_ = own;
-    lock_.favour_caller();
+  if (own != nullptr && own->biased && mode_ == Mode::fast && !current_thread->needs_reader_fence &&
+      stops_ == 1) {
+    biased_cache_ = own;
+    lock_.bias_to_caller();
   }
 }
 
-void ThreadCaches::spill_all() {
+void ThreadCaches::flush_all() {
   FOREBAY_ASSERT(stops_ != 0);
   for (const auto& each : caches_) {
     usage_.absorb_blocks(each->usage);
-    each->spill_all(backlog_);
+    each->flush_all(pending_frees_);
   }
 }
 

@@ -14,20 +14,20 @@ namespace forebay::detail {
 /// The caches of one pool, and the pool's `Usage`, of which each holds a share.
 class ThreadCaches {
  public:
-  ThreadCaches(PoolLock& lock, Backlog& backlog, const Settings& settings) noexcept;
+  ThreadCaches(PoolLock& lock, PendingFrees& pending_frees, const Settings& settings) noexcept;
   /// Through this a thread that exits gives its cache back, unless the pool has gone.
   void set_self(const std::shared_ptr<ThreadCaches>& self) noexcept { self_ = self; }
 
   /// Whether the thread's current cache is this pool's, and the caches are not stopped. That stays so to the
-  /// end of a `ReadSection`.
+  /// end of a `RcuReadLock`.
   [[nodiscard]] bool is_current(const ThreadState& thread) const noexcept {
     return thread.cache_key == live_key_.load();
   }
-  /// The same, if the cached route is open to the thread: the mode is fast, and an unfenced section will do.
-  [[nodiscard]] bool has_shortcut(const ThreadState& thread) const noexcept {
-    return thread.shortcut_key == live_key_.load();
+  /// The same, if the fast path is open to the thread: the mode is fast, and an unfenced section will do.
+  [[nodiscard]] bool has_fast_path(const ThreadState& thread) const noexcept {
+    return thread.fast_path_key == live_key_.load();
   }
-  /// Whether the locked route is open to the thread, which may have no record.
+  /// Whether the locked path is open to the thread, which may have no record.
   [[nodiscard]] bool may_lock(const ThreadState* thread) const noexcept {
     return mode_ == Mode::fast && thread != nullptr && is_current(*thread);
   }
@@ -42,25 +42,25 @@ class ThreadCaches {
 
   /// Needs the pool's lock.
   [[nodiscard]] Usage& usage() noexcept { return usage_; }
-  /// The cache of the lock's favourite, which is `alone`. Needs the lock.
-  [[nodiscard]] ThreadCache& of_favourite() const noexcept { return *favourite_cache_; }
+  /// The cache of the lock's favourite, which is `biased`. Needs the lock.
+  [[nodiscard]] ThreadCache& of_bias_owner() const noexcept { return *biased_cache_; }
 
   // These count a large block, under the pool's lock. With several threads it is reported at once, so that
   // the peak is off by small blocks only.
 
-  [[gnu::always_inline]] void count_allocation_alone(std::size_t charged, ThreadCache& cache) noexcept {
+  [[gnu::always_inline]] void count_allocation_biased(std::size_t charged, ThreadCache& cache) noexcept {
     cache.usage.add(ThreadUsage::weigh(charged, 0));
     ++usage_.blocks;
   }
-  [[gnu::always_inline]] void count_free_alone(std::size_t charged, ThreadCache& cache) noexcept {
+  [[gnu::always_inline]] void count_free_biased(std::size_t charged, ThreadCache& cache) noexcept {
     cache.usage.subtract(ThreadUsage::weigh(charged, 0));
     --usage_.blocks;
   }
   [[gnu::always_inline]] void count_allocation(std::size_t charged, ThreadCache& cache) noexcept {
-    cache.alone ? count_allocation_alone(charged, cache) : usage_.add(charged, &cache.usage);
+    cache.biased ? count_allocation_biased(charged, cache) : usage_.add(charged, &cache.usage);
   }
   [[gnu::always_inline]] void count_free(std::size_t charged, ThreadCache& cache) noexcept {
-    cache.alone ? count_free_alone(charged, cache) : usage_.subtract(charged, &cache.usage);
+    cache.biased ? count_free_biased(charged, cache) : usage_.subtract(charged, &cache.usage);
   }
 
   /// With every thread's changes. Needs the pool's lock.
@@ -72,18 +72,18 @@ class ThreadCaches {
   /// In a forked child, where only the forking thread has stopped them.
   void forget_other_stops() noexcept {
     stops_ = 1;
-    fast_routes_closed_ = false;
+    fast_paths_disabled_ = false;
   }
   /// The caches, which must be stopped, are never used again.
-  void stop_for_good() noexcept {
+  void stop_permanently() noexcept {
     ++stops_;
-    lock_.dismiss_favourite();
+    lock_.clear_bias();
   }
 
   // These need the caches stopped.
-  /// Sends every call by the general route, as a stop that lasts, or ends that.
-  void close_fast_routes(bool closed) noexcept;
-  void spill_all();
+  /// Sends every call by the slow path, as a stop that lasts, or ends that.
+  void disable_fast_paths(bool closed) noexcept;
+  void flush_all();
   void reset_peak() noexcept;
   [[nodiscard]] const std::vector<std::unique_ptr<ThreadCache>>& all() const noexcept { return caches_; }
 
@@ -94,7 +94,7 @@ class ThreadCaches {
   ThreadCache* create(ThreadState& thread) noexcept;
   void add(ThreadState& thread);
   void remove(ThreadCache* cache) noexcept;
-  void end_solitude() noexcept;
+  void revoke_bias() noexcept;
 
   // `key_`, or while the caches are stopped a value that no thread has.
   std::atomic<std::uint64_t> live_key_;
@@ -103,13 +103,13 @@ class ThreadCaches {
   const bool reuses_pending_;
   std::weak_ptr<ThreadCaches> self_;
   PoolLock& lock_;
-  Backlog& backlog_;
+  PendingFrees& pending_frees_;
 
   alignas(cache_line_bytes) Usage usage_;
-  ThreadCache* favourite_cache_{};
+  ThreadCache* biased_cache_{};
   std::size_t stops_{};
-  bool fast_routes_closed_{};
-  bool has_refused_{};  // Some thread may be at work without a cache, so no other is alone.
+  bool fast_paths_disabled_{};
+  bool has_cacheless_thread_{};  // Some thread may be at work without a cache, so no other is alone.
   std::vector<std::unique_ptr<ThreadCache>> caches_;
 };
 

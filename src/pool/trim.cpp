@@ -9,7 +9,7 @@
 namespace forebay::detail {
 
 void PoolState::flush(bool may_call_driver) {
-  if (checking_ && !closed()) checking_->checker().give_way(may_call_driver);
+  if (checking_ && !closed()) checking_->checker().flush_quarantine(may_call_driver);
   storage_.flush_caches();
 }
 
@@ -25,7 +25,7 @@ void PoolState::wait_for_pending_frees() {
   if (checking_) wait(checking_->checker().pending_marks());
   flush(true);
   // Memory that is bound to a stream may wait for another one first.
-  for (int round = settings().traits.bound ? 2 : 1; round != 0; --round) {
+  for (int round = settings().traits.stream_bound ? 2 : 1; round != 0; --round) {
     wait(pending_marks());
     storage_.flush_caches();
   }
@@ -39,7 +39,7 @@ void PoolState::collect() {
   const Locked supplying{supply_.pages.mutex};
   if (!device().capturing()) supply_.shrink(SIZE_MAX);
   const Locked guard{storage_.lock};
-  storage_.for_each_heap([](Heap& each) { each.backlog.shrink(); });
+  storage_.for_each_heap([](Heap& each) { each.pending_frees.shrink(); });
 }
 
 void PoolState::set_limit(std::size_t bytes) {
@@ -58,9 +58,9 @@ void PoolState::set_limit(std::size_t bytes) {
     return true;
   };
   // Other threads may free more while this one waits.
-  constexpr int most_waits = 16;
+  constexpr int max_waits = 16;
   for (int waits = 0; !apply(); ++waits) {
-    if (waits == most_waits || !fits()) refuse_limit(bytes);
+    if (waits == max_waits || !fits()) refuse_limit(bytes);
     wait_for_pending_frees();
   }
 }

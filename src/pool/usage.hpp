@@ -33,14 +33,14 @@ class ThreadUsage {
   }
   void subtract(Weight weight) noexcept { balance_ += weight; }
 
-  struct Glance {
+  struct Snapshot {
     std::int64_t bytes;
     std::int64_t blocks;
     std::int64_t drop;  ///< How far it has come down from a new peak that it set, if it did.
   };
   /// Its thread may be at work, even half-way through `add`. `bytes + drop` is still no more than was
   /// granted, so looking cannot raise the peak.
-  [[nodiscard]] Glance glance() const noexcept {
+  [[nodiscard]] Snapshot snapshot() const noexcept {
     const std::int64_t room = std::max<std::int64_t>(headroom(), 0);
     return {granted_ - room, blocks(), reached_peak_ ? room : 0};
   }

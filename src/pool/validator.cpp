@@ -39,11 +39,11 @@ class Validator {
   }
 
   void add_heap(const Heap& heap) {
-    add_lists(heap.blocks, heap.backlog);
-    add_lists(heap.slab_space, heap.backlog);
-    heap.backlog.for_each_batch(
+    add_lists(heap.blocks, heap.pending_frees);
+    add_lists(heap.slab_space, heap.pending_frees);
+    heap.pending_frees.for_each_batch(
         [&](SizeClass size_class, const SlotList& list) { add_free_slots(size_class, list); });
-    heap.backlog.for_each_parked([&](const Freed& freed) { add_unlisted(freed); });
+    heap.pending_frees.for_each_unlisted([&](const Freed& freed) { add_unlisted(freed); });
   }
 
   void check_count(const Heap& heap) {
@@ -79,12 +79,12 @@ class Validator {
     ++free_slots_[slot];
   }
 
-  void add_list(const FreeLists& lists, Block::State state, LaneId lane) {
+  void add_list(const FreeLists& lists, Block::State state, StreamListId stream_list) {
     std::size_t bytes = 0;
     std::size_t count = 0;
     lists.for_each([&](const Block* each) {
       require(each->state == state && each->flags == 0, "a listed block has its list's state", each->address);
-      require(state == Block::State::hole || each->lane == lane, "a free block is in its lane",
+      require(state == Block::State::hole || each->stream_list == stream_list, "a free block is in its lane",
               each->address);
       require(each->bin == FreeLists::bin_of(each->bytes), "a listed block is in its size's list",
               each->address);
@@ -96,15 +96,15 @@ class Validator {
     require(bytes == lists.bytes() && count == lists.count(), "a lane's totals are exact");
   }
 
-  void add_lists(const Arena& arena, const Backlog& backlog) {
-    add_list(arena.holes(), Block::State::hole, ready_lane);
-    arena.for_each_lane([&](LaneId lane, const FreeLists& lists) {
-      add_list(lists, Block::State::free, lane);
-      if (lane == ready_lane) return;
+  void add_lists(const Arena& arena, const PendingFrees& pending_frees) {
+    add_list(arena.holes(), Block::State::hole, ready_list);
+    arena.for_each_stream_list([&](StreamListId stream_list, const FreeLists& lists) {
+      add_list(lists, Block::State::free, stream_list);
+      if (stream_list == ready_list) return;
       lists.for_each([&](const Block* each) {
-        const bool stays = arena.rules().bound && !each->is_whole_region();
-        require(stays || backlog.will_retire(lane, each->sequence), "a pending block will be retired",
-                each->address);
+        const bool stays = arena.rules().stream_bound && !each->is_whole_region();
+        require(stays || pending_frees.will_retire(stream_list, each->sequence),
+                "a pending block will be retired", each->address);
       });
     });
   }
@@ -167,7 +167,7 @@ class Validator {
     }
     if (before == nullptr || before->state != block->state) return;
     require(block->state != Block::State::hole, "neighbouring holes are merged", block->address);
-    require(!is_free(block) || block->lane != ready_lane || before->lane != ready_lane,
+    require(!is_free(block) || block->stream_list != ready_list || before->stream_list != ready_list,
             "ready neighbours are merged", block->address);
   }
 

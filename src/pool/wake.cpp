@@ -13,7 +13,7 @@ namespace {
 // A driver charges by the handle, but only one that is wholly free can go back. So a small group has small
 // ones, and a large or scattered one about a thousand.
 constexpr std::size_t handles_in_a_large_group = 1024;
-constexpr std::size_t least_whole_handles = 64;
+constexpr std::size_t min_whole_handles = 64;
 
 }  // namespace
 
@@ -37,7 +37,7 @@ class GroupState::Waking {
       const Span span = each.span;
       for (step_ = 0; !map(each);) make_room();
       if (is_on_device(each.kind)) missing_ -= span.bytes();
-      zeroes ? transfers.zero(span) : group_.kept_.restore(span, transfers);
+      zeroes ? transfers.zero(span) : group_.backup_.restore(span, transfers);
       transfers.rotate();
     }
     transfers.finish();
@@ -49,7 +49,7 @@ class GroupState::Waking {
     {
       const Locked supplying{pages_.mutex};
       const Locked guard{pool_.storage().lock};
-      group_.shed();
+      group_.drop_free_pages();
       spans = group_.backed();
     }
     std::size_t total = 0;
@@ -61,7 +61,7 @@ class GroupState::Waking {
     missing_ = needed_;
     // Each span ends in a handle that may be short.
     const std::size_t whole =
-        handles_in_a_large_group - std::min(spans.size(), handles_in_a_large_group - least_whole_handles);
+        handles_in_a_large_group - std::min(spans.size(), handles_in_a_large_group - min_whole_handles);
     // As fine as growth would have made them, or a sleep would change what fits afterwards.
     const std::size_t grown = HandleSizes{pool_.settings(), pages_.limit(), total, 0}.largest();
     const std::size_t size = align_up(std::max(grown, total / whole), page_bytes);
@@ -89,7 +89,7 @@ class GroupState::Waking {
 
   [[nodiscard]] bool map(const Backed& wanted) {
     const std::size_t bytes = wanted.span.bytes();
-    const bool filled = group_.kept_.bytes_in(wanted.span) > bytes / 2;
+    const bool filled = group_.backup_.bytes_in(wanted.span) > bytes / 2;
     PageHandle handle{.bytes = bytes, .for_large_block = filled, .kind = wanted.kind, .filled_next = filled};
     const Locked supplying{pages_.mutex};
     refused_kind_ = wanted.kind;
@@ -115,9 +115,10 @@ class GroupState::Waking {
         return release_idle();
       case 2:
       case 3:
-        for (const auto& rival : full ? rivals_of(pool_) : std::vector<std::shared_ptr<PoolState>>{}) {
-          if (step_ == 4) wait_for_frees(*rival);
-          rival->yield_memory();
+        for (const auto& other :
+             full ? competing_pools_of(pool_) : std::vector<std::shared_ptr<PoolState>>{}) {
+          if (step_ == 4) wait_for_frees(*other);
+          other->yield_memory();
         }
         return;
       default:
@@ -143,8 +144,7 @@ class GroupState::Waking {
 
   [[nodiscard]] bool ask_handler() {
     const auto handler = pool_.handler();
-    if (!handler || this_thread().in_handler || fruitless_calls_ == most_fruitless_handler_calls)
-      return false;
+    if (!handler || this_thread().in_handler || fruitless_calls_ == max_fruitless_handler_calls) return false;
     const std::int64_t before = pool_.storage().usage().bytes;
     const HandlerCall call;
     const bool again = (*handler)(missing_);
@@ -188,29 +188,29 @@ class GroupState::Waking {
 
 void GroupState::wake() {
   pool_.device().require_driver("wake a group");
-  const Turn turn{*this, "wake"};
+  const TransitionLock transition{*this, "wake"};
   if (!asleep()) return;
-  require_quiet("wake");
-  unmap_waste();
+  require_no_capture("wake");
+  unmap_stale_handles();
   Waking waking{*this};
   waking.prepare();
-  has_waste_ = true;
+  has_stale_handles_ = true;
   try {
     waking.run();
   } catch (...) {
     succeeds([&] { unmap_until(SIZE_MAX); });
     throw;
   }
-  has_waste_ = false;
+  has_stale_handles_ = false;
   {
     const Locked guard{pool_.storage().lock};
     report("wake");
   }
   become_awake();
-  kept_.clear();
+  backup_.clear();
   // A GPU's driver takes several times as long to pin and unpin memory as to copy it, so that serves the next
   // sleep too, until a `collect`.
-  if (!pool_.device().backend().is_gpu()) kept_.trim();
+  if (!pool_.device().backend().is_gpu()) backup_.trim();
 }
 
 }  // namespace forebay::detail

@@ -52,7 +52,7 @@ template <class Open>
 Descriptor open_unforked(const Open& open) {
   int error = 0;
   Descriptor opened = [&] {
-    const ForksPutOff whole;
+    const ForkInhibitor whole;
     const int number = open();
     error = errno;
     return Descriptor{number};

@@ -14,8 +14,8 @@ namespace forebay::detail {
 namespace {
 
 // An exporter that has died is noticed at once. These are for one that is stopped, as by a debugger.
-constexpr std::chrono::seconds patience_for_import{30};
-constexpr std::chrono::seconds patience_for_close{2};
+constexpr std::chrono::seconds import_timeout{30};
+constexpr std::chrono::seconds close_timeout{2};
 constexpr std::chrono::milliseconds signal_interval{20};
 
 struct Connections {
@@ -38,7 +38,7 @@ std::shared_ptr<Connection> Connection::to(const TicketFields& ticket) {
 }
 
 Connection::Connection(const TicketFields& ticket) : process_{ticket.process} {
-  const auto deadline = Clock::now() + patience_for_import;
+  const auto deadline = Clock::now() + import_timeout;
   while (!(socket_ = connect_to(ticket.exporter))) {
     if (errno == ECONNREFUSED) fail_for(Delivery::closed);
     if (errno != EAGAIN)
@@ -61,7 +61,7 @@ void Connection::fail_for(Delivery delivery) const {
     fail(ErrorCode::unavailable,
          "cannot import: process {}, which exported the block, has not answered for {} s; see if it is "
          "stopped",
-         process_, patience_for_import.count());
+         process_, import_timeout.count());
   }
   fail(ErrorCode::invalid_argument,
        "cannot import: the ticket is stale, since process {}, which exported the block, has exited, or is on "
@@ -70,7 +70,7 @@ void Connection::fail_for(Delivery delivery) const {
        process_);
 }
 
-Delivery Connection::exchange(Message& message, Descriptor& attached, Clock::duration patience) {
+Delivery Connection::exchange(Message& message, Descriptor& attached, Clock::duration timeout) {
   const std::lock_guard guard{mutex_};
   const std::uint64_t serial = message.serial = ++last_serial_;
   // It must not take the answer that the interrupted call waits for, and that call skips a close's.
@@ -86,7 +86,7 @@ Delivery Connection::exchange(Message& message, Descriptor& attached, Clock::dur
     ~Wait() { waiting = false; }
   } const wait{waiting_ = true};
   bool sent = false;
-  for (const auto deadline = Clock::now() + patience; Clock::now() < deadline; embedder().check_signals()) {
+  for (const auto deadline = Clock::now() + timeout; Clock::now() < deadline; embedder().check_signals()) {
     const Delivery delivery =
         sent ? receive_message(socket_, message, attached) : send_message(socket_, message);
     if (delivery == Delivery::closed) return delivery;
@@ -102,7 +102,7 @@ Delivery Connection::exchange(Message& message, Descriptor& attached, Clock::dur
 
 Descriptor Connection::ask(Message& message) {
   Descriptor attached;
-  if (const Delivery delivery = exchange(message, attached, patience_for_import); delivery != Delivery::done)
+  if (const Delivery delivery = exchange(message, attached, import_timeout); delivery != Delivery::done)
     fail_for(delivery);
   if (message.error != 0)
     fail(static_cast<ErrorCode>(message.error), "cannot import from process {}: {}", process_,
@@ -116,7 +116,7 @@ void Connection::close(std::uint64_t import) noexcept {
   succeeds([&] {
     Message message{.kind = Message::Kind::close, .import = import, .span = {}};
     Descriptor none;
-    static_cast<void>(exchange(message, none, patience_for_close));
+    static_cast<void>(exchange(message, none, close_timeout));
   });
 }
 

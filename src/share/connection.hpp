@@ -26,7 +26,7 @@ class Connection {
  private:
   using Clock = std::chrono::steady_clock;
 
-  [[nodiscard]] Delivery exchange(Message& message, Descriptor& attached, Clock::duration patience);
+  [[nodiscard]] Delivery exchange(Message& message, Descriptor& attached, Clock::duration timeout);
   [[noreturn]] void fail_for(Delivery delivery) const;
 
   const std::uint64_t process_;

@@ -25,7 +25,7 @@ constexpr std::chrono::milliseconds pause_after_refusal{20};
 std::shared_ptr<PoolState> pool_holding(Address address) {
   std::shared_ptr<BlockKeeper> keeper;
   {
-    const ReadSection section{this_thread()};
+    const RcuReadLock rcu{this_thread()};
     if (const AddressOwner* owner = owner_of(address)) keeper = owner->keeper();
   }
   return std::dynamic_pointer_cast<PoolState>(keeper);

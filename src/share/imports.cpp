@@ -172,7 +172,7 @@ class Import final : public AddressOwner, public BlockKeeper, public std::enable
   void end() noexcept {
     const std::shared_ptr<Import> self = std::move(self_);
     disclaim_addresses(reserved_.begin, reserved_.bytes());
-    wait_for_readers();
+    rcu_synchronize();
     if (!device.lost_in_fork()) unmap();
   }
 
@@ -202,7 +202,7 @@ class Import final : public AddressOwner, public BlockKeeper, public std::enable
 void close_import_at(Address address, bool waits) {
   std::shared_ptr<BlockKeeper> keeper;
   {
-    const ReadSection section{this_thread()};
+    const RcuReadLock rcu{this_thread()};
     if (const AddressOwner* owner = owner_of(address)) keeper = owner->keeper();
   }
   if (const auto import = std::dynamic_pointer_cast<Import>(keeper); import && import->close(address, waits))

@@ -22,7 +22,7 @@ namespace forebay::detail {
 namespace {
 
 // Process ids repeat across the containers and machines that share a folder.
-constexpr int most_namesakes = 1000;
+constexpr int max_namesakes = 1000;
 
 timespec loaded_at;
 
@@ -95,7 +95,7 @@ std::unique_ptr<OutputFile> claim_file(const std::string& path, OutputKind kind)
     } catch (const OutputRefused& refusal) {
       // Nobody asked for a name with the process's id, so another will do.
       const bool go_on = attempt != 0 || refusal.reason() == OutputRefused::Reason::taken;
-      if (go_on && attempt != most_namesakes) continue;
+      if (go_on && attempt != max_namesakes) continue;
       if (rank.empty()) throw;
       throw OutputRefused{refusal.reason(),
                           text("this rank's file is '{}', and {}", with_suffix(path, rank), refusal.what())};

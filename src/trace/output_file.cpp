@@ -15,7 +15,7 @@ namespace {
 
 constexpr mode_t new_file_mode = 0666;
 constexpr mode_t permission_bits = 0777;
-constexpr int most_links = 40;  // The kernel's own limit.
+constexpr int max_links = 40;  // The kernel's own limit.
 
 [[noreturn]] void throw_errno() {
   throw std::system_error{errno, std::generic_category()};
@@ -37,7 +37,7 @@ bool lock_alone(int descriptor) noexcept {
 /// Also where the last link leads to nothing yet.
 std::string behind_links(const std::string& path) {
   std::filesystem::path file = std::filesystem::absolute(path);
-  for (int links = 0; links < most_links && is_symlink(file); ++links) {
+  for (int links = 0; links < max_links && is_symlink(file); ++links) {
     file = file.parent_path() / read_symlink(file);
   }
   return file;

@@ -161,7 +161,7 @@ void follow_recording(Recorder& recorder, PoolState& pool) {
   const bool running = recorder.running();
   if (running && !storage.observer)
     storage.observer = std::make_unique<PoolRows>(recorder, pool, take_pool_number());
-  storage.caches.close_fast_routes(running);
+  storage.caches.disable_fast_paths(running);
   if (running) storage.observer->before_change();
 }
 

@@ -50,7 +50,7 @@ Recorder* Recorder::get() {
 
 Recorder::Recorder()
     : by_option_{!process_options().trace.empty()}, asked_path_{absolute_path(process_options().trace)} {
-  join_forks(ForkStage::backends);
+  register_for_fork(ForkStage::backends);
   recorder_exists = true;
   // Now, since a source makes its data at its first call, which must not come under a pool's lock.
   renew_source();

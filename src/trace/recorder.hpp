@@ -17,7 +17,7 @@ namespace forebay::detail {
 
 /// For the column `thread`.
 [[nodiscard]] inline std::uint64_t thread_number() noexcept {
-  return static_cast<std::uint64_t>(this_thread().system_id.load(std::memory_order_relaxed));
+  return static_cast<std::uint64_t>(this_thread().kernel_tid.load(std::memory_order_relaxed));
 }
 
 /// For the column `pool`; each call gives another.

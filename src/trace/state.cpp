@@ -27,7 +27,7 @@ trace_format::Facts facts_of(const PoolState& pool) {
   const Settings& settings = pool.settings();
   const MemoryAbilities abilities = settings.source->abilities();
   return {.virtual_memory = abilities.virtual_memory ? 1U : 0U,
-          .ordered_by_allocation = settings.traits.bound ? 1U : 0U,
+          .ordered_by_allocation = settings.traits.stream_bound ? 1U : 0U,
           .alignment = abilities.alignment,
           .largest_allocation = abilities.virtual_memory ? Facts::unbounded : abilities.largest_allocation,
           .exact = settings.traits.exact ? 1U : 0U,
@@ -62,7 +62,7 @@ void with_state_errors(const std::string& path, const char* force, const Action&
 /// Stays open, so that no other process takes its name.
 class FailureFile final : ForkParticipant {
  public:
-  FailureFile() { join_forks(ForkStage::backends); }
+  FailureFile() { register_for_fork(ForkStage::backends); }
 
   /// Once, so that a bad path shows at the start and not when the state is needed.
   void check() {

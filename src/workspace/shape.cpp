@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "base/fail.hpp"
-#include "base/words.hpp"
+#include "base/strings.hpp"
 #include "workspace/element.hpp"
 
 namespace forebay {
@@ -13,7 +13,7 @@ namespace {
 using detail::fail;
 
 // Half of what a pointer difference holds, so that adding a record and padding cannot overflow.
-constexpr std::size_t most_bytes = std::numeric_limits<std::ptrdiff_t>::max() / 2;
+constexpr std::size_t max_bytes = std::numeric_limits<std::ptrdiff_t>::max() / 2;
 
 template <class Number>
 std::string tuple_of(std::span<const Number> numbers) {
@@ -74,7 +74,7 @@ std::string describe(const Shape& shape) {
 
 std::size_t data_bytes(ElementType type, const Shape& shape) {
   check_type(type);
-  if (shape.size() > most_bytes / type.bytes) {
+  if (shape.size() > max_bytes / type.bytes) {
     fail(ErrorCode::invalid_argument,
          "the size in bytes of a {} array of shape {} overflows; check how the shape was computed",
          describe(type), describe(shape));

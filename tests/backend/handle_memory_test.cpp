@@ -98,7 +98,7 @@ class FakeDriver final : public detail::HandleMemory {
 /// operation.
 struct HandleMemoryFailing : testing::Test {
   void at_every_call(bool start_mapped, const std::function<void(FakeDriver&)>& check) {
-    for (const int count : {1, 2, detail::most_driver_tries - 1}) {
+    for (const int count : {1, 2, detail::max_driver_tries - 1}) {
       for (int first = 1; first <= 8; ++first) {
         SCOPED_TRACE(testing::Message() << count << " failures from call " << first);
         FakeDriver driver;
@@ -142,7 +142,7 @@ TEST_F(HandleMemoryFailing, CleanUpIsGivenUpWhenTheDeviceIsLost) {
   driver.fail_calls(2, 1000);
   driver.unmap(slot(0), pages);
   // Two mappings and three handles were left.
-  EXPECT_EQ(driver.failures_left(), 1000 - 5 * detail::most_driver_tries);
+  EXPECT_EQ(driver.failures_left(), 1000 - 5 * detail::max_driver_tries);
 }
 
 TEST_F(HandleMemoryFailing, RunningOutAtAnyStepIsAResultAndKeepsNothing) {

@@ -192,9 +192,9 @@ TEST(HostMemory, MovingRemapsPagesWithinItsBudget) {
   const Remapping best = detail::probe_remapping();
   if (best == Remapping::none) GTEST_SKIP() << "this kernel has no MREMAP_DONTUNMAP";
   for (const Remapping how : {best, Remapping::by_page}) {
-    HostMemory& memory = new_host_memory({.remapping = how, .most_remapped_pages = 2});
+    HostMemory& memory = new_host_memory({.remapping = how, .max_remapped_pages = 2});
     for (int round = 0; round < 3; ++round) EXPECT_TRUE(moving_keeps_memory(memory));
-    EXPECT_FALSE(moving_keeps_memory(new_host_memory({.remapping = how, .most_remapped_pages = 1})));
+    EXPECT_FALSE(moving_keeps_memory(new_host_memory({.remapping = how, .max_remapped_pages = 1})));
   }
 }
 
@@ -211,7 +211,7 @@ TEST(HostMemory, AnOptionChoosesTheFallbackForMoving) {
 TEST(HostMemory, ScatteringPagesDoesNotPileUpKernelMappings) {
   if (under_sanitizer()) GTEST_SKIP() << "a sanitizer adds mappings of its own for each of ours";
   constexpr std::size_t count = 128;
-  HostMemory& memory = new_host_memory({.remapping = detail::probe_remapping(), .most_remapped_pages = 8});
+  HostMemory& memory = new_host_memory({.remapping = detail::probe_remapping(), .max_remapped_pages = 8});
   const Reservation from{memory, count};
   const Reservation to{memory, count};
   const std::size_t before = kernel_mappings();
@@ -229,7 +229,7 @@ TEST(HostMemory, ScatteringPagesDoesNotPileUpKernelMappings) {
 TEST(HostMemory, UlimitRefusesGrowthAndNotAMove) {
   if (under_sanitizer()) GTEST_SKIP() << "a sanitizer needs the room itself";
   EXPECT_TRUE(passes_in_child([] {
-    HostMemory& memory = new_host_memory({.remapping = detail::probe_remapping(), .most_remapped_pages = 99});
+    HostMemory& memory = new_host_memory({.remapping = detail::probe_remapping(), .max_remapped_pages = 99});
     const Reservation range{memory, 16};
     std::vector<PageHandle> pages(8);
     ASSERT_TRUE(memory.map(range[0], pages));
@@ -279,8 +279,8 @@ class HugePages : public testing::Test {
 
   HostMemory& memory = new_host_memory({.largest_allocation = gib,
                                         .remapping = detail::probe_remapping(),
-                                        .most_remapped_pages = 99,
-                                        .most_advised_runs = 3});
+                                        .max_remapped_pages = 99,
+                                        .max_advised_runs = 3});
   const Reservation range{memory, 12};
   static constexpr PageHandle plain{};
   static constexpr PageHandle large{.for_large_block = true};

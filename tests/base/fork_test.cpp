@@ -16,7 +16,7 @@ namespace {
 
 /// Takes no lock, and lingers so that another fork can catch up.
 struct OverlapCounter final : detail::ForkParticipant {
-  OverlapCounter() { join_forks(detail::ForkStage::devices); }
+  OverlapCounter() { register_for_fork(detail::ForkStage::devices); }
 
   void before_fork() noexcept override {
     ++forks;
@@ -45,7 +45,7 @@ TEST(ForkHandlers, OfTwoThreadsNeverRunAtOnce) {
 }
 
 struct ForkSignal final : detail::ForkParticipant {
-  ForkSignal() { join_forks(detail::ForkStage::devices); }
+  ForkSignal() { register_for_fork(detail::ForkStage::devices); }
 
   void before_fork() noexcept override {
     mutex.lock();

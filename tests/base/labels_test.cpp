@@ -22,7 +22,7 @@ namespace {
 
 using detail::HeldLabel;
 
-constexpr detail::LabelId most_label_ids = 10'000;
+constexpr detail::LabelId max_label_ids = 10'000;
 
 /// Makes enough labels for several sweeps, and gives the highest id, which is the size of the table.
 detail::LabelId churn_labels() {
@@ -76,7 +76,7 @@ TEST(Labels, ThoseInUseOutlastSweeps) {
   for (int each = 0; each < 100; ++each) pool.buffer(1, "takes that record").reset();
   {
     const LabelScope outer{"outer"};
-    std::thread{[] { EXPECT_LT(churn_labels(), most_label_ids); }}.join();
+    std::thread{[] { EXPECT_LT(churn_labels(), max_label_ids); }}.join();
     {
       const LabelScope inner{"inner"};
       churn_labels();
@@ -209,7 +209,7 @@ TEST(Labels, AChildThatIsForkedDuringASweepGoesOnSweeping) {
   while (stage != 1) std::this_thread::yield();
   detail::set_label_roots(usual);
   const pid_t child = fork();
-  if (child == 0) _exit(churn_labels() < most_label_ids && label_of_block(block) == "inherited" ? 0 : 1);
+  if (child == 0) _exit(churn_labels() < max_label_ids && label_of_block(block) == "inherited" ? 0 : 1);
   int status = -1;
   EXPECT_EQ(waitpid(child, &status, 0), child);
   EXPECT_EQ(status, 0);

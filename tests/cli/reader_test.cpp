@@ -127,7 +127,7 @@ TEST_F(Reader, AFileThatIsNoTraceIsRefused) {
 
 TEST_F(Reader, TooManyStreamsAreRefused) {
   std::string text = header;
-  for (std::size_t i = 0; i <= most_streams; ++i)
+  for (std::size_t i = 0; i <= max_streams; ++i)
     text += "alloc," + std::to_string(i) + ",1," + std::to_string(i) + "\n";
   EXPECT_THAT(refusal(text), HasSubstr("t.csv:4098: the trace has more than 4096 streams"));
 }

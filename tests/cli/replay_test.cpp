@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 #include <forebay/forebay.hpp>
 
-#include "bench/duet.hpp"
+#include "bench/thread_pair.hpp"
 #include "failure.hpp"
 #include "replay/script.hpp"
 #include "replay/stamper.hpp"
@@ -77,8 +77,8 @@ TEST(Timing, RatiosAreTakenRoundByRound) {
   EXPECT_FALSE(geometric_mean(Values{2, std::nullopt}, std::identity{}));
 }
 
-TEST(Duet, AFailureOnOneSideEndsTheOthersWait) {
-  Duet duet;
+TEST(ThreadPair, AFailureOnOneSideEndsTheOthersWait) {
+  ThreadPair duet;
   const auto wait_for_ever = [&] { EXPECT_FALSE(duet.await([] { return false; })); };
   EXPECT_THROW(std::ignore = duet.run(wait_for_ever, [] { throw Exhausted{"full"}; }), Exhausted);
 }

@@ -56,7 +56,7 @@ TEST_F(Roles, ASavingAllowsForThePeakMovingElsewhere) {
   EXPECT_THAT(words(figures_of(checkpointed), "advice"), Not(HasSubstr("checkpoint")));
 }
 
-TEST_F(Roles, WhatTheFirstPassKeepsForGoodIsAWorkspaceButALeakIsNot) {
+TEST_F(Roles, WhatTheFirstPassNeverFreesIsAWorkspaceButALeakIsNot) {
   std::string text =
       with(TrainingText{}.text(), "alloc,t1,", "alloc,kept,64,,,,0,,2,1,activation\nalloc,t1,");
   std::size_t count = 0;

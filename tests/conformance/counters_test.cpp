@@ -137,10 +137,10 @@ TEST_P(Counters, FreedMemoryStaysReservedUntilACollect) {
 TEST_P(Counters, PeaksAreExactForOneThreadAndStartAgainWhenReset) {
   void* kept = pool.allocate(4 * kib, stream);
   free_all({pool.allocate(8 * kib, stream), pool.allocate(20 * mib, stream)}, stream);
-  const std::size_t most_reserved = reserved();
+  const std::size_t peak_reserved = reserved();
   pool.collect();
   EXPECT_EQ(pool.stats().peak_in_use_bytes, 20 * mib + 12 * kib);
-  EXPECT_EQ(pool.stats().peak_reserved_bytes, most_reserved);
+  EXPECT_EQ(pool.stats().peak_reserved_bytes, peak_reserved);
 
   pool.reset_peaks();
   EXPECT_EQ(pool.stats().peak_in_use_bytes, 4 * kib);

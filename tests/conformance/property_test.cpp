@@ -18,20 +18,20 @@ class Properties : public Conformance {
 INSTANTIATE_TEST_SUITE_P(, Properties, testing::ValuesIn(pool_targets()), target_name);
 
 TEST_P(Properties, RandomCallsMatchTheModelWithRoomToGrow) {
-  expect_model_matches({.pool = {}, .most_size_bits = 21});
+  expect_model_matches({.pool = {}, .max_size_bits = 21});
 }
 
 TEST_P(Properties, RandomCallsMatchTheModelWithFewSizes) {
-  expect_model_matches({.pool = {}, .least_size_bits = 14, .most_size_bits = 16});
+  expect_model_matches({.pool = {}, .min_size_bits = 14, .max_size_bits = 16});
 }
 
 TEST_P(Properties, RandomCallsMatchTheModelUnderATightLimit) {
-  expect_model_matches({.pool = {.limit = 12 * mib}, .least_size_bits = 14});
+  expect_model_matches({.pool = {.limit = 12 * mib}, .min_size_bits = 14});
 }
 
 TEST_P(Properties, RandomCallsMatchTheModelWhenLittleMayBeIdleOrPending) {
   expect_model_matches(
-      {.pool = {.release_threshold = page, .pending_limit = 256 * kib}, .most_size_bits = 20});
+      {.pool = {.release_threshold = page, .pending_limit = 256 * kib}, .max_size_bits = 20});
 }
 
 }  // namespace

@@ -375,7 +375,7 @@ TEST_F(Framework, RandomProgramsKeepTheirBlocksApartAndTheirCountersTrue) {
   }
 }
 
-TEST_F(Framework, ATrackerHearsOfAWholeSegmentBeforeItsFirstBlockAndAfterItsLast) {
+TEST_F(Framework, ATrackerSeesAWholeSegmentBeforeItsFirstBlockAndAfterItsLast) {
   drop_tensor(new_tensor(side));
   std::map<std::uintptr_t, std::size_t> registered;
   std::set<std::uintptr_t> active;

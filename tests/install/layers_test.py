@@ -22,7 +22,7 @@ SHARED = (
     "src/base/hash.hpp",
     "src/base/immortal.hpp",
     "src/base/run_map.hpp",
-    "src/base/words.hpp",
+    "src/base/strings.hpp",
     "src/device/embedder.hpp",
     "src/pool/named_groups.hpp",
     "src/trace/facts.hpp",

@@ -8,7 +8,7 @@
 namespace forebay::test {
 namespace {
 
-/// Each circle is closed once by the fault, and where the order can be forced, once by the other wait.
+/// Each cycle is closed once by the fault, and where the order can be forced, once by the other wait.
 class Deadlocks : public Paging {
  public:
   void SetUp() override {
@@ -198,7 +198,7 @@ TEST_P(Deadlocks, AChainOfThreadsThatHasAnEndGoesOn) {
   EXPECT_EQ(memory.read(small_page), 2);
 }
 
-TEST_P(Deadlocks, ACallInTheCircleIsRefusedAndTheProgramGoesOn) {
+TEST_P(Deadlocks, ACallInTheWaitCycleIsRefusedAndTheProgramGoesOn) {
   const Managed memory = allocate(2 * small_page);
   for (const bool fault_first : {true, false}) {
     const std::uint64_t faults = memory.stats().faults;

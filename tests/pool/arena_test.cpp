@@ -13,8 +13,8 @@ namespace {
 
 constexpr Address origin = gib;
 constexpr std::size_t usual_alignment = 256;
-constexpr LaneId first = 1;
-constexpr LaneId second = 2;
+constexpr StreamListId first = 1;
+constexpr StreamListId second = 2;
 
 class ArenaTest : public testing::Test {
  protected:
@@ -25,8 +25,8 @@ class ArenaTest : public testing::Test {
     arena.release(arena.cut(whole, {origin, origin + mapped}), {});
   }
 
-  Block* take(std::size_t bytes, LaneId lane = ready_lane) {
-    return arena.take({bytes, usual_alignment, lane});
+  Block* take(std::size_t bytes, StreamListId stream_list = ready_list) {
+    return arena.take({bytes, usual_alignment, stream_list});
   }
 
   std::vector<Block*> fill_with(std::initializer_list<std::size_t> sizes) {
@@ -49,7 +49,7 @@ TEST_F(ArenaTest, TakesTheSmallestGapThatFits) {
   EXPECT_EQ(take(4 * mib + 256), nullptr);
 }
 
-TEST_F(ArenaTest, APendingBlockServesItsOwnLaneAloneUntilItIsDrained) {
+TEST_F(ArenaTest, APendingBlockServesOnlyItsOwnStreamUntilItIsDrained) {
   const auto blocks = fill_with({mib, mib});
   arena.release(blocks[0], {first, 5});
   EXPECT_FALSE(arena.can_take({mib, usual_alignment, second}));
@@ -65,7 +65,7 @@ TEST_F(ArenaTest, APendingBlockServesItsOwnLaneAloneUntilItIsDrained) {
 TEST_F(ArenaTest, ASmallPendingFreeLeavesALargeReadyNeighbourReady) {
   const auto blocks = fill_with({64 * kib, gib - 64 * kib});
   arena.release(blocks[1], {});
-  arena.release(blocks[0], {.lane = first, .sequence = 1, .absorbs_ready = true});
+  arena.release(blocks[0], {.stream_list = first, .sequence = 1, .absorbs_ready = true});
   EXPECT_EQ(arena.free_bytes(first), 64 * kib);
   EXPECT_FALSE(arena.can_take({gib, usual_alignment, second}));
   EXPECT_EQ(take(gib, first)->address, origin) << "its own lane can use both together";
@@ -74,10 +74,10 @@ TEST_F(ArenaTest, ASmallPendingFreeLeavesALargeReadyNeighbourReady) {
 TEST_F(ArenaTest, GrowthExtendsTheFreeEndAndAddsOnlyWhatIsMissing) {
   const auto blocks = fill_with({mib, 3 * mib});
   arena.release(blocks[1], {});
-  const Span fresh = arena.plan_growth({8 * mib, usual_alignment, ready_lane}).value().fresh;
+  const Span fresh = arena.plan_growth({8 * mib, usual_alignment, ready_list}).value().fresh;
   EXPECT_EQ(fresh.begin, origin + 4 * mib);
   EXPECT_EQ(fresh.bytes(), 6 * mib);
-  EXPECT_FALSE(arena.plan_growth({4 * gib, usual_alignment, ready_lane}));
+  EXPECT_FALSE(arena.plan_growth({4 * gib, usual_alignment, ready_list}));
 }
 
 TEST_F(ArenaTest, OnlyADeepSearchLooksPastManyGapsThatAreTooSmall) {
@@ -88,13 +88,13 @@ TEST_F(ArenaTest, OnlyADeepSearchLooksPastManyGapsThatAreTooSmall) {
     gaps.push_back(take(bytes));
     ASSERT_NE(take(64 * kib), nullptr);
   }
-  ASSERT_NE(take(arena.free_bytes(ready_lane)), nullptr);
+  ASSERT_NE(take(arena.free_bytes(ready_list)), nullptr);
   for (Block* each : gaps) arena.release(each, {});
   EXPECT_EQ(take(wanted), nullptr);
-  EXPECT_EQ(arena.take({wanted, usual_alignment, ready_lane, SIZE_MAX})->address, origin);
+  EXPECT_EQ(arena.take({wanted, usual_alignment, ready_list, SIZE_MAX})->address, origin);
 }
 
-TEST_F(ArenaTest, TakesAGivenAddressOnlyWhereTheLaneMayUseItAll) {
+TEST_F(ArenaTest, TakesAGivenAddressOnlyWhereTheStreamMayUseItAll) {
   const auto blocks = fill_with({mib, mib, mib});
   arena.release(blocks[0], {});
   arena.release(blocks[1], {first, 1});

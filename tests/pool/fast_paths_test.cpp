@@ -6,7 +6,7 @@
 
 #include "base/options.hpp"
 #include "base/sanitizers.hpp"
-#include "pool/cached_route.hpp"
+#include "pool/fast_path.hpp"
 #include "support/checks.hpp"
 
 namespace forebay::detail {
@@ -15,7 +15,7 @@ namespace {
 TEST(FastPaths, RunInEveryBuildUnlessThePoolPoisonsItsMemory) {
   const long commands = syscall(SYS_membarrier, MEMBARRIER_CMD_QUERY, 0, 0);
   if (commands < 0 || (commands & MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0) GTEST_SKIP() << "needs membarrier";
-  EXPECT_FALSE(this_thread().fences_itself);
+  EXPECT_FALSE(this_thread().needs_reader_fence);
 
   const bool poisons = under_address_sanitizer() && process_options().asan_poison;
   for (const char* name : {"host", "sim:0"}) {
@@ -26,7 +26,7 @@ TEST(FastPaths, RunInEveryBuildUnlessThePoolPoisonsItsMemory) {
     void* block = nullptr;
     ASSERT_EQ(state_of(pool).try_allocate_cached(1000, state_of(stream), block), !poisons);
     if (poisons) continue;
-    EXPECT_TRUE(cache_of(this_thread()).alone);
+    EXPECT_TRUE(cache_of(this_thread()).biased);
     EXPECT_TRUE(state_of(pool).try_free_cached(address_of(block), state_of(stream)));
     EXPECT_TRUE(test::lost_nothing(pool));
   }

@@ -10,7 +10,7 @@
 #include <thread>
 #include <vector>
 
-#include "pool/cached_route.hpp"
+#include "pool/fast_path.hpp"
 #include "support/checks.hpp"
 #include "trace/origins.hpp"
 
@@ -37,7 +37,7 @@ class LateRecording : public testing::Test {
   const Pool pool{Device{"sim:0"}};
 };
 
-TEST_F(LateRecording, ClosesTheFastRoutesOnlyWhileItRuns) {
+TEST_F(LateRecording, DisablesTheFastPathsOnlyWhileItRuns) {
   const Stream stream{pool.device()};
   const auto open_routes = [&] {
     pool.free(pool.allocate(1000, stream), stream);
@@ -45,8 +45,8 @@ TEST_F(LateRecording, ClosesTheFastRoutesOnlyWhileItRuns) {
     const bool cached = state_of(pool).try_allocate_cached(1000, state_of(stream), block);
     pool.free(block, stream);
     PoolLock& lock = state_of(pool).storage().lock;
-    if (!lock.try_as_favourite(current_thread)) return std::pair{cached, false};
-    lock.unlock_as_favourite();
+    if (!lock.try_lock_biased(current_thread)) return std::pair{cached, false};
+    lock.unlock_biased();
     return std::pair{cached, true};
   };
   const auto before = open_routes();

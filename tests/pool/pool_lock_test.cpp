@@ -12,14 +12,14 @@ namespace {
 class PoolLockTest : public testing::Test {
  protected:
   void SetUp() override {
-    if (this_thread().fences_itself) GTEST_SKIP() << "no thread is favoured without membarrier";
+    if (this_thread().needs_reader_fence) GTEST_SKIP() << "no thread is favoured without membarrier";
     const std::lock_guard guard{lock};
-    lock.favour_caller();
+    lock.bias_to_caller();
   }
 
-  bool is_favoured() {
-    if (!lock.try_as_favourite(current_thread)) return false;
-    lock.unlock_as_favourite();
+  bool is_biased() {
+    if (!lock.try_lock_biased(current_thread)) return false;
+    lock.unlock_biased();
     return true;
   }
 
@@ -34,27 +34,27 @@ class PoolLockTest : public testing::Test {
   volatile std::uint64_t taken{};
 };
 
-TEST_F(PoolLockTest, AVisitorSuspendsTheFavourUntilTheFavouriteHasHadALongRun) {
-  EXPECT_TRUE(is_favoured());
+TEST_F(PoolLockTest, AnotherThreadRevokesTheBiasUntilTheOwnerHasHadALongRun) {
+  EXPECT_TRUE(is_biased());
   std::thread{[&] {
-    EXPECT_FALSE(is_favoured());
+    EXPECT_FALSE(is_biased());
     take_turns(1);
   }}.join();
-  take_turns(PoolLock::turns_to_regain - 1);
-  EXPECT_FALSE(is_favoured());
+  take_turns(PoolLock::acquisitions_to_rebias - 1);
+  EXPECT_FALSE(is_biased());
   take_turns(1);
-  EXPECT_TRUE(is_favoured());
+  EXPECT_TRUE(is_biased());
 }
 
-TEST_F(PoolLockTest, ADismissedFavouriteStaysSo) {
+TEST_F(PoolLockTest, AClearedBiasDoesNotReturn) {
   lock.lock_by_spinning();
-  lock.dismiss_favourite();
+  lock.clear_bias();
   lock.unlock();
-  take_turns(2 * PoolLock::turns_to_regain);
-  EXPECT_FALSE(is_favoured());
+  take_turns(2 * PoolLock::acquisitions_to_rebias);
+  EXPECT_FALSE(is_biased());
 }
 
-TEST_F(PoolLockTest, NoTurnIsLostWhileAVisitorKeepsInterruptingTheFavourite) {
+TEST_F(PoolLockTest, NoUpdateIsLostWhileAnotherThreadKeepsRevokingTheBias) {
   constexpr std::uint32_t visits = 100;
   constexpr std::uint32_t turns_a_visit = 100;
   std::atomic<bool> invited{};
@@ -70,7 +70,7 @@ TEST_F(PoolLockTest, NoTurnIsLostWhileAVisitorKeepsInterruptingTheFavourite) {
   std::uint64_t own_turns = 0;
   for (; !done; own_turns += turns_a_visit) {
     take_turns(turns_a_visit);
-    if (!invited && is_favoured()) {
+    if (!invited && is_biased()) {
       invited = true;
       invited.notify_one();
     }

@@ -1,7 +1,7 @@
 /* PoolLock, of src/pool/pool_lock.hpp: a spin lock that is biased towards one thread.
  *
- * The favourite sets `favourite_inside_`, and has the lock if `favoured_` still names it. Any other thread takes the
- * spin lock, clears `favoured_`, calls membarrier, and waits for `favourite_inside_` to clear. This is Dekker's
+ * The favourite sets `owner_inside_`, and has the lock if `active_bias_` still names it. Any other thread takes the
+ * spin lock, clears `active_bias_`, calls membarrier, and waits for `owner_inside_` to clear. This is Dekker's
  * algorithm with the visitor paying for both fences: either it sees the flag, or the favourite's second look sees
  * that the bias has gone. From then on the favourite takes the spin lock too. Only the favourite restores the bias,
  * and only under the spin lock, which is how it comes to see what visitors wrote.
@@ -18,8 +18,8 @@
  * fails: EARLY_SUCCESSOR
  */
 #define THREADS 3
-#define FAVOURED 1
-#define FAVOURITE_INSIDE 2
+#define ACTIVE_BIAS 1
+#define OWNER_INSIDE 2
 #define SPIN 3
 #define HELD_BY_SPINNING 4
 #define DATA 5
@@ -28,41 +28,41 @@
 
 #define NOBODY 0
 #define SELF (_pid + 1)
-#define TURNS_TO_REGAIN 1
+#define ACQUISITIONS_TO_REBIAS 1
 
 /* Only the holder of the spin lock touches these, so they need no buffers. */
-byte favourite;
-byte turns;
-bool may_be_favoured = true;
+byte bias_owner;
+byte streak;
+bool may_be_biased = true;
 
-inline unlock_as_favourite() {
+inline unlock_biased() {
 #ifdef RELAXED_UNLOCK
-  store(FAVOURITE_INSIDE, false)
+  store(OWNER_INSIDE, false)
 #else
-  store_release(FAVOURITE_INSIDE, false)
+  store_release(OWNER_INSIDE, false)
 #endif
 }
 
 inline lock_by_spinning() {
   spin_lock(SPIN);
   if
-  :: favourite == SELF ->
-     turns++;
+  :: bias_owner == SELF ->
+     streak++;
      if
-     :: turns == TURNS_TO_REGAIN -> store(FAVOURED, SELF)
+     :: streak == ACQUISITIONS_TO_REBIAS -> store(ACTIVE_BIAS, SELF)
      :: else
      fi
-  :: favourite != SELF && favourite != NOBODY ->
-     turns = 0;
+  :: bias_owner != SELF && bias_owner != NOBODY ->
+     streak = 0;
      if
-     :: LOAD(FAVOURED) != NOBODY ->
-        store(FAVOURED, NOBODY);
+     :: LOAD(ACTIVE_BIAS) != NOBODY ->
+        store(ACTIVE_BIAS, NOBODY);
 #ifndef NO_MEMBARRIER
         membarrier(each);
 #endif
         FENCED;
 #ifndef NO_WAIT
-        !LOAD(FAVOURITE_INSIDE)
+        !LOAD(OWNER_INSIDE)
 #endif
      :: else
      fi
@@ -73,11 +73,11 @@ inline lock_by_spinning() {
 
 inline lock() {
   if
-  :: LOAD(FAVOURED) == SELF ->
-     store(FAVOURITE_INSIDE, true);
+  :: LOAD(ACTIVE_BIAS) == SELF ->
+     store(OWNER_INSIDE, true);
 #ifndef NO_SECOND_LOOK
      if
-     :: LOAD(FAVOURED) != SELF -> unlock_as_favourite(); lock_by_spinning()
+     :: LOAD(ACTIVE_BIAS) != SELF -> unlock_biased(); lock_by_spinning()
      :: else
      fi
 #endif
@@ -88,13 +88,13 @@ inline lock() {
 inline unlock() {
   if
   :: LOAD(HELD_BY_SPINNING) -> store(HELD_BY_SPINNING, false); spin_unlock(SPIN)
-  :: else -> unlock_as_favourite()
+  :: else -> unlock_biased()
   fi
 }
 
-inline set_favourite(thread) {
-  favourite = thread;
-  store(FAVOURED, thread)
+inline set_bias_owner(thread) {
+  bias_owner = thread;
+  store(ACTIVE_BIAS, thread)
 }
 
 inline take_a_turn() {
@@ -106,20 +106,20 @@ inline take_a_turn() {
 inline ask_for_the_bias() {
   lock_by_spinning();
   if
-  :: may_be_favoured -> may_be_favoured = false; set_favourite(SELF)
+  :: may_be_biased -> may_be_biased = false; set_bias_owner(SELF)
   :: else
   fi;
   unlock()
 }
 
 /* Three turns are enough to lose the bias, regain it and use it again. */
-active proctype first_favourite() {
+active proctype first_owner() {
   byte each, round;
   ask_for_the_bias();
   for (round : 1 .. 3) { take_a_turn() }
   lock_by_spinning();
   if
-  :: favourite == SELF -> set_favourite(NOBODY); may_be_favoured = true
+  :: bias_owner == SELF -> set_bias_owner(NOBODY); may_be_biased = true
   :: else
   fi;
   unlock()
@@ -127,21 +127,21 @@ active proctype first_favourite() {
 
 active proctype successor() {
   byte each;
-  !(may_be_favoured && turns_taken == 0);
+  !(may_be_biased && turns_taken == 0);
   ask_for_the_bias();
   take_a_turn()
 }
 
-active proctype visitor() {
+active proctype other_thread() {
   byte each;
   take_a_turn();
   lock_by_spinning();
   use_exclusively(DATA);
   if
-  :: favourite != NOBODY ->
-     set_favourite(NOBODY);
+  :: bias_owner != NOBODY ->
+     set_bias_owner(NOBODY);
 #ifdef EARLY_SUCCESSOR
-     may_be_favoured = true
+     may_be_biased = true
 #endif
   :: skip
   fi;

@@ -9,7 +9,7 @@ inline stop(each) {
   stops++;
   store_seq_cst(STOPPED, true);
   spin_unlock(LOCK);
-  wait_for_readers(each);
+  rcu_synchronize(each);
   spin_lock(LOCK)
 }
 

@@ -1,6 +1,6 @@
 /* Stopping the thread caches, so that another thread may empty them.
  *
- * A thread uses its own cache with no lock: it opens a ReadSection, and goes on if the pool's live key is the one
+ * A thread uses its own cache with no lock: it opens a RcuReadLock, and goes on if the pool's live key is the one
  * that it remembers. Otherwise it uses the cache under the pool's lock. To stop the caches, a thread replaces the
  * key, waits for readers, and takes the lock. Sections that saw the old key have then closed, and later ones find
  * the new key and queue for the lock. The wait is made without the lock, so two threads can be stopping at once.
@@ -20,7 +20,7 @@
 #define CACHE 4
 #define CELLS 4
 #include "store_buffers.inc"
-#include "read_section.inc"
+#include "rcu.inc"
 #include "stop_caches.inc"
 
 active proctype owner() {
@@ -29,14 +29,14 @@ active proctype owner() {
   for (round : 1 .. 3) {
 #ifdef KEY_BEFORE_SECTION
     is_stopped = LOAD(STOPPED);
-    open_section();
+    rcu_read_lock();
 #else
-    open_section();
+    rcu_read_lock();
     is_stopped = LOAD(STOPPED);
 #endif
     if
-    :: !is_stopped -> use_exclusively(CACHE); close_section()
-    :: else -> close_section(); spin_lock(LOCK); use_exclusively(CACHE); spin_unlock(LOCK)
+    :: !is_stopped -> use_exclusively(CACHE); rcu_read_unlock()
+    :: else -> rcu_read_unlock(); spin_lock(LOCK); use_exclusively(CACHE); spin_unlock(LOCK)
     fi
   }
 }

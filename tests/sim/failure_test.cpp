@@ -15,28 +15,24 @@ struct Scenario {
 };
 
 const Scenario scenarios[] = {
-    {"pages", {}, {.pool = {}, .most_size_bits = 18}},
-    {"moving_pages", {}, {.pool = {.limit = 6 * mib}, .least_size_bits = 19}},
+    {"pages", {}, {.pool = {}, .max_size_bits = 18}},
+    {"moving_pages", {}, {.pool = {.limit = 6 * mib}, .min_size_bits = 19}},
     {"mixed_handles",
      {},
-     {.pool = {}, .least_size_bits = 22, .most_size_bits = 28, .grows_a_temporary = true},
+     {.pool = {}, .min_size_bits = 22, .max_size_bits = 28, .grows_a_temporary = true},
      80 * gib},
     {"changing_limit",
      {},
-     {.pool = {},
-      .least_size_bits = 22,
-      .most_size_bits = 28,
-      .grows_a_temporary = true,
-      .changes_limit = true},
+     {.pool = {}, .min_size_bits = 22, .max_size_bits = 28, .grows_a_temporary = true, .changes_limit = true},
      80 * gib},
     {"segments",
      {.virtual_memory = false},
-     {.pool = {.limit = 6 * mib}, .least_size_bits = 12, .most_size_bits = 21}},
+     {.pool = {.limit = 6 * mib}, .min_size_bits = 12, .max_size_bits = 21}},
     {"exact",
      {},
-     {.pool = {.limit = mib, .strategy = Strategy::exact}, .least_size_bits = 16, .most_size_bits = 19}},
-    {"pinned", {}, {.pool = {.memory = MemoryKind::pinned, .pending_limit = 64 * kib}, .most_size_bits = 18}},
-    {"eager_release", {}, {.pool = {.initial = page, .release_threshold = 0}, .most_size_bits = 18}},
+     {.pool = {.limit = mib, .strategy = Strategy::exact}, .min_size_bits = 16, .max_size_bits = 19}},
+    {"pinned", {}, {.pool = {.memory = MemoryKind::pinned, .pending_limit = 64 * kib}, .max_size_bits = 18}},
+    {"eager_release", {}, {.pool = {.initial = page, .release_threshold = 0}, .max_size_bits = 18}},
 };
 
 using DriverFailure = testing::TestWithParam<Scenario>;

@@ -28,8 +28,8 @@ INSTANTIATE_TEST_SUITE_P(, LargeDevice, testing::ValuesIn(large_scenarios),
 TEST_P(LargeDevice, RandomCallsMatchTheModelWhileHandlesMove) {
   const Device device = sim::add_device(GetParam().device);
   const Model::Settings settings{.pool = GetParam().pool,
-                                 .least_size_bits = 14,
-                                 .most_size_bits = 28,
+                                 .min_size_bits = 14,
+                                 .max_size_bits = 28,
                                  .grows_a_temporary = true,
                                  .changes_limit = GetParam().changes_limit};
   std::uint64_t moved_bytes = 0;

@@ -56,7 +56,7 @@ TEST_F(HostRetention, ALoopKeepsItsMemoryUntilItHasEnded) {
   EXPECT_TRUE(shrinks());
 }
 
-TEST_F(HostRetention, ALoopGivesWayWhenTheRestOfTheProcessGrows) {
+TEST_F(HostRetention, ALoopReleasesMemoryWhenTheRestOfTheProcessGrows) {
   for (int round = 0; round < 3; ++round) take_and_free(512 * mib, 8 * mib);
   // So much that the loop does not seem to have ended.
   static_cast<void>(pool.allocate(300 * mib));

@@ -11,7 +11,7 @@ constexpr std::size_t lane_count = 4;
 constexpr std::size_t default_lane = 0;
 constexpr std::uint8_t freed_value = 255;
 // Larger blocks are written only where they are read, so that they cost the host no memory.
-constexpr std::size_t most_bytes_filled = 8 * mib;
+constexpr std::size_t max_bytes_filled = 8 * mib;
 
 }  // namespace
 
@@ -77,11 +77,11 @@ void Model::finish() {
 }
 
 void Model::allocate() {
-  place(random_.size(settings_.most_size_bits, settings_.least_size_bits));
+  place(random_.size(settings_.max_size_bits, settings_.min_size_bits));
 }
 
 void Model::grow_temporary() {
-  const std::size_t most = std::size_t{1} << settings_.most_size_bits;
+  const std::size_t most = std::size_t{1} << settings_.max_size_bits;
   temporary_bytes_ += most / 16 + random_.below(most / 16);
   if (temporary_bytes_ > 2 * most) temporary_bytes_ = most / 2;
   const auto last = blocks_.find(address(temporary_));
@@ -136,7 +136,7 @@ void* Model::place(std::size_t bytes) {
 }
 
 void Model::write(const Block& block, std::uint8_t value) {
-  const bool write_all = block.bytes <= most_bytes_filled;
+  const bool write_all = block.bytes <= max_bytes_filled;
   attempt([&] {
     const Stream queue = lanes_[block.lane]->queue();
     write_all ? fill(block.base, value, block.bytes, queue)

@@ -18,8 +18,8 @@ class Model {
  public:
   struct Settings {
     PoolOptions pool;
-    unsigned least_size_bits = 2;
-    unsigned most_size_bits = 22;
+    unsigned min_size_bits = 2;
+    unsigned max_size_bits = 22;
     /// One block is replaced by a larger one again and again, which leaves gaps that only a move can use.
     bool grows_a_temporary = false;
     bool changes_limit = false;

@@ -21,9 +21,9 @@ class Random {
 
   [[nodiscard]] bool one_in(std::size_t odds) { return below(odds) == 0; }
 
-  /// From 1 to 2^`most_bits` + 1: each power of two is as likely, and sizes next to one are common.
-  [[nodiscard]] std::size_t size(unsigned most_bits, unsigned least_bits = 2) {
-    const std::size_t power = std::size_t{1} << (least_bits + below(most_bits - least_bits + 1));
+  /// From 1 to 2^`max_bits` + 1: each power of two is as likely, and sizes next to one are common.
+  [[nodiscard]] std::size_t size(unsigned max_bits, unsigned min_bits = 2) {
+    const std::size_t power = std::size_t{1} << (min_bits + below(max_bits - min_bits + 1));
     return one_in(4) ? power - 1 + below(3) : 1 + below(power);
   }
 

@@ -24,7 +24,7 @@ struct Failure {
 struct State {
   std::mutex mutex;
   std::condition_variable_any changed;
-  std::array<Device, most_devices> devices;
+  std::array<Device, max_devices> devices;
   bool initialised{};
   bool shut_down{};
   bool collecting{};

@@ -20,7 +20,7 @@ struct Configuration {
 /// The start of `cudaFuncAttributes`.
 struct FunctionAttributes {
   std::size_t shared_bytes, constant_bytes, local_bytes;
-  int most_threads, registers, ptx_version, binary_version, cache_mode, most_dynamic_shared_bytes;
+  int max_threads, registers, ptx_version, binary_version, cache_mode, max_dynamic_shared_bytes;
 };
 
 // An argument of a launch may itself launch, but only before the outer one is pushed.
@@ -74,12 +74,12 @@ CUresult cudaLaunchKernelExC(const Configuration* configuration) {
 
 CUresult cudaFuncGetAttributes(FunctionAttributes* attributes) {
   *attributes = {};
-  attributes->most_threads = attribute_of_card(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+  attributes->max_threads = attribute_of_card(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
   attributes->registers = 32;
   // CUB refuses a version that it was not compiled for, and wheels serve 8.9 with their code for 8.6.
   attributes->ptx_version = attributes->binary_version =
       settings().capability == 89 ? 86 : settings().capability;
-  attributes->most_dynamic_shared_bytes = attribute_of_card(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK);
+  attributes->max_dynamic_shared_bytes = attribute_of_card(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK);
   return CUDA_SUCCESS;
 }
 

@@ -59,7 +59,7 @@ CUresult in_context_of(CUstream stream, const std::function<CUresult()>& body) {
 }
 
 CUresult primary_context(int device, CUcontext* context) {
-  static std::array<std::atomic<CUcontext>, most_devices> retained;
+  static std::array<std::atomic<CUcontext>, max_devices> retained;
   if (device < 0 || device >= settings().devices) return CUDA_ERROR_INVALID_DEVICE;
   *context = retained.at(device);
   if (*context != nullptr) return CUDA_SUCCESS;

@@ -16,7 +16,7 @@ CUresult in_context(const std::function<CUresult()>& body);
 /// The same, in the stream's context: unlike the driver, the runtime takes streams of any device.
 CUresult in_context_of(CUstream stream, const std::function<CUresult()>& body);
 
-/// Inside one of those. The context is retained once, for good.
+/// Inside one of those. The context is retained once, permanently.
 CUresult primary_context(int device, CUcontext* context);
 
 inline CUdeviceptr as_address(const void* pointer) noexcept {

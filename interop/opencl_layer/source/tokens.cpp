@@ -6,7 +6,7 @@ namespace forebay::pipes {
 namespace {
 
 /// Past these, a directive is shorter than blank lines, and a column is not worth its spaces.
-constexpr std::uint32_t most_blank_lines = 8;
+constexpr std::uint32_t max_blank_lines = 8;
 constexpr std::uint32_t last_kept_column = 200;
 
 std::string line_directive(std::uint32_t line, const std::string& file) {
@@ -80,7 +80,7 @@ void Tokens::print(Span span, std::string& out) const {
       out += line_directive(std::max(token.line, 2U) - 1, reply_.files.at(token.file));
     out += token.directives;
     if (last == nullptr || !token.directives.empty() || token.file != last->file ||
-        token.line - last->line > most_blank_lines) {
+        token.line - last->line > max_blank_lines) {
       out += line_directive(token.line, reply_.files.at(token.file));
     } else {
       out.append(token.line - last->line, '\n');

@@ -13,7 +13,7 @@ namespace {
 constexpr std::string_view feature_macro = "__opencl_c_pipes";
 
 /// Each round can bring in files that the one before had skipped.
-constexpr std::size_t most_rounds = max_include_depth;
+constexpr std::size_t max_rounds = max_include_depth;
 
 [[noreturn]] void refuse(const std::string& why) {
   throw SourceError{std::string{main_file_name} + ": error: " + why + "\n"};
@@ -64,7 +64,7 @@ class Translator {
   Variant variant_for(const Target& target) {
     Variant variant;
     std::set<std::string> asked{"defined", "__VA_ARGS__", "__VA_OPT__"};
-    for (std::size_t round = 0; round <= most_rounds; ++round) {
+    for (std::size_t round = 0; round <= max_rounds; ++round) {
       variant.reply = run(variant.macros);
       std::vector<std::string> names;
       if (depends_on_device(variant.reply)) {
@@ -80,7 +80,7 @@ class Translator {
       }
       variant.macros.merge(found);
     }
-    refuse("conditionals on the device's macros are nested more than " + std::to_string(most_rounds) +
+    refuse("conditionals on the device's macros are nested more than " + std::to_string(max_rounds) +
            " deep");
   }
 

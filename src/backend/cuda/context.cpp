@@ -26,7 +26,7 @@ ErrorCode code_of(CUresult result) {
 
 CUcontext Context::handle() {
   require_driver();
-  if (dead_) report_death();
+  if (dead_) report_fatal_error();
   CUcontext handle = handle_.load(std::memory_order_acquire);
   if (handle != nullptr) return handle;
 
@@ -47,18 +47,18 @@ void Context::report(const char* call, CUresult result) {
   }
   const std::string message = driver_.describe(call, result);
   if (!kills_context(result)) fail(code_of(result), "{}: {}", name_, message);
-  if (const std::scoped_lock lock{death_mutex_}; !dead_) {
-    cause_of_death_ = message;
+  if (const std::scoped_lock lock{fatal_error_mutex_}; !dead_) {
+    fatal_error_ = message;
     dead_ = true;
   }
-  report_death();
+  report_fatal_error();
 }
 
-void Context::report_death() const {
+void Context::report_fatal_error() const {
   fail(ErrorCode::driver,
        "{}: {}. The cause may be any earlier work on this device, which is unusable until the process "
        "restarts",
-       name_, cause_of_death_);
+       name_, fatal_error_);
 }
 
 Current::Current(Context& context) : context_{context} {

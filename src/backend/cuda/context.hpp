@@ -41,15 +41,15 @@ class Context {
 
  private:
   [[noreturn]] void report(const char* call, CUresult result);
-  [[noreturn]] void report_death() const;
+  [[noreturn]] void report_fatal_error() const;
 
   const Driver& driver_;
   CUdevice device_;
   std::string name_;
   std::atomic<CUcontext> handle_{};
   std::atomic<bool> dead_{};
-  std::mutex death_mutex_;
-  std::string cause_of_death_;  ///< Written once, before `dead_`.
+  std::mutex fatal_error_mutex_;
+  std::string fatal_error_;  ///< Written once, before `dead_`.
 };
 
 /// What a stream's capture is, for the calls that add to it.

@@ -23,12 +23,12 @@ class CapturedStreamIds {
     const std::thread::id thread =
         stream == CU_STREAM_PER_THREAD ? std::this_thread::get_id() : std::thread::id{};
     const std::scoped_lock lock{mutex_};
-    if (ids_.size() > most_remembered) ids_.erase(ids_.begin());
+    if (ids_.size() > max_remembered) ids_.erase(ids_.begin());
     return ids_.try_emplace({capture_id, address_of(stream), thread}, ++last_).first->second;
   }
 
  private:
-  static constexpr std::size_t most_remembered = 1024;
+  static constexpr std::size_t max_remembered = 1024;
 
   std::mutex mutex_;
   std::map<std::tuple<std::uint64_t, Address, std::thread::id>, std::uint64_t> ids_;

@@ -23,7 +23,7 @@ class CudaBackend final : public Backend {
  public:
   CudaBackend(const Driver& driver, DeviceFacts facts, bool callback_threads);
   /// Tells it of all the driver's devices, before its first use.
-  void meet(std::vector<CudaBackend*> devices) { devices_ = std::move(devices); }
+  void set_devices(std::vector<CudaBackend*> devices) { devices_ = std::move(devices); }
 
   [[nodiscard]] std::string_view family() const noexcept override { return "cuda"; }
   [[nodiscard]] std::string description() const override { return description_; }

@@ -10,9 +10,9 @@ namespace cuda {
 namespace {
 
 // Asks what needs no context, so that listing the devices costs none of them any memory.
-class Survey {
+class DeviceQuery {
  public:
-  Survey(const Driver& driver, const Options& options) : driver_{driver}, options_{options} {
+  DeviceQuery(const Driver& driver, const Options& options) : driver_{driver}, options_{options} {
     int count = 0;
     ask(driver.device_count, &count);
     for (int ordinal = 0; ordinal < count; ++ordinal)
@@ -99,10 +99,10 @@ Discovery discover_cuda() {
   try {
     const cuda::Driver& driver = cuda::Driver::open();
     std::vector<cuda::CudaBackend*> devices;
-    for (cuda::DeviceFacts& facts : cuda::Survey{driver, options}.devices()) {
+    for (cuda::DeviceFacts& facts : cuda::DeviceQuery{driver, options}.devices()) {
       devices.push_back(new cuda::CudaBackend{driver, std::move(facts), options.cuda_callback_threads});
     }
-    for (cuda::CudaBackend* each : devices) each->meet(devices);
+    for (cuda::CudaBackend* each : devices) each->set_devices(devices);
     found.devices.assign(devices.begin(), devices.end());
   } catch (const Error& error) {
     return {.state = BackendStatus::State::no_driver, .reason = error.what(), .devices = {}};

@@ -18,7 +18,7 @@ struct Function {
 /// The functions of `libcuda.so.1`, in their variants for the legacy default stream.
 class Driver {
  public:
-  /// Opens and initialises the driver, for good. Throws `Error` saying why there is none.
+  /// Opens and initialises the driver, permanently. Throws `Error` saying why there is none.
   [[nodiscard]] static const Driver& open();
 
   /// "cuMemAlloc failed with CUDA_ERROR_OUT_OF_MEMORY (2): out of memory".

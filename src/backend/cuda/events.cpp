@@ -7,8 +7,8 @@
 namespace forebay::detail::cuda {
 namespace {
 
-// Enough for every pending free of a busy program, and little to hold for good after a burst.
-constexpr std::size_t most_spare_events = 4096;
+// Enough for every pending free of a busy program, and little to hold permanently after a burst.
+constexpr std::size_t max_spare_events = 4096;
 
 }  // namespace
 
@@ -112,7 +112,7 @@ CUevent Events::take(Current& current) {
 void Events::give_back(CUevent event) noexcept {
   if (driver_is_gone()) return;
   succeeds([&] {
-    if (const std::scoped_lock lock{mutex_}; spare_.size() < most_spare_events) {
+    if (const std::scoped_lock lock{mutex_}; spare_.size() < max_spare_events) {
       spare_.push_back(event);
       return;
     }

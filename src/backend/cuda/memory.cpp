@@ -127,7 +127,7 @@ DeviceMemory::Trial DeviceMemory::try_a_page(PageKind kind) {
   if (at == nullptr) return Trial::no_room;
   std::array<PageHandle, 1> page{{{.kind = kind}}};
   Trial trial = Trial::refused;
-  // Again if it fails, since the verdict is for good.
+  // Again if it fails, since the verdict is permanently.
   succeeds_with_retries([&] { trial = map(at, page) ? Trial::works : Trial::no_room; });
   if (trial == Trial::works) {
     if (shared && !try_sharing(at, page[0])) trial = Trial::refused;

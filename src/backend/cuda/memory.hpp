@@ -55,7 +55,7 @@ class DeviceMemory final : public HandleMemory {
   void release(void* base, std::size_t bytes) override;
   [[nodiscard]] void* reserve(std::size_t bytes) override;
 
-  // other_pages.cpp
+  // host_and_ipc_pages.cpp
   [[nodiscard]] std::string lacks(PageKind kind) override;
   [[nodiscard]] SharedPages export_pages(const Span& wanted, void* at, const PageHandle& first) override;
   [[nodiscard]] PageHandle import_pages(void* at, const SharedPages& pages) override;

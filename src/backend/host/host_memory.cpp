@@ -37,10 +37,10 @@ void for_each_kind(void* at, std::span<const PageHandle> handles, const Visit& v
 HostMemory::HostMemory()
     : HostMemory{{.largest_allocation = largest_request(),
                   .remapping = process_options().system_mremap ? probe_remapping() : Remapping::none,
-                  .most_remapped_pages = mapping_limit() / 8,
-                  .most_advised_runs = process_options().system_huge_pages ? mapping_limit() / 8 : 0}} {}
+                  .max_remapped_pages = mapping_limit() / 8,
+                  .max_advised_runs = process_options().system_huge_pages ? mapping_limit() / 8 : 0}} {}
 
-HostMemory::HostMemory(const Settings& settings) : settings_{settings}, advice_{settings.most_advised_runs} {}
+HostMemory::HostMemory(const Settings& settings) : settings_{settings}, advice_{settings.max_advised_runs} {}
 
 MemoryAbilities HostMemory::abilities() const noexcept {
   return {.virtual_memory = true,
@@ -157,7 +157,7 @@ void HostMemory::decommit(void* at, std::size_t bytes) noexcept {
 
 bool HostMemory::note_remapped(Address start, std::size_t pages) noexcept {
   const std::scoped_lock lock{mutex_};
-  return remapped_.size() + pages <= settings_.most_remapped_pages && succeeds([&] {
+  return remapped_.size() + pages <= settings_.max_remapped_pages && succeeds([&] {
            for (std::size_t page = 0; page < pages; ++page) remapped_.insert(start + page * page_bytes);
          });
 }

@@ -21,9 +21,9 @@ class HostMemory final : public MemorySource {
     Remapping remapping{};
     /// A remapped page can be a kernel mapping of its own until it is unmapped. Past this many, `move` frees
     /// pages and commits new ones, which is slower and merges.
-    std::size_t most_remapped_pages{};
+    std::size_t max_remapped_pages{};
     /// Past this many runs of huge pages, a large block gets ordinary ones. 0 turns them off.
-    std::size_t most_advised_runs{};
+    std::size_t max_advised_runs{};
   };
 
   /// With this machine's settings. Throws `Error` while `FOREBAY_OPTIONS` is malformed.

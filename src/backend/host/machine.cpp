@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "base/bytes.hpp"
-#include "base/words.hpp"
+#include "base/strings.hpp"
 
 namespace forebay::detail {
 namespace {

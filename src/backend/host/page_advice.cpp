@@ -17,7 +17,7 @@ void PageAdvice::advise(Span memory) noexcept {
   const auto run = first_ending_after(pages.begin);
   const bool has_it =
       run != runs_.end() && run->second.huge && run->first <= pages.begin && pages.end <= run->second.end;
-  if (!has_it && runs_.size() < most_runs_) give(pages, true);
+  if (!has_it && runs_.size() < max_runs_) give(pages, true);
 }
 
 void PageAdvice::withdraw(Span memory) noexcept {
@@ -28,7 +28,7 @@ void PageAdvice::withdraw(Span memory) noexcept {
     if (run == runs_.end() || run->first >= pages.end) return;
     const Span whole{run->first, run->second.end};
     const Span part = whole.within(pages);
-    if (run->second.huge) give(runs_.size() < most_runs_ ? part : whole, false);
+    if (run->second.huge) give(runs_.size() < max_runs_ ? part : whole, false);
     next = whole.end;
   }
 }

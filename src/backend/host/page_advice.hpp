@@ -13,7 +13,7 @@ namespace forebay::detail {
 class PageAdvice {
  public:
   /// With 0, it never advises.
-  explicit PageAdvice(std::size_t most_runs) noexcept : most_runs_{most_runs} {}
+  explicit PageAdvice(std::size_t max_runs) noexcept : max_runs_{max_runs} {}
 
   /// Asks for huge pages wholly inside committed memory, if the budget has room.
   void advise(Span memory) noexcept;
@@ -35,7 +35,7 @@ class PageAdvice {
   void give(Span pages, bool huge) noexcept;
   void erase(Span pages) noexcept;
 
-  std::size_t most_runs_;
+  std::size_t max_runs_;
   Runs runs_;
   ForkSafeMutex mutex_{ForkStage::backends};
 };

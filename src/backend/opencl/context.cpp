@@ -8,13 +8,13 @@
 
 #include "base/fail.hpp"
 #include "base/options.hpp"
-#include "base/words.hpp"
+#include "base/strings.hpp"
 
 namespace forebay::detail::opencl {
 namespace {
 
 // What Forebay promises on every accelerator, and the most that a pool can keep to.
-constexpr std::size_t least_alignment = 256;
+constexpr std::size_t min_alignment = 256;
 constexpr std::size_t greatest_alignment = 4096;
 
 std::string device_text(cl_device_id device, cl_device_info name) {
@@ -49,7 +49,7 @@ DeviceFacts read_facts(cl_device_id device) {
       .gpu = (query<cl_device_type>(info, device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0,
       .memory_bytes = std::min(memory_bytes, process_options().opencl_memory),
       .largest_buffer = std::min(memory_bytes, query<cl_ulong>(info, device, CL_DEVICE_MAX_MEM_ALLOC_SIZE)),
-      .base_alignment = std::bit_ceil(std::max(alignment, least_alignment)),
+      .base_alignment = std::bit_ceil(std::max(alignment, min_alignment)),
   };
 }
 

@@ -24,54 +24,54 @@ void HostFunctions::enqueue(cl_context context, cl_command_queue queue, std::fun
 
   // Tasks must join the lane in the queue's order, and nothing may fail once the barrier is queued.
   const std::lock_guard lock{mutex_};
-  Lane& lane = lane_of(queue);
+  Worker& worker = worker_of(queue);
   task.earlier_work = mark(queue);
   cl_event returned = task.returned.get();
   cl_event barrier = nullptr;
   api.enqueue_barrier(queue, 1U, &returned, &barrier);
   task.barrier.reset(barrier);
-  lane.tasks.splice(lane.tasks.end(), one);
-  ++lane.unfinished;
-  lane.arrived.notify_one();
+  worker.tasks.splice(worker.tasks.end(), one);
+  ++worker.unfinished;
+  worker.arrived.notify_one();
 }
 
 void HostFunctions::release_after_functions(Owned<cl_command_queue> queue) noexcept {
   if (!may_release()) return;
   const std::lock_guard lock{mutex_};
-  const auto lane = lanes_.find(queue.get());
-  if (lane != lanes_.end() && lane->second.unfinished != 0) lane->second.dropped = std::move(queue);
+  const auto worker = workers_.find(queue.get());
+  if (worker != workers_.end() && worker->second.unfinished != 0) worker->second.dropped = std::move(queue);
 }
 
-HostFunctions::Lane& HostFunctions::lane_of(cl_command_queue queue) {
-  const auto [lane, is_new] = lanes_.try_emplace(queue);
-  if (!is_new) return lane->second;
+HostFunctions::Worker& HostFunctions::worker_of(cl_command_queue queue) {
+  const auto [worker, is_new] = workers_.try_emplace(queue);
+  if (!is_new) return worker->second;
   try {
     std::thread{&HostFunctions::serve, this, queue}.detach();
   } catch (const std::exception& error) {
-    lanes_.erase(lane);
+    workers_.erase(worker);
     fail(ErrorCode::driver, "no thread could be started for a host function ({}); use fewer streams at once",
          error.what());
   }
-  return lane->second;
+  return worker->second;
 }
 
 void HostFunctions::serve(cl_command_queue queue) noexcept {
   std::unique_lock lock{mutex_};
-  Lane& lane = lanes_.find(queue)->second;
-  while (lane.arrived.wait_for(lock, idle_thread_life, [&] { return !lane.tasks.empty(); })) {
-    std::list<Task> batch = std::exchange(lane.tasks, {});
+  Worker& worker = workers_.find(queue)->second;
+  while (worker.arrived.wait_for(lock, idle_thread_life, [&] { return !worker.tasks.empty(); })) {
+    std::list<Task> batch = std::exchange(worker.tasks, {});
     const std::size_t count = batch.size();
     lock.unlock();
     for (; !batch.empty(); batch.pop_front()) batch.front().run();
     lock.lock();
-    lane.unfinished -= count;
-    if (lane.unfinished != 0 || !lane.dropped) continue;
-    Owned<cl_command_queue> dropped = std::move(lane.dropped);
+    worker.unfinished -= count;
+    if (worker.unfinished != 0 || !worker.dropped) continue;
+    Owned<cl_command_queue> dropped = std::move(worker.dropped);
     lock.unlock();
     dropped.reset();
     lock.lock();
   }
-  lanes_.erase(queue);
+  workers_.erase(queue);
 }
 
 void HostFunctions::Task::run() noexcept {

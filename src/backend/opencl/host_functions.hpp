@@ -32,18 +32,18 @@ class HostFunctions {
   };
 
   /// An empty lane holds nothing of its queue, so a later queue with the same handle may take it over.
-  struct Lane {
+  struct Worker {
     std::list<Task> tasks;
     std::condition_variable arrived;
     std::size_t unfinished{};
     Owned<cl_command_queue> dropped;
   };
 
-  Lane& lane_of(cl_command_queue queue);
+  Worker& worker_of(cl_command_queue queue);
   void serve(cl_command_queue queue) noexcept;
 
   std::mutex mutex_;
-  std::map<cl_command_queue, Lane> lanes_;
+  std::map<cl_command_queue, Worker> workers_;
 };
 
 }  // namespace forebay::detail::opencl

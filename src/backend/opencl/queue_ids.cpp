@@ -6,7 +6,7 @@ namespace forebay::detail::opencl {
 namespace {
 
 // Some drivers count a queue's events among its references, so not every abandoned queue can be recognised.
-constexpr std::size_t most_known_queues = 64;
+constexpr std::size_t max_known_queues = 64;
 
 bool is_abandoned(cl_command_queue queue) {
   return query<cl_uint>(cl().queue_info, queue, CL_QUEUE_REFERENCE_COUNT) == 1;
@@ -26,7 +26,7 @@ std::uint64_t QueueIds::of(cl_command_queue queue) {
   }
   for (auto next = known_.begin(); next != known_.end();) {
     const auto each = next++;
-    const bool surplus = next == known_.end() && known_.size() == most_known_queues;
+    const bool surplus = next == known_.end() && known_.size() == max_known_queues;
     if (surplus || is_abandoned(each->queue.get())) forgotten.splice(forgotten.end(), known_, each);
   }
   api.retain_queue(queue);

@@ -16,7 +16,7 @@ namespace {
 constexpr std::size_t chunk_bytes = 64 * mib;
 constexpr std::size_t largest_in_chunk = 16 * mib;
 // So does each open span. A launch that declares more also gets the smallest gaps between them.
-constexpr std::size_t most_open_spans = 1024;
+constexpr std::size_t max_open_spans = 1024;
 
 Span span_of(const void* start, std::size_t bytes) noexcept {
   return {address_of(start), address_of(start) + bytes};
@@ -31,10 +31,10 @@ Span pages_inside(Span span) noexcept {
 }
 
 std::vector<Span> with_smallest_gaps_filled(std::vector<Span> spans) {
-  if (spans.size() <= most_open_spans) return spans;
+  if (spans.size() <= max_open_spans) return spans;
   std::vector<Span> gaps = without({{spans.front().begin, spans.back().end}}, spans);
   std::ranges::sort(gaps, {}, [](const Span& gap) { return std::pair{gap.bytes(), gap.begin}; });
-  gaps.resize(spans.size() - most_open_spans);
+  gaps.resize(spans.size() - max_open_spans);
   spans.insert(spans.end(), gaps.begin(), gaps.end());
   return merged(std::move(spans));
 }

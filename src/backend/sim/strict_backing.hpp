@@ -20,7 +20,7 @@ namespace forebay::detail {
 /// the others' memory. A forked child keeps the addresses, with nothing behind them.
 class StrictBacking final : public Backing, ForkParticipant {
  public:
-  StrictBacking() noexcept { join_forks(ForkStage::backends); }
+  StrictBacking() noexcept { register_for_fork(ForkStage::backends); }
 
   [[nodiscard]] void* allocate(std::size_t bytes, std::size_t alignment) override;
   void release(void* base, std::size_t bytes) override;

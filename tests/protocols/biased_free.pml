@@ -2,7 +2,7 @@
  *
  * A small block's state is one word. A free changes it by compare-and-swap, so that of two racing frees exactly one
  * succeeds. While only one thread has come to the pool nothing can race, and that thread's cache is marked `alone`:
- * its free loads the word and stores it plainly, inside a ReadSection.
+ * its free loads the word and stores it plainly, inside a RcuReadLock.
  *
  * Every other thread enrols under the pool's lock before it first touches a word. If it finds a cache that is
  * alone, it stops the caches, clears the mark and resumes. The stop waits for a plain free that is under way, and a
@@ -22,7 +22,7 @@
 #define FREED 5
 #define CELLS 5
 #include "store_buffers.inc"
-#include "read_section.inc"
+#include "rcu.inc"
 #include "stop_caches.inc"
 
 byte successes;
@@ -48,26 +48,26 @@ inline free_from_cache() {
 }
 
 active proctype first_thread() {
-  open_section();
+  rcu_read_lock();
   if
-  :: !LOAD(STOPPED) -> free_from_cache(); close_section()
-  :: else -> close_section(); spin_lock(LOCK); free_from_cache(); spin_unlock(LOCK)
+  :: !LOAD(STOPPED) -> free_from_cache(); rcu_read_unlock()
+  :: else -> rcu_read_unlock(); spin_lock(LOCK); free_from_cache(); spin_unlock(LOCK)
   fi;
   end_attempt()
 }
 
 active [2] proctype newcomer() {
   byte each;
-  bool ends_solitude;
+  bool revokes_bias;
   spin_lock(LOCK);
-  ends_solitude = !LOAD(SHARED);
+  revokes_bias = !LOAD(SHARED);
 #if defined(NO_STOP) || defined(MARK_CLEARED_FIRST)
   store(SHARED, true);
 #endif
   spin_unlock(LOCK);
 #ifndef NO_STOP
   if
-  :: ends_solitude -> stop(each); store(SHARED, true); resume()
+  :: revokes_bias -> stop(each); store(SHARED, true); resume()
   :: else
   fi;
 #endif

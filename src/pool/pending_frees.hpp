@@ -10,7 +10,7 @@
 
 #include "device/timeline.hpp"
 #include "pool/arenas.hpp"
-#include "pool/unmerged.hpp"
+#include "pool/quick_lists.hpp"
 
 namespace forebay::detail {
 
@@ -46,45 +46,46 @@ struct Shortage {
 /// Stream order: holds each freed block in the lane of the stream that may still use it, until that work is
 /// known to be done. It reads timelines but never calls a driver. The pool's lock guards it. If the host runs
 /// out of memory, a block that was being released is still the caller's, and no other is lost.
-class Backlog {
+class PendingFrees {
  public:
-  explicit Backlog(Arenas& arenas) noexcept : arenas_{arenas} {}
+  explicit PendingFrees(Arenas& arenas) noexcept : arenas_{arenas} {}
 
   // These are for blocks of the main region, in memory that is neither bound to a stream nor poisoned.
 
-  [[nodiscard]] bool has_room_for(const Block* block) const noexcept { return unmerged_.has_room_for(block); }
+  [[nodiscard]] bool has_room_for(const Block* block) const noexcept {
+    return quick_lists_.has_room_for(block);
+  }
   [[gnu::always_inline]] void make_room_for(const Block* block) {
-    if (block->bytes >= Unmerged::bulky_bytes) {
-      merge_bulky();
+    if (block->bytes >= QuickLists::big_bytes) {
+      coalesce_big();
     } else if (!has_room_for(block)) {
-      merge_others();
+      coalesce_medium();
     }
   }
   /// Takes a live block for which there is room, and puts its merge off.
-  [[gnu::always_inline]] void keep_unmerged(Block* block, Mark mark) noexcept {
-    FOREBAY_ASSERT(arenas_.regions.in_main_blocks(block->address) && !arenas_.traits.bound &&
+  [[gnu::always_inline]] void push_quick(Block* block, Mark mark) noexcept {
+    FOREBAY_ASSERT(arenas_.regions.in_main_blocks(block->address) && !arenas_.traits.stream_bound &&
                    !arenas_.traits.poisoned);
     block->flags = 0;
-    unmerged_.keep(block, mark);
+    quick_lists_.keep(block, mark);
     __builtin_prefetch(block->before, 1);
     __builtin_prefetch(block->after, 1);
   }
   /// One of the size that the timeline's stream can have at once; null if there is none.
-  [[nodiscard, gnu::always_inline]] Block* take_unmerged(std::size_t bytes,
-                                                         const Timeline& timeline) noexcept {
-    return unmerged_.take(bytes, [&](const Block& freed) {
+  [[nodiscard, gnu::always_inline]] Block* take_quick(std::size_t bytes, const Timeline& timeline) noexcept {
+    return quick_lists_.take(bytes, [&](const Block& freed) {
       if (freed.timeline == &timeline && !arenas_.traits.cpu_written) [[likely]]
         return true;
       return freed.sequence <= freed.timeline->completed();
     });
   }
   /// First merges the blocks that could stand in the way.
-  [[nodiscard, gnu::always_inline]] Block* take_best_fit(std::size_t bytes, LaneId lane) {
-    merge_bulky();
-    if (bytes >= Unmerged::huge_bytes && unmerged_.has_others()) merge_others();
-    return arenas_.blocks.take_best_fit(bytes, lane);
+  [[nodiscard, gnu::always_inline]] Block* take_best_fit(std::size_t bytes, StreamListId stream_list) {
+    coalesce_big();
+    if (bytes >= QuickLists::huge_bytes && quick_lists_.has_medium()) coalesce_medium();
+    return arenas_.blocks.take_best_fit(bytes, stream_list);
   }
-  void merge_all();
+  void coalesce_all();
 
   void release_slots(SizeClass size_class, SlotList slots, Mark mark);
   /// For any memory. Every mark must be complete before another stream has the block.
@@ -93,22 +94,23 @@ class Backlog {
   /// Takes the block of a slab. `last_free` matters only where memory is bound to a stream.
   void release_slab(Block* block, Mark last_free);
   /// Returns empty slabs to their arena.
-  void dissolve_empty_slabs();
+  void release_empty_slabs();
   /// Frees the lists of empty lanes.
   void shrink() noexcept;
 
-  [[nodiscard]] bool has_batch(LaneId lane, SizeClass size_class) const noexcept;
+  [[nodiscard]] bool has_batch(StreamListId stream_list, SizeClass size_class) const noexcept;
   /// Up to `most` small blocks that the lane's own stream may reuse.
-  [[nodiscard]] Batch take_batch(LaneId lane, SizeClass size_class, std::uint32_t most) noexcept;
+  [[nodiscard]] Batch take_batch(StreamListId stream_list, SizeClass size_class, std::uint32_t most) noexcept;
 
   /// Readies what has become complete, in the `most` lanes that are next in turn.
   void retire(std::size_t most = SIZE_MAX);
   void retire(const std::vector<Mark>& polled);
   /// The ends of the `most` lanes that are next in turn and can be waited for, which then go to the back.
-  void add_next_marks(std::vector<Mark>& marks, std::size_t most = SIZE_MAX, LaneId skipped = ready_lane);
+  void add_next_marks(std::vector<Mark>& marks, std::size_t most = SIZE_MAX,
+                      StreamListId skipped = ready_list);
   /// The end of every lane, graphs' included.
   void add_all_marks(std::vector<Mark>& marks) const;
-  [[nodiscard]] std::size_t active_lanes() const noexcept { return active_.size(); }
+  [[nodiscard]] std::size_t active_lists() const noexcept { return active_.size(); }
 
   /// The bytes of the shortage's kind that wait for streams other than its own, and could be waited for.
   /// Only the host waits for a barrier.
@@ -122,13 +124,13 @@ class Backlog {
   void adopt(Mark from, Mark to);
 
   /// Whether a block in the lane with this sequence is sure to be readied once it is complete.
-  [[nodiscard]] bool will_retire(LaneId id, Sequence sequence) const noexcept {
-    return id < lanes_.size() && lanes_[id].active && sequence > lanes_[id].retired &&
-           sequence <= lanes_[id].newest;
+  [[nodiscard]] bool will_retire(StreamListId id, Sequence sequence) const noexcept {
+    return id < stream_lists_.size() && stream_lists_[id].active && sequence > stream_lists_[id].retired &&
+           sequence <= stream_lists_[id].newest;
   }
   void for_each_batch(const std::function<void(SizeClass, const SlotList&)>& visit) const;
   /// The unmerged blocks too.
-  void for_each_parked(const std::function<void(const Freed&)>& visit) const;
+  void for_each_unlisted(const std::function<void(const Freed&)>& visit) const;
   [[nodiscard]] std::size_t metadata_bytes() const noexcept;
 
   /// Work that an allocation waited for in vain. None waits of its own accord until it is done.
@@ -137,10 +139,10 @@ class Backlog {
  private:
   using Batches = std::array<std::vector<Batch>, class_count>;
 
-  struct Lane {
+  struct StreamList {
     Timeline* timeline{};
     Sequence newest{};
-    Sequence newest_parked{};
+    Sequence newest_cross_stream{};
     Sequence retired{};
     bool active{};
     std::size_t batch_bytes{};
@@ -149,69 +151,72 @@ class Backlog {
   };
 
   /// A block that waits for more than one stream, or for one that it is not bound to.
-  struct Parked {
+  struct CrossStreamFree {
     Freed freed;
     std::vector<Mark> marks;
   };
 
-  Lane& note(Timeline& timeline, Sequence sequence) {
-    const LaneId id = timeline.index();
-    Lane& lane = id < lanes_.size() && lanes_[id].active ? lanes_[id] : activate(timeline);
-    lane.newest = std::max(lane.newest, sequence);
-    return lane;
+  StreamList& note(Timeline& timeline, Sequence sequence) {
+    const StreamListId id = timeline.index();
+    StreamList& stream_list =
+        id < stream_lists_.size() && stream_lists_[id].active ? stream_lists_[id] : activate(timeline);
+    stream_list.newest = std::max(stream_list.newest, sequence);
+    return stream_list;
   }
-  Lane& activate(Timeline& timeline);
+  StreamList& activate(Timeline& timeline);
   Placement placement_behind(Timeline& timeline, Sequence sequence) {
     note(timeline, sequence);
     // An affine stream that absorbed ready memory would keep it from any others until the next barrier.
-    const bool absorbs = has_had_several_lanes_ ? can_donate(timeline) : timeline.waitable();
+    const bool absorbs = has_had_several_streams_ ? can_donate(timeline) : timeline.waitable();
     return {timeline.index(), sequence, timeline.closed(), absorbs && !arenas_.traits.cpu_written};
   }
 
-  [[gnu::always_inline]] void merge(Block* block) {
+  [[gnu::always_inline]] void coalesce(Block* block) {
     if (block->sequence > block->timeline->completed()) {
-      merge_pending(block);
+      coalesce_pending(block);
     } else {
       arenas_.regions.block_table().withdraw(block);
       arenas_.blocks.release(block, {});
     }
   }
-  void merge_pending(Block* block);
-  void merge_others();
-  [[gnu::always_inline]] void merge_bulky() {
-    unmerged_.drain_bulky([&](Block* each) __attribute__((always_inline)) { merge(each); });
+  void coalesce_pending(Block* block);
+  void coalesce_medium();
+  [[gnu::always_inline]] void coalesce_big() {
+    quick_lists_.drain_big([&](Block* each) __attribute__((always_inline)) { coalesce(each); });
   }
 
   /// Takes the host memory that giving a block to the timeline's lane needs.
   void prepare(Arena& arena, Timeline& timeline);
-  void release_bound(Arena& arena, Block* block, Timeline& home, Sequence sequence);
+  void release_stream_bound(Arena& arena, Block* block, Timeline& home, Sequence sequence);
   /// Frees a block whose last user is not its region's stream, if nothing else in the region is live or
   /// pending: the empty region then becomes that user's.
   bool release_with_region(const Freed& freed, Mark mark);
   /// False if the block must stay parked.
-  bool settle(Parked& parked);
-  void settle_parked();
-  std::size_t& parked_bytes_like(const Freed& freed) noexcept {
-    return freed.block == nullptr ? parked_small_bytes_ : parked_large_bytes_;
+  bool try_release(CrossStreamFree& waiting);
+  void release_cross_stream_frees();
+  std::size_t& cross_stream_bytes_like(const Freed& freed) noexcept {
+    return freed.block == nullptr ? cross_stream_small_bytes_ : cross_stream_large_bytes_;
   }
   /// Hands what the lane holds up to `sequence` to `to`. It cannot throw if `to` is complete.
-  void transfer(LaneId id, Sequence sequence, Mark to);
-  void retire_lane(LaneId id);
-  [[nodiscard]] bool holds_anything(LaneId id) const noexcept;
-  [[nodiscard]] bool waitable(LaneId id) const noexcept { return lanes_[id].timeline->waitable(); }
+  void transfer(StreamListId id, Sequence sequence, Mark to);
+  void retire_list(StreamListId id);
+  [[nodiscard]] bool holds_anything(StreamListId id) const noexcept;
+  [[nodiscard]] bool waitable(StreamListId id) const noexcept {
+    return stream_lists_[id].timeline->waitable();
+  }
   [[nodiscard]] static bool can_donate(const Timeline& timeline) noexcept {
     return timeline.waitable() && !timeline.affine();
   }
 
   Arenas& arenas_;
-  Unmerged unmerged_;
-  std::vector<Lane> lanes_;
-  std::deque<LaneId> active_;  // The lanes that may hold unfinished frees, in the order of polling.
-  std::vector<Parked> parked_;
-  std::size_t parked_small_bytes_{};
-  std::size_t parked_large_bytes_{};
-  bool parked_may_settle_{};
-  bool has_had_several_lanes_{};
+  QuickLists quick_lists_;
+  std::vector<StreamList> stream_lists_;
+  std::deque<StreamListId> active_;  // The lanes that may hold unfinished frees, in the order of polling.
+  std::vector<CrossStreamFree> cross_stream_frees_;
+  std::size_t cross_stream_small_bytes_{};
+  std::size_t cross_stream_large_bytes_{};
+  bool cross_stream_progress_{};
+  bool has_had_several_streams_{};
 };
 
 }  // namespace forebay::detail

@@ -1,4 +1,4 @@
-#include "bench/duet.hpp"
+#include "bench/thread_pair.hpp"
 
 #include <utility>
 
@@ -6,9 +6,9 @@
 
 namespace forebay::cli {
 
-Duet::Duet() : thread_{[this] { serve(); }} {}
+ThreadPair::ThreadPair() : thread_{[this] { serve(); }} {}
 
-Duet::~Duet() {
+ThreadPair::~ThreadPair() {
   {
     const std::lock_guard lock{mutex_};
     stopping_ = true;
@@ -17,7 +17,7 @@ Duet::~Duet() {
   thread_.join();
 }
 
-double Duet::run(const std::function<void()>& here, const std::function<void()>& there) {
+double ThreadPair::run(const std::function<void()>& here, const std::function<void()>& there) {
   {
     const std::lock_guard lock{mutex_};
     work_ = &there;
@@ -33,7 +33,7 @@ double Duet::run(const std::function<void()>& here, const std::function<void()>&
   return time;
 }
 
-void Duet::serve() {
+void ThreadPair::serve() {
   std::unique_lock lock{mutex_};
   while (true) {
     wake_.wait(lock, [this] { return stopping_ || work_ != nullptr; });
@@ -45,7 +45,7 @@ void Duet::serve() {
   }
 }
 
-void Duet::perform(const std::function<void()>& work) {
+void ThreadPair::perform(const std::function<void()>& work) {
   try {
     work();
   } catch (...) {
@@ -53,7 +53,7 @@ void Duet::perform(const std::function<void()>& work) {
   }
 }
 
-void Duet::await_stage(Stage stage) const {
+void ThreadPair::await_stage(Stage stage) const {
   while (stage_ != stage) std::this_thread::yield();
 }
 

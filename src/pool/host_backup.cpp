@@ -1,4 +1,4 @@
-#include "pool/kept_contents.hpp"
+#include "pool/host_backup.hpp"
 
 #include <algorithm>
 
@@ -27,7 +27,7 @@ Backend& Transfers::backend() const noexcept {
 }
 
 NativeStream Transfers::stream() {
-  NativeStream& current = streams_[turn_ % most_streams];
+  NativeStream& current = streams_[turn_ % max_streams];
   if (current == nullptr) current = backend().create_stream();
   finished_ = false;
   return current;
@@ -62,12 +62,12 @@ void Transfers::finish() {
   finished_ = true;
 }
 
-MemorySource& KeptContents::source() const noexcept {
+MemorySource& HostBackup::source() const noexcept {
   ++pool_.storage().driver_calls;
   return pool_.device().backend().memory(MemoryKind::pinned);
 }
 
-bool KeptContents::provide(std::size_t index, std::size_t bytes) {
+bool HostBackup::provide(std::size_t index, std::size_t bytes) {
   Store& store = stores_[index];
   if (store.bytes == bytes) return true;
   release(store);
@@ -77,13 +77,12 @@ bool KeptContents::provide(std::size_t index, std::size_t bytes) {
   return true;
 }
 
-void KeptContents::release(Store& store) noexcept {
+void HostBackup::release(Store& store) noexcept {
   if (store.data != nullptr) succeeds_with_retries([&] { source().release(store.data, store.bytes); });
   pool_.kept_bytes -= std::exchange(store, {}).bytes;
 }
 
-bool KeptContents::save(const std::vector<Span>& spans, Transfers& transfers,
-                        std::vector<Progress>& progress) {
+bool HostBackup::save(const std::vector<Span>& spans, Transfers& transfers, std::vector<Progress>& progress) {
   std::size_t left = 0;
   for (const Span& each : spans) left += each.bytes();
   const std::size_t count = (left + store_bytes - 1) / store_bytes;
@@ -114,7 +113,7 @@ bool KeptContents::save(const std::vector<Span>& spans, Transfers& transfers,
 }
 
 template <class Visit>
-void KeptContents::for_each_part(Span pages, const Visit& visit) const {
+void HostBackup::for_each_part(Span pages, const Visit& visit) const {
   const auto before = [&](const Piece& each) { return each.span.end <= pages.begin; };
   for (auto each = std::partition_point(pieces_.begin(), pieces_.end(), before);
        each != pieces_.end() && each->span.begin < pages.end; ++each) {
@@ -123,17 +122,17 @@ void KeptContents::for_each_part(Span pages, const Visit& visit) const {
   }
 }
 
-void KeptContents::restore(Span pages, Transfers& transfers) const {
+void HostBackup::restore(Span pages, Transfers& transfers) const {
   for_each_part(pages, [&](Span part, const std::byte* copy) { transfers.upload(part, copy); });
 }
 
-std::size_t KeptContents::bytes_in(Span pages) const noexcept {
+std::size_t HostBackup::bytes_in(Span pages) const noexcept {
   std::size_t bytes = 0;
   for_each_part(pages, [&](Span part, const std::byte* /*copy*/) { bytes += part.bytes(); });
   return bytes;
 }
 
-void KeptContents::narrow_to(const std::vector<Span>& spans) noexcept {
+void HostBackup::narrow_to(const std::vector<Span>& spans) noexcept {
   std::erase_if(pieces_, [&](const Piece& piece) {
     const auto next = std::partition_point(spans.begin(), spans.end(),
                                            [&](const Span& each) { return each.end <= piece.span.begin; });
@@ -141,7 +140,7 @@ void KeptContents::narrow_to(const std::vector<Span>& spans) noexcept {
   });
 }
 
-void KeptContents::trim() noexcept {
+void HostBackup::trim() noexcept {
   auto piece = pieces_.begin();
   for (Store& store : stores_) {
     const auto first = piece;

@@ -1,4 +1,4 @@
-#include "base/lease.hpp"
+#include "base/biased_ref_count.hpp"
 
 #include <gtest/gtest.h>
 
@@ -12,34 +12,34 @@
 namespace forebay::test {
 namespace {
 
-using detail::LeasableCount;
-using detail::Lease;
+using detail::BiasedRefCount;
+using detail::LocalRefCount;
 
-Lease* take_leased(LeasableCount& count) {
-  return count.retain_on_lease(detail::this_thread(), Lease::Kind::pool);
+LocalRefCount* take_leased(BiasedRefCount& count) {
+  return count.retain_biased(detail::this_thread(), LocalRefCount::Kind::pool);
 }
 
 /// True for the last reference.
-bool drop_leased(LeasableCount& count, Lease* lease) {
-  return (lease == nullptr || lease->hand_back(detail::this_thread())) && count.release();
+bool drop_leased(BiasedRefCount& count, LocalRefCount* local_count) {
+  return (local_count == nullptr || local_count->release_local(detail::this_thread())) && count.release();
 }
 
-TEST(Leases, OneWithNothingOnItDoesNotKeepItsObject) {
-  LeasableCount count;
+TEST(BiasedRefCounts, AnEmptyLocalCountDoesNotKeepItsObject) {
+  BiasedRefCount count;
   EXPECT_FALSE(drop_leased(count, take_leased(count)));
-  Lease* const lease = take_leased(count);
-  ASSERT_NE(lease, nullptr);
-  EXPECT_FALSE(drop_leased(count, lease));
+  LocalRefCount* const local_count = take_leased(count);
+  ASSERT_NE(local_count, nullptr);
+  EXPECT_FALSE(drop_leased(count, local_count));
   std::thread{[&] { EXPECT_FALSE(drop_leased(count, take_leased(count))); }}.join();
   EXPECT_TRUE(count.release());
   EXPECT_FALSE(count.try_retain());
 }
 
-TEST(Leases, LeasedReferencesOutlastThePlainOnesAndMayEndOnAnyThread) {
-  LeasableCount count;
-  std::array<Lease*, 4> taken{};
+TEST(BiasedRefCounts, LocalReferencesOutlastSharedOnesAndMayEndOnAnyThread) {
+  BiasedRefCount count;
+  std::array<LocalRefCount*, 4> taken{};
   std::thread{[&] {
-    for (Lease*& each : taken) each = take_leased(count);
+    for (LocalRefCount*& each : taken) each = take_leased(count);
   }}.join();
   EXPECT_FALSE(drop_leased(count, taken[0]) || drop_leased(count, taken[1]) || count.release());
   count.retain();
@@ -47,22 +47,22 @@ TEST(Leases, LeasedReferencesOutlastThePlainOnesAndMayEndOnAnyThread) {
   EXPECT_TRUE(drop_leased(count, taken[3]));
 }
 
-TEST(Leases, AThreadCanCountMoreObjectsThanItHasPlacesFor) {
-  std::deque<LeasableCount> counts(200);
-  std::vector<std::array<Lease*, 2>> taken;
+TEST(BiasedRefCounts, AThreadCanCountMoreObjectsThanItsTableHasSlots) {
+  std::deque<BiasedRefCount> counts(200);
+  std::vector<std::array<LocalRefCount*, 2>> taken;
   taken.reserve(counts.size());
-  for (LeasableCount& each : counts) taken.push_back({take_leased(each), take_leased(each)});
+  for (BiasedRefCount& each : counts) taken.push_back({take_leased(each), take_leased(each)});
   for (std::size_t index = 0; index < counts.size(); ++index) {
     EXPECT_FALSE(counts[index].release() || drop_leased(counts[index], taken[index][0]));
     EXPECT_TRUE(drop_leased(counts[index], taken[index][1]));
   }
 }
 
-TEST(Leases, ExactlyOneReleaseIsTheLastWhenRecallsRaceWithTakingAndDropping) {
+TEST(BiasedRefCounts, ExactlyOneReleaseIsTheLastWhenRevocationRacesWithCounting) {
   constexpr int threads = 3;
   struct Object {
-    LeasableCount count;
-    std::array<Lease*, threads> passed{};
+    BiasedRefCount count;
+    std::array<LocalRefCount*, threads> passed{};
     std::atomic<int> holders{threads};
     std::atomic<int> ends{};
   };
@@ -73,7 +73,7 @@ TEST(Leases, ExactlyOneReleaseIsTheLastWhenRecallsRaceWithTakingAndDropping) {
   std::barrier together{threads};
   const auto work = [&](int thread) {
     for (Object& each : objects) {
-      LeasableCount& count = each.count;
+      BiasedRefCount& count = each.count;
       EXPECT_FALSE(drop_leased(count, take_leased(count)));
       each.passed[thread] = take_leased(count);
       together.arrive_and_wait();
@@ -81,8 +81,8 @@ TEST(Leases, ExactlyOneReleaseIsTheLastWhenRecallsRaceWithTakingAndDropping) {
       // As a buffer's holder does, who asks for its stream and makes another there.
       for (int round = 0; round < 20; ++round) {
         count.retain();
-        Lease* const lease = take_leased(count);
-        EXPECT_FALSE(count.release() || drop_leased(count, lease));
+        LocalRefCount* const local_count = take_leased(count);
+        EXPECT_FALSE(count.release() || drop_leased(count, local_count));
       }
       --each.holders;
       if (!drop_leased(count, each.passed[(thread + 1) % threads])) continue;

@@ -8,7 +8,7 @@
 #include <tuple>
 #include <vector>
 
-#include "pool/unmerged.hpp"
+#include "pool/quick_lists.hpp"
 #include "pool/usage.hpp"
 #include "support/checks.hpp"
 #include "support/random.hpp"
@@ -16,16 +16,16 @@
 namespace forebay::test {
 namespace {
 
-using detail::Unmerged;
+using detail::QuickLists;
 
-class WarmPaths : public testing::Test {
+class SteadyState : public testing::Test {
  protected:
   Device device{"sim:0"};
   Pool pool{device};
 };
 
-TEST_F(WarmPaths, AnUnmergedBlockIsNotLiveToAnyCall) {
-  for (const std::size_t bytes : {48 * kib, Unmerged::bulky_bytes}) {
+TEST_F(SteadyState, ABlockInAQuickListIsNotLiveToAnyCall) {
+  for (const std::size_t bytes : {48 * kib, QuickLists::big_bytes}) {
     void* const block = pool.allocate(bytes);
     pool.free(block);
     EXPECT_TRUE(pool.blocks().empty());
@@ -37,7 +37,7 @@ TEST_F(WarmPaths, AnUnmergedBlockIsNotLiveToAnyCall) {
   EXPECT_TRUE(lost_nothing(pool));
 }
 
-TEST_F(WarmPaths, UnmergedBlocksServeALargerRequestBeforeThePoolGrows) {
+TEST_F(SteadyState, QuickListsAreCoalescedForALargerRequestBeforeThePoolGrows) {
   std::vector<void*> blocks(8);
   for (void*& each : blocks) each = pool.allocate(page / blocks.size());
   for (void* each : blocks) pool.free(each);
@@ -45,17 +45,17 @@ TEST_F(WarmPaths, UnmergedBlocksServeALargerRequestBeforeThePoolGrows) {
   EXPECT_EQ(pool.stats().reserved_bytes, page);
 }
 
-TEST_F(WarmPaths, AHugeRequestTakesTheGapThatUnmergedBlocksComplete) {
-  pool.free(pool.allocate(4 * Unmerged::huge_bytes));
-  void* const first = pool.allocate(Unmerged::huge_bytes - 64 * kib);
+TEST_F(SteadyState, AHugeRequestTakesTheGapThatQuickListBlocksComplete) {
+  pool.free(pool.allocate(4 * QuickLists::huge_bytes));
+  void* const first = pool.allocate(QuickLists::huge_bytes - 64 * kib);
   void* const second = pool.allocate(64 * kib);
   std::ignore = pool.allocate(mib);
   pool.free(first);
   pool.free(second);
-  EXPECT_EQ(pool.allocate(Unmerged::huge_bytes), first);
+  EXPECT_EQ(pool.allocate(QuickLists::huge_bytes), first);
 }
 
-TEST_F(WarmPaths, ALargeBlockThatMergesLateDoesNotWaitForLaterSmallFrees) {
+TEST_F(SteadyState, ALargeBlockThatCoalescesLateDoesNotWaitForLaterSmallFrees) {
   const Stream first{device};
   const Stream second{device};
   void* const large = pool.allocate(64 * mib, first);
@@ -79,7 +79,7 @@ TEST_F(WarmPaths, ALargeBlockThatMergesLateDoesNotWaitForLaterSmallFrees) {
   first.synchronize();
 }
 
-TEST_F(WarmPaths, WatchingOneThreadsSmallBlocksDoesNotRaiseThePeak) {
+TEST_F(SteadyState, WatchingOneThreadsSmallBlocksDoesNotRaiseThePeak) {
   std::vector<void*> blocks(8);
   const auto cycle = [&] {
     for (void*& each : blocks) each = pool.allocate(kib);
@@ -100,7 +100,7 @@ TEST_F(WarmPaths, WatchingOneThreadsSmallBlocksDoesNotRaiseThePeak) {
   EXPECT_EQ(pool.stats().peak_in_use_bytes, blocks.size() * kib);
 }
 
-TEST_F(WarmPaths, CountersAndThePeakStayExactWhileAnotherThreadLooksAndCollects) {
+TEST_F(SteadyState, CountersAndThePeakStayExactWhileAnotherThreadLooksAndCollects) {
   std::atomic<bool> invited{};
   std::atomic<bool> done{};
   std::thread visitor{[&] {
@@ -135,7 +135,7 @@ TEST_F(WarmPaths, CountersAndThePeakStayExactWhileAnotherThreadLooksAndCollects)
   EXPECT_EQ(stats.peak_in_use_bytes, peak);
 }
 
-TEST_F(WarmPaths, AShareThatIsOnlyEverDrainedDoesNotOverflowItsBitsForBlocks) {
+TEST_F(SteadyState, AShareThatIsOnlyEverDrainedDoesNotOverflowItsBitsForBlocks) {
   detail::Usage usage;
   detail::ThreadUsage share;
   constexpr std::int64_t blocks = 5'000'000;

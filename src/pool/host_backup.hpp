@@ -31,20 +31,20 @@ class Transfers {
   void finish();
 
  private:
-  static constexpr std::size_t most_streams = 4;
+  static constexpr std::size_t max_streams = 4;
 
   [[nodiscard]] Backend& backend() const noexcept;
   [[nodiscard]] NativeStream stream();
   [[nodiscard]] Operand on_device(Span span) const noexcept;
 
   PoolState& pool_;
-  std::array<NativeStream, most_streams> streams_{};
+  std::array<NativeStream, max_streams> streams_{};
   std::size_t turn_{};
   bool finished_ = true;
 };
 
 /// A sleeping group's contents, packed into pinned memory of their own size. One thread at a time.
-class KeptContents {
+class HostBackup {
  public:
   /// Once the event is done, no copy reads an address before `end`.
   struct Progress {
@@ -52,7 +52,7 @@ class KeptContents {
     Address end{};
   };
 
-  explicit KeptContents(PoolState& pool) noexcept : pool_{pool} {}
+  explicit HostBackup(PoolState& pool) noexcept : pool_{pool} {}
 
   /// Queues a copy of the spans, which are by address. False if the host has no room. After a failure, the
   /// caller ends the transfers and then calls `clear`.

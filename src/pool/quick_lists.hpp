@@ -18,9 +18,9 @@ namespace forebay::detail {
 ///
 /// Of the *bulky* ones only the last is kept, and only until the next request, since more cost 5 to 15% in
 /// memory. The others cost nothing measurable, so long as they are merged before a *huge* request is placed.
-class Unmerged {
+class QuickLists {
  public:
-  static constexpr std::size_t bulky_bytes = 504 * kib;
+  static constexpr std::size_t big_bytes = 504 * kib;
   static constexpr std::size_t huge_bytes = 8 * mib;
 
   /// The last one of about the size, if `usable` accepts it; otherwise null.
@@ -28,45 +28,45 @@ class Unmerged {
   [[nodiscard, gnu::always_inline]] Block* take(std::size_t bytes, const Usable& usable) noexcept {
     const std::size_t list = list_of(bytes);
     Block* const block = heads_[list];
-    if (block == nullptr || block->bytes - bytes >= sliver_bytes || !usable(*block)) return nullptr;
+    if (block == nullptr || block->bytes - bytes >= min_split_bytes || !usable(*block)) return nullptr;
     heads_[list] = block->next;
-    ++room_[list == bulky_list ? 1 : 0];
+    ++room_[list == big_list ? 1 : 0];
     return block;
   }
 
   [[nodiscard]] bool has_room_for(const Block* block) const noexcept {
-    return room_[block->bytes >= bulky_bytes ? 1 : 0] != 0;
+    return room_[block->bytes >= big_bytes ? 1 : 0] != 0;
   }
   [[gnu::always_inline]] void keep(Block* block, Mark mark) noexcept {
     FOREBAY_ASSERT(has_room_for(block) && block->state == Block::State::taken);
     const std::size_t list = list_of(block->bytes);
-    --room_[list == bulky_list ? 1 : 0];
+    --room_[list == big_list ? 1 : 0];
     block->timeline = mark.timeline;
     block->sequence = mark.sequence;
     block->next = std::exchange(heads_[list], block);
     used_ |= std::uint64_t{1} << list;
   }
 
-  // These two hand blocks to `merge`. One for which it throws is still kept.
+  // These two hand blocks to `coalesce`. One for which it throws is still kept.
 
-  template <class Merge>
-  [[gnu::always_inline]] void drain_bulky(const Merge& merge) {
-    if (heads_[bulky_list] == nullptr) return;
-    merge(heads_[bulky_list]);
-    heads_[bulky_list] = nullptr;
+  template <class Coalesce>
+  [[gnu::always_inline]] void drain_big(const Coalesce& coalesce) {
+    if (heads_[big_list] == nullptr) return;
+    coalesce(heads_[big_list]);
+    heads_[big_list] = nullptr;
     room_[1] = 1;
   }
-  template <class Merge>
-  void drain_others(const Merge& merge) {
-    for (used_ &= ~(std::uint64_t{1} << bulky_list); used_ != 0; used_ &= used_ - 1) {
+  template <class Coalesce>
+  void drain_medium(const Coalesce& coalesce) {
+    for (used_ &= ~(std::uint64_t{1} << big_list); used_ != 0; used_ &= used_ - 1) {
       for (Block*& head = heads_[std::countr_zero(used_)]; head != nullptr; ++room_[0]) {
         Block* const next = head->next;
-        merge(head);
+        coalesce(head);
         head = next;
       }
     }
   }
-  [[nodiscard]] bool has_others() const noexcept { return room_[0] != most_blocks; }
+  [[nodiscard]] bool has_medium() const noexcept { return room_[0] != max_blocks; }
 
   template <class Visit>
   void for_each(const Visit& visit) const {
@@ -76,16 +76,16 @@ class Unmerged {
   }
 
  private:
-  static constexpr std::size_t most_blocks = 16;
-  static constexpr std::size_t bulky_list = 63;
+  static constexpr std::size_t max_blocks = 16;
+  static constexpr std::size_t big_list = 63;
 
   static std::size_t list_of(std::size_t bytes) noexcept {
-    return std::min(bytes / (bulky_bytes / bulky_list), bulky_list);
+    return std::min(bytes / (big_bytes / big_list), big_list);
   }
 
-  std::array<std::size_t, 2> room_{most_blocks, 1};  // For the others, and for bulky ones.
-  std::uint64_t used_{};                             // A bit for each list that may hold a block.
-  std::array<Block*, bulky_list + 1> heads_{};
+  std::array<std::size_t, 2> room_{max_blocks, 1};  // For the others, and for bulky ones.
+  std::uint64_t used_{};                            // A bit for each list that may hold a block.
+  std::array<Block*, big_list + 1> heads_{};
 };
 
 }  // namespace forebay::detail

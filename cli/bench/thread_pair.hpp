@@ -10,12 +10,12 @@
 namespace forebay::cli {
 
 /// The calling thread and one more, which lasts from round to round so that its allocator caches stay warm.
-class Duet {
+class ThreadPair {
  public:
-  Duet();
-  Duet(const Duet&) = delete;
-  Duet& operator=(const Duet&) = delete;
-  ~Duet();
+  ThreadPair();
+  ThreadPair(const ThreadPair&) = delete;
+  ThreadPair& operator=(const ThreadPair&) = delete;
+  ~ThreadPair();
 
   /// Starts both at once, and returns the nanoseconds until both have ended. Throws what either throws.
   [[nodiscard]] double run(const std::function<void()>& here, const std::function<void()>& there);

@@ -4,8 +4,8 @@
 
 #include "pool/pool_state.hpp"
 
-// The cached route of small blocks, inlined into each entry point: default alignment, an owned or wrapped
-// stream, and a block that nothing else is known about. Whatever they decline goes to locked_route.cpp.
+// The fast path of small blocks, inlined into each entry point: default alignment, an owned or wrapped
+// stream, and a block that nothing else is known about. Whatever they decline goes to locked_path.cpp.
 //
 // They call nothing and fit in the registers that need no saving, so an entry point tries them
 // before it sets up a frame. Their branches are laid out for a ready block.
@@ -17,7 +17,7 @@ inline ThreadCache& cache_of(const ThreadState& thread) noexcept {
   return *static_cast<ThreadCache*>(thread.cache);
 }
 
-// These two need a `ReadSection` in which the cache is current, or the pool's lock. They ask for the stream's
+// These two need a `RcuReadLock` in which the cache is current, or the pool's lock. They ask for the stream's
 // timeline, which may be null, as late as they can, and for the cache again afterwards: that is what keeps
 // them within their registers.
 
@@ -25,11 +25,11 @@ template <class TimelineOfStream>
 [[gnu::always_inline]] inline bool pop_cached(const ThreadState& thread, std::size_t bytes,
                                               std::size_t charged, const TimelineOfStream& timeline_of_stream,
                                               void*& block) noexcept {
-  ThreadCache::Shelf& shelf = cache_of(thread).shelf(class_of(charged));
+  ThreadCache::Bin& bin = cache_of(thread).bin(class_of(charged));
   const Timeline* const timeline = timeline_of_stream();
   if (timeline == nullptr) [[unlikely]]
     return false;
-  Slot* const slot = shelf.pop(timeline);
+  Slot* const slot = bin.pop(timeline);
   if (slot == nullptr) [[unlikely]]
     return false;
   block = occupy(*slot, SlotWord::live(bytes, charged, thread.label));
@@ -44,14 +44,14 @@ template <class TimelineOfStream>
                                                Address address,
                                                const TimelineOfStream& timeline_of_stream) noexcept {
   const std::uintptr_t entry = entries[offset >> slab_shift].load(std::memory_order_acquire);
-  ThreadCache::Shelf& shelf = cache_of(thread).shelf(class_in(entry));
-  Slot* const slot = slot_starting_at(entry, shelf.info, offset);
+  ThreadCache::Bin& bin = cache_of(thread).bin(class_in(entry));
+  Slot* const slot = slot_starting_at(entry, bin.info, offset);
   if (slot == nullptr) [[unlikely]]
     return false;
   Timeline* const timeline = timeline_of_stream();
   if (timeline == nullptr) [[unlikely]]
     return false;
-  SlotList* const list = shelf.list_for(Mark::now(*timeline));
+  SlotList* const list = bin.list_for(Mark::now(*timeline));
   if (list == nullptr) [[unlikely]]
     return false;
   const SlotWord word{slot->word.load(std::memory_order_relaxed)};
@@ -59,7 +59,7 @@ template <class TimelineOfStream>
   if (static_cast<BlockFlags>(weight) != live_flag) [[unlikely]]
     return false;
   ThreadCache& cache = cache_of(thread);
-  if (cache.alone) [[likely]] {
+  if (cache.biased) [[likely]] {
     slot->word.store(address, std::memory_order_relaxed);
   } else if (std::uint64_t expected = word.bits; !slot->word.compare_exchange_strong(expected, address)) {
     return false;
@@ -79,8 +79,8 @@ template <class TimelineOfStream>
   ThreadState* const thread = current_thread;
   if (thread == nullptr) [[unlikely]]
     return false;
-  const ReadSection section{*thread, ReadSection::unfenced};
-  if (!storage_.caches.has_shortcut(*thread)) [[unlikely]]
+  const RcuReadLock rcu{*thread, RcuReadLock::unfenced};
+  if (!storage_.caches.has_fast_path(*thread)) [[unlikely]]
     return false;
   return pop_cached(*thread, bytes, last_byte + 1, [&] { return stream.plain_timeline(); }, block);
 }
@@ -95,8 +95,8 @@ template <class TimelineOfStream>
   ThreadState* const thread = current_thread;
   if (thread == nullptr) [[unlikely]]
     return false;
-  const ReadSection section{*thread, ReadSection::unfenced};
-  if (!storage_.caches.has_shortcut(*thread)) [[unlikely]]
+  const RcuReadLock rcu{*thread, RcuReadLock::unfenced};
+  if (!storage_.caches.has_fast_path(*thread)) [[unlikely]]
     return false;
   return push_cached(*thread, window.entries, offset, address, [&] { return stream.plain_timeline(); });
 }

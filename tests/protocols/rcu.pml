@@ -1,4 +1,4 @@
-/* ReadSection and wait_for_readers: read-copy-update with an asymmetric fence.
+/* RcuReadLock and rcu_synchronize: read-copy-update with an asymmetric fence.
  *
  * A reader sets its flag, loads a pointer, uses what it points to, and clears the flag. A writer clears the
  * pointer, waits until it has seen each flag clear, and then owns the object. Each side stores one word and loads
@@ -23,24 +23,24 @@
 #define OBJECT 3
 #define CELLS 3
 #include "store_buffers.inc"
-#include "read_section.inc"
+#include "rcu.inc"
 
 active proctype reader() {
   byte round;
   for (round : 1 .. 3) {
-    open_section();
+    rcu_read_lock();
     if
     :: !LOAD(WITHDRAWN) -> use_exclusively(OBJECT)
     :: else
     fi;
-    close_section()
+    rcu_read_unlock()
   }
 }
 
 active proctype writer() {
   byte each;
   store(WITHDRAWN, true);
-  wait_for_readers(each);
+  rcu_synchronize(each);
   use_exclusively(OBJECT)
 }
 

@@ -17,7 +17,7 @@ namespace forebay::cli {
 [[nodiscard]] PoolOptions recorded_options(const Trace::Facts& facts);
 
 /// Simulated devices with the abilities of recorded ones, and room for far more than this machine has.
-class Lookalikes {
+class SimulatedDevices {
  public:
   /// The simulation keeps about 150 bytes for each page of 2 MiB, and takes time to match.
   static constexpr std::uint64_t largest_peak = std::uint64_t{2} << 40;

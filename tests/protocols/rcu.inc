@@ -1,13 +1,13 @@
-/* ReadSection and wait_for_readers, of src/base/thread_state.hpp. Only thread 0 reads, and its flag is READING. */
+/* RcuReadLock and rcu_synchronize, of src/base/thread_state.hpp. Only thread 0 reads, and its flag is READING. */
 
-inline open_section() {
+inline rcu_read_lock() {
   store(READING, 1);
 #ifdef READER_FENCES
   store_seq_cst(READING, 1)
 #endif
 }
 
-inline close_section() {
+inline rcu_read_unlock() {
 #ifdef RELAXED_CLOSE
   store(READING, 0)
 #else
@@ -15,7 +15,7 @@ inline close_section() {
 #endif
 }
 
-inline wait_for_readers(each) {
+inline rcu_synchronize(each) {
 #ifndef NO_MEMBARRIER
   membarrier(each);
 #endif

@@ -1,8 +1,8 @@
-// The locked route: large blocks of the main region, and small frees that must make room in the cache.
+// The locked path: large blocks of the main region, and small frees that must make room in the cache.
 //
 // Each call starts as a function that calls nothing, and so saves no register, for a thread that is alone in
 // the pool and needs only the unmerged blocks. Anything more is a jump to the next function.
-#include "pool/cached_route.hpp"
+#include "pool/fast_path.hpp"
 
 namespace forebay::detail {
 
@@ -12,23 +12,23 @@ void* PoolState::allocate_locked(std::size_t bytes, StreamState& stream) {
   if (charged <= largest_small_bytes || timeline == nullptr) [[unlikely]]
     return allocate(bytes, 1, stream);
   const ThreadState* const thread = current_thread;
-  if (!storage_.lock.try_as_favourite(thread)) [[unlikely]]
-    return allocate_among_threads(bytes, stream, charged, *timeline);
-  ThreadCache& cache = storage_.caches.of_favourite();
-  Block* const block = storage_.heap.backlog.take_unmerged(charged, *timeline);
+  if (!storage_.lock.try_lock_biased(thread)) [[unlikely]]
+    return allocate_unbiased(bytes, stream, charged, *timeline);
+  ThreadCache& cache = storage_.caches.of_bias_owner();
+  Block* const block = storage_.heap.pending_frees.take_quick(charged, *timeline);
   if (block == nullptr) return place_and_unlock(bytes, stream, charged, *timeline, cache);
-  storage_.caches.count_allocation_alone(charged, cache);
+  storage_.caches.count_allocation_biased(charged, cache);
   void* const start = occupy(*block, bytes, charged, thread->label);
-  storage_.lock.unlock_as_favourite();
+  storage_.lock.unlock_biased();
   return start;
 }
 
-[[gnu::noinline]] void* PoolState::allocate_among_threads(std::size_t bytes, StreamState& stream,
-                                                          std::size_t charged, const Timeline& timeline) {
+[[gnu::noinline]] void* PoolState::allocate_unbiased(std::size_t bytes, StreamState& stream,
+                                                     std::size_t charged, const Timeline& timeline) {
   const ThreadState* const thread = current_thread;
   if (!storage_.caches.may_lock(thread)) return allocate(bytes, 1, stream);
   storage_.lock.lock_by_spinning();
-  Block* const block = storage_.heap.backlog.take_unmerged(charged, timeline);
+  Block* const block = storage_.heap.pending_frees.take_quick(charged, timeline);
   if (block == nullptr) return place_and_unlock(bytes, stream, charged, timeline, cache_of(*thread));
   const Locked guard{storage_.lock, std::adopt_lock};
   storage_.caches.count_allocation(charged, cache_of(*thread));
@@ -39,8 +39,8 @@ void* PoolState::allocate_locked(std::size_t bytes, StreamState& stream) {
                                                     std::size_t charged, const Timeline& timeline,
                                                     ThreadCache& cache) {
   if (const Locked guard{storage_.lock, std::adopt_lock}; charged <= settings().largest_block) [[likely]] {
-    const LaneId lane = storage_.heap.traits.cpu_written ? ready_lane : timeline.index();
-    if (Block* const block = storage_.heap.backlog.take_best_fit(charged, lane)) [[likely]] {
+    const StreamListId stream_list = storage_.heap.traits.cpu_written ? ready_list : timeline.index();
+    if (Block* const block = storage_.heap.pending_frees.take_best_fit(charged, stream_list)) [[likely]] {
       storage_.caches.count_allocation(charged, cache);
       void* const start = occupy(*block, bytes, charged, current_thread->label);
       storage_.regions.table_of(address_of(start)).publish(block);
@@ -64,33 +64,31 @@ void PoolState::free_locked(Address address, StreamState& stream) {
   Timeline* const timeline = stream.plain_timeline();
   if (timeline == nullptr) [[unlikely]]
     return free(address, stream);
-  if (!storage_.lock.try_as_favourite(current_thread)) [[unlikely]]
-    return free_among_threads(address, stream, *timeline);
+  if (!storage_.lock.try_lock_biased(current_thread)) [[unlikely]]
+    return free_unbiased(address, stream, *timeline);
   Block* const block = plain_block_at(address);
   if (block == nullptr) [[unlikely]]
-    return shelve_and_unlock(address, stream, *timeline);
-  ThreadCache& cache = storage_.caches.of_favourite();
+    return cache_and_unlock(address, stream, *timeline);
+  ThreadCache& cache = storage_.caches.of_bias_owner();
   // A free that could by itself make a trim due must be heard.
-  if (!storage_.heap.backlog.has_room_for(block) || block->bytes >= Retention::spare_bytes) {
+  if (!storage_.heap.pending_frees.has_room_for(block) || block->bytes >= Retention::spare_bytes) {
     return release_and_unlock(block, *timeline, cache);
   }
-  storage_.caches.count_free_alone(block->charged, cache);
-  storage_.heap.backlog.keep_unmerged(block, Mark::now(*timeline));
-  storage_.lock.unlock_as_favourite();
+  storage_.caches.count_free_biased(block->charged, cache);
+  storage_.heap.pending_frees.push_quick(block, Mark::now(*timeline));
+  storage_.lock.unlock_biased();
 }
 
-[[gnu::noinline]] void PoolState::free_among_threads(Address address, StreamState& stream,
-                                                     Timeline& timeline) {
+[[gnu::noinline]] void PoolState::free_unbiased(Address address, StreamState& stream, Timeline& timeline) {
   const ThreadState* const thread = current_thread;
   if (!storage_.caches.may_lock(thread)) return free(address, stream);
   storage_.lock.lock_by_spinning();
   if (Block* const block = plain_block_at(address))
     return release_and_unlock(block, timeline, cache_of(*thread));
-  shelve_and_unlock(address, stream, timeline);
+  cache_and_unlock(address, stream, timeline);
 }
 
-[[gnu::noinline]] void PoolState::shelve_and_unlock(Address address, StreamState& stream,
-                                                    Timeline& timeline) {
+[[gnu::noinline]] void PoolState::cache_and_unlock(Address address, StreamState& stream, Timeline& timeline) {
   const ThreadState& thread = *current_thread;
   const Regions::SlabWindow& window = storage_.regions.slab_window();
   const std::size_t offset = address - window.base;
@@ -100,7 +98,7 @@ void PoolState::free_locked(Address address, StreamState& stream) {
     ThreadCache& cache = cache_of(thread);
     storage_.caches.usage().report(cache.usage);
     cache.make_room(class_in(window.entries[offset >> slab_shift]), Mark::now(timeline),
-                    storage_.heap.backlog);
+                    storage_.heap.pending_frees);
     freed = push_cached(thread, window.entries, offset, address, [&] { return &timeline; });
     if (freed && !trim_is_due(0, &cache)) return;
   }
@@ -111,9 +109,9 @@ void PoolState::free_locked(Address address, StreamState& stream) {
   {
     const Locked guard{storage_.lock, std::adopt_lock};
     const std::size_t charged = block->charged;
-    storage_.heap.backlog.make_room_for(block);
+    storage_.heap.pending_frees.make_room_for(block);
     storage_.caches.count_free(charged, cache);
-    storage_.heap.backlog.keep_unmerged(block, Mark::now(timeline));
+    storage_.heap.pending_frees.push_quick(block, Mark::now(timeline));
     if (!trim_is_due(charged, &cache)) [[likely]]
       return;
   }

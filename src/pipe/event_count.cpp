@@ -1,4 +1,4 @@
-#include "pipe/doorbell.hpp"
+#include "pipe/event_count.hpp"
 
 #include <linux/futex.h>
 #include <sys/syscall.h>
@@ -30,21 +30,21 @@ Timeout Deadline::left() const noexcept {
   return end_ ? std::max<Timeout>(*end_ - steady_clock::now(), {}) : forever;
 }
 
-std::uint32_t Doorbell::listen() noexcept {
-  const std::uint32_t heard = word_.fetch_or(listening) | listening;
-  wait_for_readers();
-  return heard;
+std::uint32_t EventCount::prepare_wait() noexcept {
+  const std::uint32_t key = word_.fetch_or(has_waiters) | has_waiters;
+  rcu_synchronize();
+  return key;
 }
 
-void Doorbell::sleep(std::uint32_t heard, Timeout longest) noexcept {
+void EventCount::sleep(std::uint32_t key, Timeout longest) noexcept {
   const auto count = std::chrono::ceil<nanoseconds>(std::min(longest, longest_timed_wait)).count();
   const timespec limit{.tv_sec = count / std::nano::den, .tv_nsec = count % std::nano::den};
-  syscall(SYS_futex, &word_, FUTEX_WAIT_PRIVATE, heard, longest > longest_timed_wait ? nullptr : &limit);
+  syscall(SYS_futex, &word_, FUTEX_WAIT_PRIVATE, key, longest > longest_timed_wait ? nullptr : &limit);
 }
 
 // All of them, since they may want different numbers of packets.
-void Doorbell::wake(const void* listeners) noexcept {
-  syscall(SYS_futex, listeners, FUTEX_WAKE_PRIVATE, INT_MAX);
+void EventCount::wake(const void* waiters) noexcept {
+  syscall(SYS_futex, waiters, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 
 }  // namespace forebay::detail

@@ -1,4 +1,4 @@
-#include "replay/lookalike.hpp"
+#include "replay/simulated_devices.hpp"
 
 #include <forebay/sim.hpp>
 
@@ -23,7 +23,7 @@ PoolOptions recorded_options(const Trace::Facts& facts) {
   return options;
 }
 
-Device Lookalikes::like(const Trace::Facts& facts) {
+Device SimulatedDevices::like(const Trace::Facts& facts) {
   const sim::MemoryModel model{
       .memory = 4 * largest_peak,
       .largest_allocation = facts.largest_allocation,

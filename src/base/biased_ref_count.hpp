@@ -13,20 +13,20 @@
 // and whoever drops the last plain reference pays to add the leases up.
 namespace forebay::detail {
 
-class LeasableCount;
+class BiasedRefCount;
 
 /// The references that one thread has taken to one object.
-class alignas(cache_line_bytes) Lease {
+class alignas(cache_line_bytes) LocalRefCount {
  public:
   /// Each kind has places of its own in a thread's table, so that a buffer's two never compete.
   enum class Kind : std::uint8_t { pool, stream };
 
   /// Drops one, on any thread. True if it has become a plain reference, which the caller must release.
-  [[nodiscard]] bool hand_back(ThreadState& thread) noexcept {
+  [[nodiscard]] bool release_local(ThreadState& thread) noexcept {
     {
-      const ReadSection section{thread};
+      const RcuReadLock rcu{thread};
       if (holder_.load() == &thread) [[likely]] {
-        --own_;
+        --local_;
         return false;
       }
     }
@@ -34,59 +34,61 @@ class alignas(cache_line_bytes) Lease {
   }
 
  private:
-  friend LeasableCount;
+  friend BiasedRefCount;
 
-  /// Keeps `rest_` from reaching 0 before `own_` has been added to it.
-  static constexpr std::size_t unsettled = SIZE_MAX / 2;
+  /// Keeps `shared_` from reaching 0 before `local_` has been added to it.
+  static constexpr std::size_t unmerged_bias = SIZE_MAX / 2;
 
-  Lease(const LeasableCount& of, ThreadState& holder, std::atomic<Lease*>& place) noexcept
-      : of_{of}, holder_{&holder}, place_{place} {}
+  LocalRefCount(const BiasedRefCount& counter, ThreadState& holder,
+                std::atomic<LocalRefCount*>& slot) noexcept
+      : counter_{counter}, holder_{&holder}, slot_{slot} {}
 
   /// True if none is left, and the lease is gone.
   [[nodiscard]] bool subtract(std::size_t amount) noexcept;
 
-  const LeasableCount& of_;
-  /// Null once it is recalled. Until then the holder alone touches `own_`, inside a `ReadSection`.
+  const BiasedRefCount& counter_;
+  /// Null once it is recalled. Until then the holder alone touches `local_`, inside a `RcuReadLock`.
   std::atomic<ThreadState*> holder_;
-  std::size_t own_{};
-  std::atomic<std::size_t> rest_{unsettled};
-  std::atomic<Lease*>& place_;
-  Lease* next_{};
+  std::size_t local_{};
+  std::atomic<std::size_t> shared_{unmerged_bias};
+  std::atomic<LocalRefCount*>& slot_;
+  LocalRefCount* next_{};
 };
 
 /// A `ReferenceCount` that also gives leases. It starts at 1. A recalled lease holds one plain reference.
-class LeasableCount {
+class BiasedRefCount {
  public:
   void retain() noexcept { count_.fetch_add(1, std::memory_order_relaxed); }
   /// Fails once the last reference has gone. What it gives must not be used to take a lease.
   [[nodiscard]] bool try_retain() noexcept;
-  /// True for the last reference of either sort. Not for use inside a `ReadSection`.
+  /// True for the last reference of either sort. Not for use inside a `RcuReadLock`.
   [[nodiscard]] bool release() noexcept;
 
   /// For a caller that holds a plain reference. Null if the new one is plain too.
-  [[nodiscard]] Lease* retain_on_lease(ThreadState& thread, Lease::Kind kind) noexcept {
-    const std::size_t pair = hashed_index(address_of(this), 32) % (thread.leases.size() / 2);
-    std::atomic<Lease*>& place = thread.leases[2 * pair + static_cast<std::size_t>(kind)];
+  [[nodiscard]] LocalRefCount* retain_biased(ThreadState& thread, LocalRefCount::Kind kind) noexcept {
+    const std::size_t pair = hashed_index(address_of(this), 32) % (thread.local_counts.size() / 2);
+    std::atomic<LocalRefCount*>& slot = thread.local_counts[2 * pair + static_cast<std::size_t>(kind)];
     {
-      const ReadSection section{thread};
-      if (Lease* const lease = place.load(); lease != nullptr && &lease->of_ == this) [[likely]] {
-        ++lease->own_;
-        return lease;
+      const RcuReadLock rcu{thread};
+      if (LocalRefCount* const local_count = slot.load();
+          local_count != nullptr && &local_count->counter_ == this) [[likely]] {
+        ++local_count->local_;
+        return local_count;
       }
     }
     retain();
     // A place is never taken from another object, or a thread that uses many would do little else.
-    if (place.load() == nullptr) grant(thread, place);
+    if (slot.load() == nullptr) grant(thread, slot);
     return nullptr;
   }
 
  private:
   /// Does nothing if the host has no memory.
-  void grant(ThreadState& thread, std::atomic<Lease*>& place) noexcept;
-  void recall_leases() noexcept;
+  void grant(ThreadState& thread, std::atomic<LocalRefCount*>& slot) noexcept;
+  void revoke_local_counts() noexcept;
 
   std::atomic<std::size_t> count_{1};
-  std::atomic<Lease*> leases_{};
+  std::atomic<LocalRefCount*> local_counts_{};
 };
 
 }  // namespace forebay::detail
