@@ -5,14 +5,16 @@
 #include <cstddef>
 #include <vector>
 
+#include "bytes.hpp"
+
 // The command uses `Span` too. This header is not installed.
 
 namespace forebay::detail {
 
 /// A half-open interval of virtual addresses, or of byte offsets.
 struct Span {
-  std::size_t begin{};
-  std::size_t end{};
+  Address begin{};
+  Address end{};
 
   [[nodiscard]] std::size_t bytes() const noexcept { return end - begin; }
   [[nodiscard]] bool overlaps(Span other) const noexcept { return begin < other.end && other.begin < end; }

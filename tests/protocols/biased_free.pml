@@ -1,13 +1,4 @@
-/* The free of a small block by a thread that is alone in its pool, and the end of that privilege.
- *
- * A small block's state is one word. A free changes it by compare-and-swap, so that of two racing frees exactly one
- * succeeds. While only one thread has come to the pool nothing can race, and that thread's cache is marked `alone`:
- * its free loads the word and stores it plainly, inside a RcuReadLock.
- *
- * Every other thread enrols under the pool's lock before it first touches a word. If it finds a cache that is
- * alone, it stops the caches, clears the mark and resumes. The stop waits for a plain free that is under way, and a
- * later one sees the mark cleared. The mark stays until that wait is over, so a third thread that arrives meanwhile
- * finds it, and waits as well.
+/* The plain-store free of a biased cache, and its revocation. src/pool/thread_caches.hpp explains the protocol.
  *
  * holds:
  * fails: NO_MEMBARRIER
@@ -18,7 +9,7 @@
 #define READING 1
 #define STOPPED 2
 #define LOCK 3
-#define SHARED 4 /* The opposite of `alone`. */
+#define SHARED 4 /* The opposite of `biased`. */
 #define FREED 5
 #define CELLS 5
 #include "store_buffers.inc"

@@ -1,14 +1,4 @@
-/* PoolLock, of src/pool/pool_lock.hpp: a spin lock that is biased towards one thread.
- *
- * The favourite sets `owner_inside_`, and has the lock if `active_bias_` still names it. Any other thread takes the
- * spin lock, clears `active_bias_`, calls membarrier, and waits for `owner_inside_` to clear. This is Dekker's
- * algorithm with the visitor paying for both fences: either it sees the flag, or the favourite's second look sees
- * that the bias has gone. From then on the favourite takes the spin lock too. Only the favourite restores the bias,
- * and only under the spin lock, which is how it comes to see what visitors wrote.
- *
- * A favourite that a visitor has dismissed may still be between its first look and its second, and will then set
- * and clear the flag. All favourites share that flag, so another may be chosen only once the last has dismissed
- * itself, as it does when its thread ends.
+/* PoolLock, the biased spin lock. src/pool/pool_lock.hpp explains the protocol.
  *
  * holds:
  * fails: NO_MEMBARRIER

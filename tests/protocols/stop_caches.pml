@@ -1,11 +1,4 @@
-/* Stopping the thread caches, so that another thread may empty them.
- *
- * A thread uses its own cache with no lock: it opens a RcuReadLock, and goes on if the pool's live key is the one
- * that it remembers. Otherwise it uses the cache under the pool's lock. To stop the caches, a thread replaces the
- * key, waits for readers, and takes the lock. Sections that saw the old key have then closed, and later ones find
- * the new key and queue for the lock. The wait is made without the lock, so two threads can be stopping at once.
- * They are counted, and only the last to resume restores the key: otherwise a section could open after the second
- * one's wait, and before its work.
+/* Stopping the thread caches. src/pool/thread_caches.hpp explains the protocol.
  *
  * holds:
  * holds: NO_MEMBARRIER READER_FENCES
