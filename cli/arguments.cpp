@@ -249,7 +249,7 @@ CLI::App* add_run(CLI::App& app, RunRequest& request) {
   return command;
 }
 
-/// CLI11 lists the words that it has no use for, backwards, and says nothing of what was meant.
+/// CLI11 lists unexpected arguments in reverse order, and does not suggest what was meant.
 std::string explain_extras(const CLI::App& app) {
   const std::string word = app.remaining(true).at(0);
   const auto chosen = app.get_subcommands();

@@ -20,7 +20,7 @@ struct BenchRequest {
   bool alone = false;
 };
 
-/// A ratio, of which less is better, and what it was made from.
+/// A measured ratio, where lower is better, and the times that it came from.
 struct Figure {
   std::string name{};
   std::optional<double> value{};  ///< Empty without tcmalloc, where it is a ratio to that.

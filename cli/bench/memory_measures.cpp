@@ -44,7 +44,7 @@ Figure worst_of(Figure figure) {
   return figure;
 }
 
-/// With no value yet, unless the trace has no room, which misses any target.
+/// A figure that has no value yet. If the trace does not fit, its value is one that fails any target.
 Figure driver_figure(const Trace& trace, const Setting& setting, bool near_limit) {
   const Script script = make_script(trace);
   const std::optional<DriverCost> cost = near_limit

@@ -17,7 +17,8 @@ class ThreadPair {
   ThreadPair& operator=(const ThreadPair&) = delete;
   ~ThreadPair();
 
-  /// Starts both at once, and returns the nanoseconds until both have ended. Throws what either throws.
+  /// Runs `here` and `there` concurrently, and returns the nanoseconds until both have ended. It rethrows an
+  /// exception of either.
   [[nodiscard]] double run(const std::function<void()>& here, const std::function<void()>& there);
 
   /// Spins for the other side. Returns false if that has failed.

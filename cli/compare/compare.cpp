@@ -39,7 +39,7 @@ Allowance parse_allowance(const std::string& text) {
   if (error != std::errc{} || !std::isfinite(number) || number < 0) throw refusal();
   const std::string_view unit{end, text.data() + text.size()};
   if (unit == "%" || unit == " %") return {.percent = number};
-  // A bare 2 could be meant as either.
+  // A bare number could mean either a percentage or bytes.
   if (unit.empty() && number != 0) throw refusal();
   try {
     return {.bytes = parse_size(text)};

@@ -54,8 +54,8 @@ struct Gate {
 struct Difference {
   PeakOf base;
   PeakOf changed;
-  bool has_roles{};    ///< Both have.
-  bool has_modules{};  ///< Likewise.
+  bool has_roles{};    ///< Both traces have roles.
+  bool has_modules{};  ///< Both traces have modules.
   std::vector<Change> roles{};
   std::vector<Change> changes{};  ///< All that differ, the largest first.
   std::vector<std::string> notes{};

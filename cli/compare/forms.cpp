@@ -234,7 +234,7 @@ std::string as_json(const Difference& difference) {
 }
 
 std::string as_page(const Difference& difference) {
-  // The title is how an earlier page of ours is known.
+  // The title lets `check_output` recognise the file as a page that may be replaced.
   constexpr const char* opening = R"html({}<title>Memory report: comparison</title>
 <style>{}.name {{ min-width: 0; overflow-wrap: normal; }} .name:first-child {{ white-space: nowrap; }} td.bar {{ width: 12%; }}
  main > .finding {{ margin: 12px 0 28px; }}</style>

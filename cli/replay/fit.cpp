@@ -48,8 +48,8 @@ class LimitSearch {
   }
 
  private:
-  /// Where no page ever falls idle, as among small blocks, a limit saves nothing. Striding there would take
-  /// more runs the longer the trace is.
+  /// Where no page ever becomes idle, as with small blocks, a limit saves nothing. Searching upwards there
+  /// would take more runs the longer the trace is.
   bool needs_all_of(std::size_t reserved) {
     if (reserved <= fails_ + long_stride || runs_under(reserved - page) || !runs_under(reserved))
       return false;

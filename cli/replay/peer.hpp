@@ -19,7 +19,7 @@ class PeerMissing : public std::runtime_error {
 
 [[noreturn]] void throw_peer_exhausted(std::size_t bytes);
 
-/// Another allocator as the timed loops see it: bare calls, and no streams.
+/// A competing allocator as the timed loops see it: bare calls, with no streams.
 struct PeerAllocator {
   void* (*memalign)(std::size_t alignment, std::size_t bytes);
   void (*release)(void* block);

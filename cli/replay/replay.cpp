@@ -159,8 +159,8 @@ class Replayer {
     return stats;
   }
 
-  // Under a tight limit a used pool may place blocks less luckily than a fresh one. The trace did run, so
-  // that must not fail the command.
+  // Under a tight limit, a used pool may place blocks worse than a fresh one. The trace did run once, so that
+  // must not fail the command.
   double run_again(const Rig& rig, const Script& script, bool& needs_fresh_pools) const {
     try {
       if (!needs_fresh_pools) return rig.run(script);

@@ -39,7 +39,7 @@ struct PeerResult {
   Score score{};
 };
 
-/// How the pool does when it is also asked for what the recorded program was refused.
+/// The result when the replay also makes the requests that failed in the recorded program.
 struct RetryResult {
   std::size_t requests{};
   bool served{};

@@ -10,7 +10,7 @@
 
 namespace forebay::cli {
 
-/// Those of the chosen source with the highest peak.
+/// The facts of the chosen source that has the highest peak.
 [[nodiscard]] const Trace::Facts& recorded_facts(const Trace& trace);
 
 /// The recorded pool's options, but for its limit.

@@ -55,7 +55,6 @@ class Verdict {
 
 class LaunchStamper final : public Stamper {
  public:
-  // NOLINTNEXTLINE(modernize-pass-by-value): moving a handle copies it
   explicit LaunchStamper(const Stream& stream) : stream_{stream} {}
 
   void stamp(Blocks blocks) override {

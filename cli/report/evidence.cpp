@@ -15,7 +15,8 @@ using Cause = FailedRequest::Cause;
 // One pass of a model frees about as much as it keeps.
 constexpr double turnovers_of_a_loop = 3;
 constexpr std::size_t min_events_of_a_loop = 64;
-// An allocator takes whole pages or segments, so this much may be out of its reach at the very end.
+// An allocator takes whole pages or segments, so it may be unable to use this much of the device's last free
+// memory.
 constexpr std::uint64_t largest_granule = std::uint64_t{20} << 20;
 // Every allocator that runs out of memory has some gaps: two pages, or a few percent of what it holds.
 constexpr std::uint64_t unavoidable_gap_bytes = std::uint64_t{4} << 20;

@@ -6,14 +6,15 @@
 
 #include "report/history.hpp"
 
-// What a file must show for each claim of the report. No other part decides that.
+// The evidence that a file must have for each claim of the report. Only this part decides that.
 namespace forebay::cli {
 
 struct FailedRequest;
 
 inline constexpr std::size_t min_steps_for_growth = 3;
 
-/// For each claim, the sentence that says why the file cannot bear it out. It is empty where the file can.
+/// For each claim, a sentence that says why the file does not support it. The sentence is empty if the file
+/// does.
 struct Doubts {
   std::string peak;    ///< The recorded peak is all that was live then.
   std::string waste;   ///< What was reserved beyond it was never live.

@@ -49,7 +49,7 @@ class Trend {
       if (floors_.at(part).bytes <= floors_.at(part - 1).bytes) return false;
       more_blocks = more_blocks && floors_.at(part).blocks > floors_.at(part - 1).blocks;
     }
-    // A buffer that is replaced by a larger one adds no blocks, but then it never shrinks either.
+    // A buffer that keeps being replaced by a larger one adds no blocks, but it never shrinks either.
     return floors_.at(parts - 1).bytes > early_ceiling_ && (more_blocks || !fell_);
   }
 

@@ -11,7 +11,7 @@ namespace forebay::cli {
 namespace {
 
 Grouping grouping_of(const Trace& trace) {
-  // A reader may name what it rebuilt, and that alone does not make the trace a labelled one.
+  // A reader may label the blocks that it reconstructed, which alone does not make the trace a labelled one.
   const std::size_t first = trace.recorded_allocations() == 0 ? 0 : trace.held_blocks;
   const auto labelled = [](const Trace::Allocation& block) { return block.label != 0; };
   if (std::any_of(trace.allocations.begin() + first, trace.allocations.end(), labelled))

@@ -52,8 +52,8 @@ class History {
   [[nodiscard]] Grouping grouping() const { return grouping_; }
   [[nodiscard]] std::size_t groups() const;
   [[nodiscard]] bool is_label(std::uint32_t group) const { return group != 0 && group < held_group(); }
-  /// A profile gives only the total of what was there before it. That is one block in the trace, but not in
-  /// truth.
+  /// A profile records only the total that was live before it began. The trace shows that as one block,
+  /// although it was many.
   [[nodiscard]] bool is_aggregate(std::uint32_t group) const { return group == held_group() + 1; }
   [[nodiscard]] std::string name_of(std::uint32_t group) const;
 

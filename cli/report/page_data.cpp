@@ -27,7 +27,7 @@ bool is_plumbing(const Frame& frame) {
   return frame.worth() <= Frame::Worth::framework || (frame.worth() == Frame::Worth::package && decorates);
 }
 
-/// Numbers what the page uses, as it comes.
+/// Numbers the items that the page uses, in order of first use.
 class Used {
  public:
   std::size_t number(std::uint32_t item) {
@@ -124,7 +124,7 @@ class PageData : public CompactJson {
     });
   }
 
-  /// A column of differences, which are short.
+  /// A delta-encoded column, whose numbers are short.
   void differences(const char* key, const auto& items, const auto& pick) {
     std::uint64_t previous = 0;
     values(key, items, [&](const auto& item) {

@@ -73,7 +73,8 @@ void write_report(const ReportRequest& request, bool json) {
   }
   files.warn_of_idle();
   if (request.page == "-") return say("{}", page.html(summaries));
-  // The page first: a reader of the text, such as head, may end the command by leaving.
+  // The page is written first, since a reader of the text, such as head, may end the command by closing the
+  // pipe.
   if (request.page) {
     write_output(page_output(request), [&](OutputFile& file) { file.write(page.html(summaries)); });
   }

@@ -13,7 +13,7 @@
 namespace forebay::cli {
 namespace {
 
-/// No work is queued, so a free is complete at once on any stream. Further streams would only cost threads,
+/// No work is queued, so a free is complete at once on any stream. More streams would only cost threads,
 /// unless each needs memory of its own.
 Script script_for(const Trace& trace, FailedRequests failed) {
   Script script = make_script(trace, failed);
@@ -23,8 +23,8 @@ Script script_for(const Trace& trace, FailedRequests failed) {
   return script;
 }
 
-/// A round figure with a margin, for threads and streams that take other turns in the next run. Placement
-/// depends on the limit, so a larger one can fail where a smaller one worked.
+/// A round figure with a margin, since threads and streams may interleave differently in the next run.
+/// Placement depends on the limit, so a larger limit can fail where a smaller one worked.
 std::optional<std::uint64_t> limit_to_advise(const Script& script, const Setting& setting,
                                              std::uint64_t smallest) {
   constexpr std::uint64_t page = 2 << 20;

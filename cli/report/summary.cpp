@@ -32,7 +32,8 @@ PeakPart part_of_peak(const History& history, const Belongs& belongs) {
   return {part.live_bytes, part.holders.empty() ? Holder{} : part.holders.front()};
 }
 
-// A young block that the recording ends on may be either, and is in neither part.
+// A recent block that is still live when the recording ends could be temporary or lasting, so it counts as
+// neither.
 void split_peak(const History& history, Summary& summary) {
   const std::size_t brief = summary.steps < 2 ? summary.events * 9 / 10 : summary.events / summary.steps;
   const auto lasts = [&](const History::Life& life) {

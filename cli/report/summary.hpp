@@ -140,7 +140,7 @@ struct Summary {
   std::optional<std::uint64_t> asked_limit_bytes{};  ///< By --limit.
   std::uint64_t private_bytes{};                     ///< The most that private pools had reserved.
   std::optional<std::uint64_t> resident_bytes{};     ///< The process's peak, in a report on the host.
-  std::uint64_t unseen_bytes{};                      ///< What no pool can have held of that.
+  std::uint64_t unseen_bytes{};                      ///< The part of that which no pool can have held.
   std::string fullest_other_pool{};                  ///< Of the process's pools that were not chosen,
   std::uint64_t other_pool_bytes{};                  ///< and its peak.
   Doubts doubts{};

@@ -183,7 +183,7 @@ void TraceBuilder::add_event(const Place& place, Kind kind, std::size_t index) {
     input_.refuse("a trace holds fewer than 2^31 events");
   if (place.time) {
     if (!first_time_) first_time_ = place.time;
-    // Threads read the clock before they take their turn to write, so times can step back.
+    // Threads read the clock before they take the writer's lock, so times can step back.
     if (*place.time > *first_time_) {
       now_ =
           std::max(now_, static_cast<std::uint64_t>(*place.time) - static_cast<std::uint64_t>(*first_time_));

@@ -28,11 +28,10 @@ struct Place {
 class TraceBuilder {
  public:
   enum class Record : std::uint8_t {
-    /// The file tells all that happened since it began, so an event that contradicts the earlier ones is
-    /// refused.
+    /// The file records every event since it began, so an event that contradicts earlier ones is refused.
     whole,
-    /// Another tool's, which may start late or lose events. What can be rebuilt is, and the rest is warned
-    /// of.
+    /// The file is another tool's, and may start late or lose events. The builder reconstructs what it can,
+    /// and warns of the rest.
     partial,
   };
 
@@ -98,7 +97,7 @@ class TraceBuilder {
   Trace trace_;
   LiveBlocks live_;
   HeldBlocks held_;
-  FreedIds freed_;  ///< Of a whole record alone.
+  FreedIds freed_;  ///< Used only for `Record::whole`.
   Names labels_;
   Names frames_;
   Names modules_;

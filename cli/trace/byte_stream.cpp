@@ -195,7 +195,7 @@ class Base64Bytes final : public Decoder {
     if (letter == '=' || letter == '\r' || letter == '\n') return;
     if (letter != '"') throw Unreadable{"the snapshot in the page is damaged; copy or save the page again"};
     closed_ = true;
-    // Reading on to the end has gzip check its sum.
+    // Reading to the end makes zlib verify the gzip checksum.
     do {
       if (encoded_.find("\"base64\"", taken_) != std::string::npos)
         throw Unreadable{"the page holds several snapshots; give each as a file of its own"};

@@ -15,7 +15,8 @@ namespace forebay::cli {
 
 class TraceBuilder;
 
-/// Splits lines into the fields of a row.
+/// Splits a row into fields, by libcsv. It is fed one line at a time, because libcsv has no line numbers for
+/// messages and cannot stop at the end of a row, as the search for a header needs.
 class CsvRow {
  public:
   explicit CsvRow(char separator);

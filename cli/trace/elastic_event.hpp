@@ -7,7 +7,7 @@
 
 namespace forebay::cli {
 
-/// Memory has left a pool's device, or come back. Its row is a fact, which earlier readers pass over.
+/// Memory has left a pool's device, or has come back. It is written as a `fact` row.
 struct ElasticEvent {
   enum class Kind : std::uint8_t {
     spill,    ///< A block went to the host.

@@ -12,8 +12,8 @@
 
 namespace forebay::cli {
 
-/// Tells a second free from the free of a block that is older than the recording. A table of every id would
-/// outweigh the trace, so each free leaves a 64-bit hash, and those are searched once, at the end.
+/// Distinguishes a double free from the free of a block that is older than the recording. A table of every id
+/// would be larger than the trace, so each free leaves a 64-bit hash, and those are searched once at the end.
 class FreedIds {
  public:
   struct Stray {

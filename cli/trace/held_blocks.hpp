@@ -8,8 +8,8 @@
 
 namespace forebay::cli {
 
-/// The blocks that were live before a recording. They come to light anywhere in a file, so they are kept
-/// aside until its end, under indices of their own.
+/// The blocks that were live before the recording began. Any row of a file may reveal one, so they are kept
+/// apart until the end, under indices of their own.
 class HeldBlocks {
  public:
   enum class Evidence : std::uint8_t {

@@ -30,7 +30,7 @@ class JsonRecord {
   std::uint32_t present = 0;
 };
 
-/// What a reader throws for a record that makes no sense. It becomes a `BadInput` with the line.
+/// A reader throws this for an invalid record. It becomes a `BadInput` with the line number.
 struct BadRecord {
   std::string cause;
 };

@@ -60,7 +60,7 @@ class OwnReader {
     rows_.add(row, table_.input().line());
   }
 
-  /// These rows are no events, so they wait for none.
+  /// Declarations are not events, so they are applied at once instead of being sorted.
   bool read_declaration() {
     const std::string_view op = table_.field(op_);
     const std::string_view label = unguarded(table_.field(label_));
@@ -88,7 +88,7 @@ class OwnReader {
     return static_cast<std::uint32_t>(*number);
   }
 
-  /// One that only a later release knows is none.
+  /// An unknown role, as a later release may write, reads as none.
   [[nodiscard]] Role role() const {
     const std::string_view text = table_.field(role_);
     const auto& words = detail::role_words;
@@ -216,7 +216,7 @@ class OwnReader {
     declared.facts = detail::trace_format::usual_facts(declared.device);
   }
 
-  /// One that only a later release knows is passed over.
+  /// An unknown fact, as a later release may write, is ignored.
   void note_fact(const EventRow& row) {
     if (is_word(row.id.name, "limit")) {
       const auto failed = limits_since_failure_.find(source(row.pool));
@@ -260,7 +260,8 @@ class OwnReader {
   CsvTable::Column module_ = table_.column("module");
   CsvTable::Column role_ = table_.column("role");
   DeclaredOrigins origins_{builder_};
-  /// A sort may have moved the row that tells. In an older table, columns of those names are somebody's own.
+  /// Guessed from the columns, since a sort may have moved the version row. In a trace of version 1, columns
+  /// with these names are the user's own.
   std::uint64_t version_ = stack_ && module_ && role_ ? newest_version : 1;
   std::map<std::string, std::uint16_t, std::less<>> pools_;
   std::map<std::uint16_t, std::optional<std::uint64_t>> limits_since_failure_;

@@ -74,7 +74,7 @@ class Pickle::Loader {
       while (run(static_cast<Opcode>(take_integer(1)))) {
       }
       pickle_.root_ = top();
-      // Reading on to the end has gzip check its sum.
+      // Reading to the end makes zlib verify the gzip checksum.
       if (!input_.only_padding_remains()) refuse("more follows its end");
     } catch (const PickleEnded&) {
       salvage();

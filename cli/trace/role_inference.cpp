@@ -13,7 +13,7 @@ namespace {
 
 enum class Phase : std::uint8_t { other, backward, optimizer };
 
-/// What a frame or a whole stack tells.
+/// The role and phase that a frame or a whole stack suggests.
 struct Clue {
   Role role{};
   Phase phase{};
@@ -142,7 +142,7 @@ class RoleInference {
 
 void find_other_temporaries(Trace& trace) {
   using Kind = Trace::Event::Kind;
-  // All is freed as a program ends, so only a free counts that a forward pass follows.
+  // Everything is freed when a program ends, so a free counts only if a forward pass follows it.
   std::vector<std::uint32_t> freed;
   // A batch is freed when the next one comes, after its step has ended.
   std::size_t made = 0;
@@ -163,8 +163,8 @@ void find_other_temporaries(Trace& trace) {
   }
 }
 
-/// What the first step makes and the last still has. If later steps keep the like, it is a leak, and no
-/// workspace.
+/// Finds the blocks that the first step allocates and the last still holds. If later steps keep similar
+/// blocks, it is a leak and not a workspace.
 void find_workspaces(Trace& trace) {
   using Kind = Trace::Event::Kind;
   const auto is_step = [](const Trace::Event& event) { return event.kind == Kind::step; };

@@ -26,7 +26,7 @@ bool runs_one_way(const RowTable& table, const Value& value) {
   return rises || falls;
 }
 
-/// The same for a text, which is known by its number: whether the rows of each stand together.
+/// The same test for a text column, whose values are numbered: whether equal values are adjacent.
 template <class Number>
 bool is_grouped_by(const RowTable& table, Number PackedRow::* column) {
   std::unordered_set<Number> seen;
@@ -114,7 +114,8 @@ std::size_t count_contradictions(const RowTable& table, std::span<const PackedRo
 }
 
 bool looks_moved(const RowTable& table) {
-  // Fewer are too often in some column's order by chance, and with none the order cannot change the peak.
+  // With fewer frees, rows are too often in some column's order by chance. With none, the order cannot change
+  // the peak.
   constexpr std::size_t min_frees = 4;
   const auto frees = static_cast<std::size_t>(std::count_if(
       table.rows.begin(), table.rows.end(), [](const PackedRow& row) { return row.op == RowOp::free; }));

@@ -5,7 +5,7 @@
 
 #include "trace/row_table.hpp"
 
-// What shows, apart from their times, that a log's rows were moved.
+// Evidence other than times that a log's rows were reordered.
 namespace forebay::cli {
 
 /// The column by which the allocations and frees are sorted, such as "size"; empty if there is none. A short
@@ -18,8 +18,8 @@ namespace forebay::cli {
 /// For a log with no times: whether its rows are in an order that no program would have written.
 [[nodiscard]] bool looks_moved(const RowTable& table);
 
-/// For a log with no times that has a `sorted_column`: whether neither chance nor its other rows rule a sort
-/// out.
+/// For a log with no times that has a `sorted_column`: whether a sort is plausible, given chance and the
+/// log's other rows.
 [[nodiscard]] bool may_be_sorted(const RowTable& table, std::string_view column);
 
 }  // namespace forebay::cli

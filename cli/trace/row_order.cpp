@@ -12,7 +12,7 @@
 namespace forebay::cli {
 namespace {
 
-/// Threads read the clock before they take their turn to write, and may be descheduled in between.
+/// Threads read the clock before they take the writer's lock, and may be descheduled in between.
 constexpr std::uint64_t longest_wait_to_write = second_ns / 10;
 
 /// How the times run in the file's own order.
@@ -22,7 +22,7 @@ struct Course {
   std::size_t leaps_back = 0;       ///< Steps that are too long for a wait to write.
   bool back_in_a_thread = false;
   bool back_between_joins = false;
-  bool long_gap = false;  ///< Of over half a day, which with no dates may as well be a step back.
+  bool long_gap = false;  ///< A gap of over half a day, which without dates could equally be a step back.
 };
 
 std::uint64_t distance(const PackedRow& earlier, const PackedRow& later) {

@@ -110,7 +110,7 @@ void choose_named(Trace& trace, const std::string& names) {
   }
 }
 
-/// A failure is what a user has come to understand, so its device comes before the busiest.
+/// A user most likely wants a failure explained, so its device is preferred to the busiest.
 void choose_unasked(Trace& trace, const Trace::Source* failed) {
   using Load = std::pair<std::uint64_t, double>;  // Allocations, then bytes: a state dump has only those.
   std::map<std::string, Load> loads;

@@ -9,7 +9,7 @@
 
 namespace forebay::cli {
 
-/// Reads a snapshot's call stacks. PyTorch shares stacks and frames, so each is read once.
+/// Reads a snapshot's call stacks. PyTorch's pickle shares stacks and frames, so each is read only once.
 class SnapshotStacks {
  public:
   struct Read {

@@ -83,7 +83,7 @@ Trace read_table(Input& input, std::string_view head) {
                                                        {"start", "end", "size"},
                                                        {"begin", "end", "size"}});
   } catch (const BadInput&) {
-    // Only now, since a trace's title or labels may say anything.
+    // Checked only after the failure, since a valid trace's title or labels may contain anything.
     refuse_neighbour(input, head);
     refuse_fenced_json(input, head);
     throw;

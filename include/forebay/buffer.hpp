@@ -83,7 +83,7 @@ class FOREBAY_API Buffer {
   explicit Buffer(forebay_buffer* c_handle) noexcept : state_{c_handle} { detail::retain(state_); }
   Buffer(const Buffer& other) noexcept : Buffer{other.state_} {}
   Buffer(Buffer&& other) noexcept : state_{std::exchange(other.state_, nullptr)} {}
-  Buffer& operator=(const Buffer& other) noexcept {  // NOLINT(cert-oop54-cpp): it compares the records
+  Buffer& operator=(const Buffer& other) noexcept {
     if (state_ != other.state_) *this = Buffer{other};
     return *this;
   }

@@ -40,7 +40,7 @@ struct Counted {
 
 /// A counted reference to an object that C and C++ share. Moving copies, so a handle is never empty.
 template <class State>
-class Handle {  // NOLINT(cppcoreguidelines-special-member-functions)
+class Handle {
  public:
   explicit Handle(Counted<State> counted) noexcept : state_{counted.state} {}
   /// Shares an object of the C API, which must not be null. The C handle is still the caller's to destroy.

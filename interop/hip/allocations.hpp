@@ -29,7 +29,7 @@ struct Allocation {
   std::shared_ptr<MemoryPool> pool{};  ///< Of stream-ordered memory.
   std::shared_ptr<Mapping> mapping{};  ///< Of mapped memory.
   std::uint32_t id{};                  ///< Set by `add_allocation`.
-  std::size_t imports{};               ///< Each takes one free, before the one that counts.
+  std::size_t imports{};               ///< Each import absorbs one free before the real one.
   bool is_variable{};                  ///< Declared `__managed__`, so a reset leaves it to the program.
 
   [[nodiscard]] bool on_host() const noexcept {
@@ -48,7 +48,8 @@ struct Allocation {
 [[nodiscard]] std::optional<Allocation> find_allocation(const void* pointer);
 /// The same; fails with `status` if there is none.
 [[nodiscard]] Allocation allocation_at(const void* pointer, hipError_t status = hipErrorInvalidValue);
-/// Forgets it, or one import of it; true for the first. Fails if another thread got there before.
+/// Removes one import of it and returns false, or removes the allocation itself and returns true. Fails if
+/// another thread has removed it.
 bool remove_allocation(const Allocation& allocation);
 void add_import(const Allocation& allocation);
 void mark_as_variable(const Allocation& allocation);

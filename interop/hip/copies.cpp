@@ -1,4 +1,4 @@
-// Every spelling of a copy. Those that end in _spt are for programs built with per-thread default streams.
+// Every variant of memcpy. Those that end in _spt are for programs built with per-thread default streams.
 #include <type_traits>
 
 #include "transfer.hpp"

@@ -1,4 +1,4 @@
-// Every spelling of a fill, and the values that streams write and wait for.
+// Every variant of memset, and the values that streams write and wait for.
 #include <chrono>
 #include <thread>
 
@@ -10,7 +10,8 @@ using namespace forebay::hip;
 
 namespace {
 
-// Nothing tells of a store to plain memory. At this period a wait costs about a hundredth of a core.
+// A store to plain memory sends no notification, so a wait polls. At this period it costs about a hundredth
+// of a core.
 constexpr std::chrono::microseconds polling_period{200};
 
 template <class Value>

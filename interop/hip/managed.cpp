@@ -102,7 +102,7 @@ hipError_t hipMemRangeGetAttribute(void* data, size_t size, hipMemRangeAttribute
   if (attribute != hipMemRangeAttributeCoherencyMode || !allocation || allocation->memory != Memory::device) {
     return hipMemRangeGetAttributes(&data, &size, &attribute, 1, pointer, bytes);
   }
-  // The one question that HIP answers for device memory.
+  // This is the only attribute that HIP also answers for device memory.
   return guarded([&] {
     require(size == sizeof(int) && bytes != 0 && bytes <= allocation->bytes_from(pointer), "a size is wrong");
     required(static_cast<int*>(data)) = allocation->flags == hipDeviceMallocFinegrained

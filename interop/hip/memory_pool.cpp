@@ -67,7 +67,7 @@ bool MemoryPool::frees_are_done() {
   return frees_.empty();
 }
 
-// `collect` gives back all that is idle, so a block holds what is to stay.
+// `collect` releases all idle memory, so a temporary block holds the amount that is to stay.
 void MemoryPool::release_beyond(std::size_t keep) {
   const PoolStats stats = pool_.stats();
   if (stats.reserved_bytes <= keep) return;

@@ -1,4 +1,4 @@
-// Questions about a pointer.
+// Pointer attribute queries.
 #include <cstring>
 
 #include "allocations.hpp"
@@ -17,7 +17,8 @@ hipMemoryType type_of(const Allocation& allocation) noexcept {
                                                                       : hipMemoryTypeDevice;
 }
 
-/// HIP calls managed memory the host's, until the release from which each way of asking says `Managed`.
+/// Older HIP reports managed memory as host memory. Each query began to report `Managed` in a different
+/// release.
 hipMemoryType reported_type(const Allocation& allocation, [[maybe_unused]] bool says_managed) noexcept {
 #if FOREBAY_HIP_SINCE(5, 7)
   if (says_managed && allocation.memory == Memory::managed) return hipMemoryTypeManaged;
@@ -29,8 +30,8 @@ void* host_pointer_of(const Allocation& allocation, void* pointer) noexcept {
   return type_of(allocation) == hipMemoryTypeDevice ? nullptr : pointer;
 }
 
-/// The widths are those that AMD's runtime writes, which is why a size has 32 bits and a truth has 8.
-/// An empty allocation and a null pointer give the answers for memory that HIP does not know.
+/// The widths are those that AMD's runtime writes, which is why a size has 32 bits and a boolean has 8. An
+/// empty allocation and a null pointer give the answers for memory that HIP does not know.
 void answer(void* to, hipPointer_attribute attribute, const Allocation& allocation, void* pointer) {
   require(to != nullptr, "the result is null");
   switch (attribute) {

@@ -1,4 +1,5 @@
-// What a device says of itself. Whatever is not named here is 0: it has no clock, cache, texture or bus.
+// Device properties and attributes. Any that is not set here is 0, since the device has no clock, cache,
+// texture unit or bus.
 #include <forebay/managed.hpp>
 
 #include <algorithm>

@@ -47,7 +47,7 @@ Queue::~Queue() {
 bool Queue::idle() {
   const auto finished = [](const Queue* queue) { return queue->stream_.record().done(); };
   if (kind_ != Kind::null) return finished(this);
-  // Not `follow_others`: a question must not add to the order of the work.
+  // This does not call `follow_others`, since a query must not add dependencies between streams.
   const std::scoped_lock lock{gpu_.mutex};
   return finished(this) && std::ranges::all_of(gpu_.blocking_queues, finished);
 }

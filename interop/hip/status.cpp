@@ -173,7 +173,7 @@ hipError_t report_exception(const char* function) noexcept {
   try {
     throw;
   } catch (const Failure& failure) {
-    // It is an answer, and no failure.
+    // Not being ready is a result, and not an error.
     if (failure.status() == hipErrorNotReady) return last_status = hipErrorNotReady;
     return report(function, failure.status(), failure.what());
   } catch (const Error& error) {

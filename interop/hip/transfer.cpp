@@ -57,7 +57,7 @@ class Side {
     return multiply_add(rows, box_.pitch, box_.corner.x);
   }
 
-  /// As many of the bytes at an offset as are together in Forebay's memory.
+  /// The longest run of bytes at an offset that is contiguous in Forebay's memory.
   [[nodiscard]] std::span<std::byte> run_at(std::size_t offset, std::size_t bytes) const {
     auto* const at = reinterpret_cast<std::byte*>(address_of(box_.base) + offset);
     if (mappings_.empty()) return {at, bytes};

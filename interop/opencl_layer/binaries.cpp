@@ -54,7 +54,7 @@ bool is_spirv_with_pipes(const void* bytes, std::size_t size) {
   return false;
 }
 
-/// There is no program yet, and so no build log to say this in.
+/// It is reported here, since there is no program yet and so no build log.
 void refuse_spirv_pipes(cl_context context, const void* bytes, std::size_t size, cl_int status) {
   if (!is_spirv_with_pipes(bytes, size) || !emulates(context)) return;
   std::fputs(

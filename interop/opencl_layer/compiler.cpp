@@ -93,7 +93,7 @@ Macros probe(const Dispatch& cl, cl_context context, cl_device_id device, const 
     const std::size_t space = text.find(' ', at);
     if (space < end) macros[text.substr(at, space - at)] = text.substr(space + 1, end - space - 1);
   }
-  // PoCL 7 refuses CL2.0 outright, and the source is still owed the version that it asked for.
+  // PoCL 7 refuses CL2.0 outright, but the source must still see the version that it asked for.
   if (const auto version = macros.find("__OPENCL_C_VERSION__"); version != macros.end()) {
     if (options.standard == "CL2.0") version->second = "200";
   }
@@ -123,7 +123,7 @@ class KnownMacros {
     }
     if (unknown.empty()) return macros;
 
-    // In one order, the same probe hits the driver's cache of builds.
+    // Sorted, so that the same probe hits the driver's build cache.
     std::sort(unknown.begin(), unknown.end());
     macros.merge(probe(cl, context, device, options, unknown));
     const std::scoped_lock lock{mutex_};

@@ -144,7 +144,8 @@ void share_all_pipes() {
     const auto lock = Sharing::lock();
     for (const auto& [handle, record] : pipes) record->sharing.share(handle.get(), events);
   }
-  // One by one, since their contexts may differ. The application hears of a failed launch from its own queue.
+  // One by one, since their contexts may differ. The application learns of a failed launch from its own
+  // queue.
   for (cl_event event : events) next.clWaitForEvents(1, &event);
 }
 

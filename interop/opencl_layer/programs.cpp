@@ -38,7 +38,7 @@ std::string source_of(cl_program program) {
   return query<std::string>(next.clGetProgramInfo, program, CL_PROGRAM_SOURCE);
 }
 
-/// Null for a program that is the driver's business alone.
+/// Null for a program that uses no pipes, which goes straight to the driver.
 std::shared_ptr<ProgramRecord> translated(const BuildCall& call, const std::vector<Header>& headers,
                                           const ProgramRecord* before) {
   auto* const context = query<cl_context>(next.clGetProgramInfo, call.program, CL_PROGRAM_CONTEXT);
@@ -86,7 +86,8 @@ cl_int build(const BuildCall& call, const std::vector<Header>& headers, cl_int f
     return run(call.program, call.options, call.notify, call.user_data);
   }
 
-  // Only the driver knows, and it tells by refusing a build. Any other result is of no interest.
+  // Only the driver knows whether kernels are attached, and it shows that by refusing a build. Any other
+  // result is ignored.
   if (!before && may_have_unseen_kernels(call.program)) {
     require(run(call.program, call.options, nullptr, nullptr) != CL_INVALID_OPERATION, CL_INVALID_OPERATION);
   }

@@ -8,10 +8,10 @@ namespace forebay::pipes {
 
 /// Chooses how the kernels on one pipe commit.
 ///
-/// While every launch goes to one in-order queue, no two overlap and commits can do nothing: the pipe is
-/// exclusive. The first launch that does not fit ends that permanently, and is made to follow the earlier
-/// ones. So that those cannot be waiting for it, a launch that could wait for a pipe or the host is never
-/// exclusive.
+/// While every launch goes to one in-order queue, no two overlap, so commits can be skipped and the pipe is
+/// *exclusive*. The first launch that breaks this rule ends exclusive use permanently, and is made to wait
+/// for the earlier ones. That could deadlock if they were waiting for it, so a launch that could wait for a
+/// pipe or for the host is never exclusive.
 class Sharing {
  public:
   /// From now on, a launch may wait for the application, or be made where the layer cannot see it.

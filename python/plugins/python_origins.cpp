@@ -51,7 +51,7 @@ int run_inspector(void* /*unused*/) {
   if (taken == 0) return 0;
   PyObject* const compiler = PyObject_CallOneArg(compiler_setter, Py_None);
   if (compiler == nullptr) return -1;
-  PyObject* const result = PyObject_CallFunction(inspector, "I", taken);  // NOLINT(*-vararg)
+  PyObject* const result = PyObject_CallFunction(inspector, "I", taken);
   // A KeyboardInterrupt is the program's.
   PyObject* type = nullptr;
   PyObject* value = nullptr;

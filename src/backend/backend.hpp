@@ -22,12 +22,13 @@ namespace forebay::detail {
 /// The unit in which pools take, move and release memory.
 inline constexpr std::size_t page_bytes = std::size_t{2} << 20;
 
-/// What is behind a pool's addresses. A reservation holds pages of one kind, and only the first kind moves.
+/// The kind of physical memory behind a pool's virtual addresses. A reservation holds one kind, and only
+/// `device` pages move.
 enum class PageKind : std::uint8_t {
   device,
-  shareable,  ///< The device's too, where only those that are made for it can be exported.
+  shareable,  ///< Device memory that was created to be exported for IPC.
   host,       ///< The host's memory, which the device's work reaches over the bus.
-  spilled,    ///< The same, taken since the device had no room.
+  spilled,    ///< Host memory that was taken because the device had no room.
   imported,   ///< Another process's.
 };
 
@@ -41,7 +42,8 @@ enum class PageKind : std::uint8_t {
 
 struct Span;
 struct SharedPages;
-/// Names a device in every process, whatever its number there. Zeros where any of its family will do.
+/// Identifies a device across processes, whatever its ordinal in each. It is all zeros if any device of its
+/// family will do.
 using DeviceIdentity = std::array<std::uint8_t, 16>;
 
 /// Physical memory that is mapped, moved and released as a whole: any number of pages.
@@ -49,7 +51,7 @@ struct PageHandle {
   std::size_t bytes = page_bytes;
   /// It is mapped for a large block, where the system's huge pages may pay.
   bool for_large_block{};
-  /// Names the memory apart from its address. Only its back end reads it.
+  /// The driver's handle, which only the back end reads.
   std::uint64_t id{};
   PageKind kind{};
   /// Nearly all of it is about to be written.
@@ -63,10 +65,10 @@ struct PageHandle {
 }
 
 struct MemoryAbilities {
-  /// `reserve`, `map`, `move` and `unmap` work.
+  /// It has virtual memory management (VMM): `reserve`, `map`, `move` and `unmap` work.
   bool virtual_memory{};
-  /// It is the process's own memory. A handle costs nothing, a stream callback may take or return some, and
-  /// the rest of the process competes for it.
+  /// It is ordinary host memory. Physical handles cost nothing, a stream callback may allocate and release
+  /// it, and the rest of the process competes for it.
   bool process_memory{};
   /// The CPU can dereference it.
   bool host_accessible{};
@@ -74,7 +76,7 @@ struct MemoryAbilities {
   bool cpu_written{};
   /// The driver orders access by whole allocation, so two streams must not share one.
   bool ordered_by_allocation{};
-  /// Its addresses stand for objects of the driver's, so memory that others allocated has none.
+  /// Its addresses are placeholders for the driver's objects, so memory that others allocated has no address.
   bool own_addresses_only{};
   /// Newly mapped pages read as zeros.
   bool zeroed_pages{};
@@ -90,7 +92,8 @@ class MemorySource {
  public:
   virtual ~MemorySource() = default;
 
-  /// Tries what the driver claims, which may take abilities away. Call it before the first allocation.
+  /// Tests the abilities that the driver claims, and drops those that fail. Call it before the first
+  /// allocation.
   virtual void probe() {}
   [[nodiscard]] virtual MemoryAbilities abilities() const noexcept = 0;
   [[nodiscard]] virtual MemoryInfo info() = 0;
@@ -100,10 +103,10 @@ class MemorySource {
   /// Takes the address and size of one `allocate`. No queued work uses it any more.
   virtual void release(void* base, std::size_t bytes) = 0;
 
-  // With `virtual_memory`. Addresses and sizes are multiples of `page_bytes`. The handles of a call lie side
-  // by side, from its address on. The defaults throw.
+  // The VMM interface, which needs `virtual_memory`. Addresses and sizes are multiples of `page_bytes`. The
+  // handles of a call are contiguous, starting at its address. The defaults throw.
 
-  /// Addresses with no memory behind them; null when the system refuses.
+  /// Reserves a virtual address range with no memory behind it. Returns null if the system refuses.
   [[nodiscard]] virtual void* reserve(std::size_t bytes);
   /// Takes the address and size of one `reserve`, with nothing mapped in it.
   virtual void unreserve(void* base, std::size_t bytes);
@@ -115,10 +118,11 @@ class MemorySource {
   /// Gives idle handles back to the device.
   virtual void unmap(void* at, std::span<const PageHandle> handles);
 
-  /// Why it has no pages of a kind besides `device`, and what to do; empty if it has. It may try the driver.
+  /// Explains why it cannot map pages of a kind other than `device`, and what to do. Empty if it can. It may
+  /// probe the driver.
   [[nodiscard]] virtual std::string lacks(PageKind kind);
-  /// From the start of `wanted` or before, as much as one descriptor holds. `first`, which is mapped at `at`,
-  /// holds that start.
+  /// Exports as much as one descriptor covers, starting at or before `wanted`. `first` is the handle that
+  /// contains the start of `wanted`, and is mapped at `at`.
   [[nodiscard]] virtual SharedPages export_pages(const Span& wanted, void* at, const PageHandle& first);
   /// Maps them as one handle, which `unmap` takes.
   [[nodiscard]] virtual PageHandle import_pages(void* at, const SharedPages& pages);
@@ -128,8 +132,9 @@ class MemorySource {
 /// The driver's own handle, as users see it: a `CUstream`, a `cl_command_queue`. It may be null.
 using NativeStream = void*;
 
-/// Memory whose pages the driver itself moves. A place is the source of another device of this driver, or
-/// null for the host. Advice and prefetch are hints: what a device cannot take is left out.
+/// Managed memory whose pages the driver itself migrates. A location is the source of a device of this
+/// driver, or null for the host. Advice and prefetch are hints, so those that a device does not support are
+/// ignored.
 class ManagedSource {
  public:
   virtual ~ManagedSource() = default;
@@ -195,7 +200,8 @@ struct StreamAbilities {
   bool barriers{};
   /// So does `record_barrier`.
   bool barrier_events{};
-  /// Both cover the devices that can reach this one's memory too, and so invalidate their captures.
+  /// Barriers also cover the peer devices that can access this one's memory, and so invalidate their
+  /// captures.
   bool barriers_cover_peers{};
 };
 
@@ -210,7 +216,7 @@ class Backend {
   /// Whether it may be the default device.
   [[nodiscard]] virtual bool is_gpu() const noexcept { return false; }
   [[nodiscard]] virtual bool survives_fork() const noexcept { return false; }
-  /// Whether a call has found the device dead permanently, so that its queued work will never run.
+  /// Whether the device has had a fatal error, so that its queued work will never run.
   [[nodiscard]] virtual bool has_failed() const noexcept { return false; }
   [[nodiscard]] virtual StreamAbilities stream_abilities() const noexcept = 0;
   [[nodiscard]] virtual MemorySource& memory(MemoryKind kind) noexcept = 0;
@@ -225,9 +231,9 @@ class Backend {
   [[nodiscard]] virtual NativeStream accept_stream(NativeStream stream) = 0;
   /// Whether the handle means another stream on each thread, so that it can only be borrowed.
   [[nodiscard]] virtual bool is_per_thread(NativeStream /*stream*/) const noexcept { return false; }
-  /// Unlike a handle, never given to a later stream. 0 where the driver cannot tell.
+  /// An id that, unlike the handle, is never reused for a later stream. It is 0 if the driver cannot tell.
   [[nodiscard]] virtual std::uint64_t stream_id(NativeStream stream) = 0;
-  /// Never harms a capture.
+  /// This query never invalidates a capture.
   [[nodiscard]] virtual CaptureStatus capture_status(NativeStream /*stream*/) { return {}; }
 
   /// Keeps `object` until the graph that the stream is being captured into, its instances and their launches
@@ -237,7 +243,7 @@ class Backend {
     return false;
   }
 
-  /// The event completes without any further call.
+  /// The event will complete without any further call, such as a flush.
   [[nodiscard]] virtual std::shared_ptr<BackendEvent> record(NativeStream stream) = 0;
   /// Makes the stream, not the host, wait. False, with nothing queued, for an event that this driver cannot
   /// wait for: the caller then queues a function that blocks on it.
@@ -255,13 +261,14 @@ class Backend {
   /// Queues a function that does not throw. Later work waits for it. It may block for long, and then must not
   /// stop other streams if the driver can help it.
   virtual void call(NativeStream stream, std::function<void()> function) = 0;
-  /// The same, with access to `ranges` while it runs. The default throws.
+  /// Like `call`, but the function may access `ranges` while it runs. The default throws.
   virtual void launch(NativeStream stream, std::function<void()> function, std::vector<Range> ranges);
 
   /// Whether `copy` and `fill` on this device's streams can take the operand. Every back end reaches its own
   /// memory and all that the CPU can; the caller stages the rest through the host.
   [[nodiscard]] virtual bool reaches(const Operand& operand) const noexcept;
-  /// Both sides are reached, in bounds, not empty and apart. Host memory is read and written in stream order.
+  /// Both operands are reachable, in bounds, not empty and disjoint. Host memory is read and written in
+  /// stream order.
   virtual void copy(NativeStream stream, const Operand& to, const Operand& from, std::size_t bytes) = 0;
   virtual void fill(NativeStream stream, const Operand& to, std::uint8_t value, std::size_t bytes) = 0;
 

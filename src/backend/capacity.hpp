@@ -7,7 +7,7 @@
 
 namespace forebay::detail {
 
-/// How much of a device's memory is promised, whether or not it has been touched. Thread-safe.
+/// Accounts for a device's committed memory, whether or not it has been touched. Thread-safe.
 class Capacity {
  public:
   explicit Capacity(std::size_t total) noexcept : total_{total}, free_{total} {}

@@ -77,7 +77,7 @@ void HandleMemory::attach(void* at, std::span<const PageHandle> handles) {
   }
 }
 
-// Only the first call can fail the operation. After it, going back would take calls that can fail too.
+// Only the first call can fail the operation. After that, rolling back would need calls that can fail too.
 void HandleMemory::detach(void* at, std::span<const PageHandle> handles) {
   unmap_handle(at, handles.front());
   discard_mappings(past(at, handles.front()), handles.subspan(1));

@@ -7,8 +7,8 @@
 
 namespace forebay::detail {
 
-/// Virtual memory for a driver that creates memory by handle and maps it as a separate step. It turns calls
-/// that can each fail into operations that happen wholly or not at all. Clean-up follows the retry rule.
+/// VMM for a driver that creates physical handles and maps them in a separate step, as CUDA does. It turns
+/// calls that can each fail into all-or-nothing operations. Clean-up calls are retried, by `with_retries`.
 class HandleMemory : public MemorySource {
  public:
   void unreserve(void* base, std::size_t bytes) final;

@@ -45,7 +45,8 @@ class Scheduler final : ForkParticipant {
   void submit(WorkQueue& queue, WorkQueue::Step step) {
     std::list<WorkQueue::Step> steps;
     steps.push_back(std::move(step));
-    // The first enrolment is slow. Were it a worker's, a fork could leave it half done in the child for ever.
+    // Registering the first thread is slow. If a worker did it, a fork could leave it permanently half done
+    // in the child.
     static_cast<void>(this_thread());
     const std::scoped_lock lock{mutex_};
     if (queue.steps_.empty()) {
@@ -80,8 +81,8 @@ class Scheduler final : ForkParticipant {
     Sleeper* next{};
   };
 
-  // One worker is on its way at a time, and summons the next if queues are left. So a burst of short
-  // functions on a thousand streams is served by a few threads.
+  // Only one worker is woken at a time, and it wakes the next if runnable queues remain. So a few threads
+  // serve a burst of short functions on a thousand streams.
   void wake_worker() {
     if (worker_on_its_way_) return;
     if (sleepers_ != nullptr) {

@@ -20,7 +20,8 @@ bool BiasedRefCount::try_retain() noexcept {
   return seen != 0;
 }
 
-// The count never reaches 0 while there is a lease, so the holder of a leased reference may `retain`.
+// The shared count never reaches 0 while a local count exists, so the holder of a local reference may
+// `retain`.
 bool BiasedRefCount::release() noexcept {
   FOREBAY_ASSERT(current_thread == nullptr || current_thread->in_rcu_read.load() == 0);
   for (;;) {
@@ -54,7 +55,7 @@ void BiasedRefCount::revoke_local_counts() noexcept {
   if (!all_own) rcu_synchronize();
   while (next != nullptr) {
     LocalRefCount& local_count = *std::exchange(next, next->next_);
-    // First, since another thread may release it as soon as the lease is settled.
+    // Retained first, since another thread may release it as soon as the local count is merged.
     retain();
     if (local_count.subtract(LocalRefCount::unmerged_bias - local_count.local_)) --count_;
   }

@@ -8,9 +8,19 @@
 #include "base/hash.hpp"
 #include "base/thread_state.hpp"
 
-// Every buffer keeps its pool and its stream alive. As plain counts that is four atomic instructions, most of
-// a buffer's cost, on lines that all threads want. So a thread counts its own on a lease, with plain stores,
-// and whoever drops the last plain reference pays to add the leases up.
+// Biased reference counting.
+//
+// Every buffer keeps its pool and its stream alive. With ordinary atomic counts that takes four atomic
+// instructions on contended cache lines, which would be most of a buffer's cost. So each thread counts its
+// own references in a `LocalRefCount`, with plain stores under an `RcuReadLock`. A reference that is dropped
+// by another thread is subtracted from that local count's atomic half instead.
+//
+// The object's shared count cannot reach 0 while any local count exists, so local counts need not be summed
+// until the last shared reference is about to go. The thread that drops it revokes them: it clears each one's
+// holder and waits for an RCU grace period, after which no thread writes a plain half. It then merges each
+// plain half into its atomic half. Until then the atomic half carries a large offset, so that early
+// decrements cannot bring it to 0. A merged count that is not 0 holds one shared reference, which the thread
+// that brings it to 0 releases. Exactly one release is therefore the last.
 namespace forebay::detail {
 
 class BiasedRefCount;
@@ -18,10 +28,10 @@ class BiasedRefCount;
 /// The references that one thread has taken to one object.
 class alignas(cache_line_bytes) LocalRefCount {
  public:
-  /// Each kind has places of its own in a thread's table, so that a buffer's two never compete.
+  /// Each kind has its own slots in a thread's table, so that a buffer's two references never collide.
   enum class Kind : std::uint8_t { pool, stream };
 
-  /// Drops one, on any thread. True if it has become a plain reference, which the caller must release.
+  /// Drops one reference, on any thread. Returns true if the caller must now release a shared reference.
   [[nodiscard]] bool release_local(ThreadState& thread) noexcept {
     {
       const RcuReadLock rcu{thread};
@@ -43,11 +53,11 @@ class alignas(cache_line_bytes) LocalRefCount {
                 std::atomic<LocalRefCount*>& slot) noexcept
       : counter_{counter}, holder_{&holder}, slot_{slot} {}
 
-  /// True if none is left, and the lease is gone.
+  /// Returns true if no reference is left, in which case this object has been deleted.
   [[nodiscard]] bool subtract(std::size_t amount) noexcept;
 
   const BiasedRefCount& counter_;
-  /// Null once it is recalled. Until then the holder alone touches `local_`, inside a `RcuReadLock`.
+  /// Null once revoked. Until then only the holder touches `local_`, under an `RcuReadLock`.
   std::atomic<ThreadState*> holder_;
   std::size_t local_{};
   std::atomic<std::size_t> shared_{unmerged_bias};
@@ -55,16 +65,17 @@ class alignas(cache_line_bytes) LocalRefCount {
   LocalRefCount* next_{};
 };
 
-/// A `ReferenceCount` that also gives leases. It starts at 1. A recalled lease holds one plain reference.
+/// A reference count that threads can also increment locally. It starts at 1.
 class BiasedRefCount {
  public:
   void retain() noexcept { count_.fetch_add(1, std::memory_order_relaxed); }
-  /// Fails once the last reference has gone. What it gives must not be used to take a lease.
+  /// Fails once the last reference has gone. The reference that it gives must not be used for
+  /// `retain_biased`.
   [[nodiscard]] bool try_retain() noexcept;
-  /// True for the last reference of either sort. Not for use inside a `RcuReadLock`.
+  /// Returns true for the last reference, shared or local. It must not be called under an `RcuReadLock`.
   [[nodiscard]] bool release() noexcept;
 
-  /// For a caller that holds a plain reference. Null if the new one is plain too.
+  /// Adds a reference, for a caller that holds a shared one. Returns null if the new reference is shared too.
   [[nodiscard]] LocalRefCount* retain_biased(ThreadState& thread, LocalRefCount::Kind kind) noexcept {
     const std::size_t pair = hashed_index(address_of(this), 32) % (thread.local_counts.size() / 2);
     std::atomic<LocalRefCount*>& slot = thread.local_counts[2 * pair + static_cast<std::size_t>(kind)];
@@ -77,7 +88,7 @@ class BiasedRefCount {
       }
     }
     retain();
-    // A place is never taken from another object, or a thread that uses many would do little else.
+    // A slot is never taken from another object, or a thread that uses many objects would thrash.
     if (slot.load() == nullptr) grant(thread, slot);
     return nullptr;
   }

@@ -5,8 +5,9 @@
 // The Python package uses this too. It is not installed.
 namespace forebay::detail {
 
-/// For a caller that copies or ignores labels. While it lives, those that this thread is given last only
-/// until it ends, not for the life of the process. Scopes nest. No code of the user's may run inside one.
+/// While it lives, label texts that this thread obtains are valid only until it ends, and are not pinned for
+/// the life of the process. It is for callers that copy or ignore labels. Scopes nest. No user code may run
+/// inside one.
 class FOREBAY_API BorrowedLabels {
  public:
   BorrowedLabels() noexcept;

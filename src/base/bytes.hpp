@@ -18,7 +18,7 @@ using Address = std::uintptr_t;
 }
 
 [[nodiscard]] inline void* pointer_to(Address address) noexcept {
-  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+  return reinterpret_cast<void*>(address);
 }
 
 // `unit` is a power of two.

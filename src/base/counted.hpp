@@ -8,7 +8,7 @@
 
 namespace forebay::detail {
 
-/// The count behind a public handle. It starts at 1.
+/// The reference count behind a public handle. It starts at 1.
 class ReferenceCount {
  public:
   void retain() noexcept { count_.fetch_add(1, std::memory_order_relaxed); }

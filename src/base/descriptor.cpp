@@ -23,7 +23,7 @@ class OpenDescriptors final : ForkParticipant {
     numbers_.push_back(number);
   }
 
-  // Both under the lock, or a child could close a number that has been given to someone else.
+  // Both steps hold the lock, or a child could close a number that has been reused meanwhile.
   void close(int number) noexcept {
     const std::lock_guard guard{mutex_};
     std::erase(numbers_, number);

@@ -8,12 +8,12 @@
 
 namespace forebay::detail {
 
-/// An open file or socket. A forked child closes it at once: it would keep a dead process's sockets open, and
-/// its memory taken.
+/// An open file or socket. A forked child closes it at once, since the child would otherwise keep a dead
+/// parent's sockets open and its shared memory allocated.
 class Descriptor {
  public:
   Descriptor() = default;
-  /// A negative number is none. It is closed if this throws.
+  /// Takes ownership of a descriptor, even if it throws. A negative number means none.
   explicit Descriptor(int number);
   Descriptor(Descriptor&& other) noexcept : number_{std::exchange(other.number_, -1)}, depth_{other.depth_} {}
   Descriptor& operator=(Descriptor other) noexcept {

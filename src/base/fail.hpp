@@ -20,7 +20,8 @@ template <class... Arguments>
 [[gnu::cold]] void note_suppressed_error(const char* function) noexcept;
 void log_suppressed_errors() noexcept;
 
-/// Runs clean-up whose failure nobody can act on, and says whether it worked.
+/// Runs clean-up whose failure no caller could act on. An exception is counted and suppressed, and the result
+/// is then false.
 template <class Action>
 bool succeeds(Action&& action, const char* caller = __builtin_FUNCTION()) noexcept {
   try {
@@ -32,9 +33,8 @@ bool succeeds(Action&& action, const char* caller = __builtin_FUNCTION()) noexce
   }
 }
 
-/// The one retry rule, for a driver's failure that no caller could act on: the action is tried at once this
-/// many times. A driver that fails them all is taken to have lost its device, and nothing is kept to try
-/// later.
+/// How often a driver call is tried when no caller could act on its failure. The tries follow each other at
+/// once. If all fail, the device is assumed to be lost, and nothing is kept for a later try.
 inline constexpr int max_driver_tries = 8;
 
 /// Throws the last failure. The action must be safe to repeat.

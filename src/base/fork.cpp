@@ -15,11 +15,11 @@ namespace {
 
 constexpr std::size_t stage_count = static_cast<std::size_t>(ForkStage::innermost) + 1;
 
-// Joining takes no lock, since a participant may be made while an earlier stage's lock is held.
+// Registration takes no lock, since a participant may be constructed while an earlier stage's lock is held.
 std::array<std::atomic<ForkParticipant*>, stage_count> participants;
 // Since glibc 2.36, two threads that fork run their handlers at once.
 std::mutex one_fork_at_a_time;
-// Those that `before_fork` reached.
+// The participants whose `before_fork` has run.
 std::array<ForkParticipant*, stage_count> stopped;
 std::atomic<std::uint32_t> depth;
 // The number of `ForkInhibitor`, or `forking`.
@@ -35,7 +35,7 @@ void pause_briefly() noexcept {
 struct ForkHandlers {
   static void stop() {
     one_fork_at_a_time.lock();
-    // Whoever puts the fork off may need a participant's lock, so it cannot wait with those.
+    // An inhibiting thread may need a participant's lock, so the fork must not wait while it holds those.
     while (!try_to_stop()) pause_briefly();
   }
 
@@ -45,7 +45,7 @@ struct ForkHandlers {
       for (auto* each = stopped[stage]; each != nullptr; each = each->next_) each->before_fork();
     }
     if (int none = 0; inhibitors.compare_exchange_strong(none, forking)) {
-      // One that has joined since could be copied with its lock held.
+      // A participant that has registered meanwhile could be copied with its lock held.
       if (std::equal(stopped.begin(), stopped.end(), participants.begin())) return true;
       inhibitors = 0;
     }

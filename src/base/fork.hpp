@@ -5,10 +5,10 @@
 
 namespace forebay::detail {
 
-/// Participants stop in this order and resume in the reverse, which is also the order in which locks nest.
+/// The order in which `fork` takes the participants' locks, and so the order in which locks may nest.
 enum class ForkStage : std::uint8_t { devices, pools, streams, addresses, backends, threads, innermost };
 
-/// Process-wide state that a forked child goes on using, and so must not be copied half changed.
+/// Process-wide state that a forked child keeps using, so `fork` must not copy it in the middle of a change.
 class ForkParticipant {
  public:
   /// Takes its locks.
@@ -26,7 +26,8 @@ class ForkParticipant {
   ForkParticipant* next_{};
 };
 
-/// No fork happens during its life. Its thread may hold and take any lock, and may nest another.
+/// Blocks `fork` on all threads while it lives. Its thread may hold or take any lock, and inhibitors may
+/// nest.
 class FOREBAY_API ForkInhibitor {
  public:
   ForkInhibitor() noexcept;

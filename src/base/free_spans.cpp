@@ -8,7 +8,7 @@ namespace forebay::detail {
 
 std::optional<Address> FreeSpans::take(std::size_t bytes, std::size_t alignment) {
   auto found = by_size_.lower_bound({bytes, 0});
-  // Rather than try every misaligned span, go on to one that fits however it lies.
+  // Instead of trying every misaligned span, skip to one that is large enough at any alignment.
   if (found != by_size_.end() && align_up(found->second, alignment) - found->second > found->first - bytes) {
     found = by_size_.lower_bound({bytes + alignment - 1, 0});
   }

@@ -11,11 +11,11 @@
 
 namespace forebay::detail {
 
-/// Unused addresses, handed out by best fit. Not thread-safe.
+/// A best-fit allocator of address ranges. Not thread-safe.
 class FreeSpans {
  public:
   [[nodiscard]] std::optional<Address> take(std::size_t bytes, std::size_t alignment);
-  /// Joins `span` to its neighbours inside `bounds`, and returns the result.
+  /// Coalesces `span` with its free neighbours inside `bounds`, and returns the result.
   Span add(Span span, Span bounds);
   /// Takes out exactly what `add` returned.
   void remove(Span span) noexcept;

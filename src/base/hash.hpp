@@ -5,7 +5,7 @@
 
 namespace forebay::detail {
 
-/// Multiplies by 2^64 over the golden ratio, whose multiples lie far apart. The high bits are the good ones.
+/// Fibonacci hashing: multiplies by 2^64 over the golden ratio. Only the high bits are well mixed.
 [[nodiscard]] constexpr std::uint64_t fibonacci_hash(std::uint64_t key) noexcept {
   return key * 0x9e3779b97f4a7c15;
 }

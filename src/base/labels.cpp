@@ -31,7 +31,7 @@ std::uint64_t word_at(const char* bytes) noexcept {
   return word;
 }
 
-/// Of the length and both ends of a label that is not empty.
+/// A cheap hash of a label's length and of its first and last bytes. The label must not be empty.
 std::uint64_t quick_key(std::string_view label) noexcept {
   const auto of_ends = [&]<class Word>(Word) {
     const std::uint64_t front = word_at<Word>(label.data()) + label.size();
@@ -54,8 +54,8 @@ bool same_text(std::string_view first, std::string_view second) noexcept {
   return bytes >= sizeof(std::uint64_t) ? by_ends(std::uint64_t{}) : by_ends(std::uint32_t{});
 }
 
-// Up to this many, about 400 KiB, a program's labels stay though their blocks come and go. A sweep also reads
-// every root, and each new label pays for a few of those.
+// No sweep runs below this many labels, which take about 400 KiB. A sweep reads every root, so the next
+// threshold also rises with the number of roots, to amortise that cost.
 constexpr std::size_t labels_before_first_sweep = 4096;
 constexpr std::size_t roots_per_label = 16;
 
@@ -74,7 +74,7 @@ struct LabelEntry {
 
   std::string text;
   std::atomic<std::uint64_t> state{vacant};
-  /// The epoch from which nobody can come by its id, or 0. Earlier borrowers may still read the text.
+  /// The epoch in which its id became unreachable, or 0. Borrowers of earlier epochs may still read the text.
   std::uint32_t retired_in{};
   LabelId next_vacant{};
 };
@@ -112,7 +112,7 @@ class Labels final : ForkParticipant {
         recent.store(id, std::memory_order_release);
         return;
       }
-      // The others wait, or a sweeper that lost its processor would let the table grow without bound.
+      // Other threads wait, or the table could grow without bound while the sweeping thread is descheduled.
       const bool is_sweeper = !std::exchange(sweeping_, true);
       guard.unlock();
       is_sweeper ? sweep() : back_off.pause();
@@ -155,7 +155,8 @@ class Labels final : ForkParticipant {
     sweeping_ = false;
   }
 
-  /// From here on, a label is interned under the lock, which marks it, before it is a recent one again.
+  /// Empties the cache of recent labels too, so that a label must be marked under the lock before it is used
+  /// again.
   void clear_marks() noexcept {
     const std::lock_guard guard{lock_};
     for (auto& each : recent_) each.store(0, std::memory_order_release);
@@ -185,7 +186,8 @@ class Labels final : ForkParticipant {
     return oldest;
   }
 
-  /// A reader that raced with a block's free may have held or kept its label since. Gives how many went.
+  /// Frees the retired labels that no borrower can still see, and returns how many. It skips any that a
+  /// reader has held or pinned in a race with the block's free.
   std::size_t vacate_retired(std::uint32_t oldest_borrowing) noexcept {
     std::size_t vacated = 0;
     for (LabelId id = 1; id <= last_id_; ++id) {
@@ -211,7 +213,7 @@ class Labels final : ForkParticipant {
     lock_.unlock();
   }
 
-  // By hash, so that a label in use needs no lock. Labels that share a place only cost each other the lock.
+  // A direct-mapped cache, so that interning a label in use takes no lock. A collision only costs the lock.
   std::array<std::atomic<LabelId>, 1U << recent_bits> recent_{};
   std::array<LabelEntry*, 32> rows_{};  // Row n holds the ids from 2^n to 2^(n+1) - 1.
   std::atomic<std::uint32_t> epoch_{1};
@@ -259,7 +261,7 @@ LabelId hold_label(LabelId id) noexcept {
 
 void release_label(LabelId id) noexcept {
   LabelEntry& entry = label_entry(id);
-  // It may have passed to a root that a sweep has scanned already.
+  // The label may have moved to a root that the current sweep has already scanned.
   entry.set(LabelEntry::marked);
   entry.state -= LabelEntry::one_hold;
 }

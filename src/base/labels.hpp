@@ -7,10 +7,10 @@
 #include <utility>
 #include <vector>
 
-// The table of labels, which a mark and sweep keeps bounded. A label lasts while a root has it, while it is
-// held, and permanently once its text has been handed out. The roots are each thread's label, each buffer
-// record's and each block's. They are scanned in that order, which is the one in which a label passes between
-// them.
+// The table of interned labels, which mark-and-sweep collection keeps bounded. A label lives while a root
+// refers to it or a `HeldLabel` holds it, and permanently once its text has been handed out. The roots are
+// the labels of threads, of buffer records and of blocks. They are scanned in that order, which is the order
+// in which a label passes between them, so a label in transit is not missed.
 namespace forebay::detail {
 
 /// 0 is the empty label.
@@ -25,29 +25,29 @@ inline void set_root(LabelId& root, LabelId id) noexcept {
   return std::atomic_ref{root}.load(std::memory_order_acquire);
 }
 
-/// The same, by text. It may sweep, so the caller holds no lock. Throws `std::bad_alloc`, with nothing
-/// changed.
+/// Interns `label` and stores its id in `root`. It may sweep, so the caller must hold no lock. Throws
+/// `std::bad_alloc`, with nothing changed.
 void intern_label(std::string_view label, LabelId& root);
 
 /// Adds the labels of the roots that higher layers own. Nothing is swept until there is such a function.
 using LabelRoots = void (*)(std::vector<LabelId>& labels);
-/// Gives the one that it replaces.
+/// Returns the previous function.
 LabelRoots set_label_roots(LabelRoots roots) noexcept;
 
-// These two give text that is followed by a zero byte. The label must be in use, or have been read from a
-// block inside `BorrowedLabels`, a `RcuReadLock` or its pool's lock that the caller is still in.
+// The next two return null-terminated text. The label must be in use, or have been read from a block under a
+// `BorrowedLabels`, an `RcuReadLock` or the pool's lock that the caller still holds.
 
-/// Hands the text out: it lasts as long as the process, or the thread's `BorrowedLabels`.
+/// Pins the text for the life of the process, or of the thread's `BorrowedLabels` if it has one.
 [[nodiscard]] std::string_view label_text(LabelId id) noexcept;
-/// For a caller that copies it at once.
+/// Does not pin the text, so the caller must copy it at once.
 [[nodiscard]] std::string_view peek_label(LabelId id) noexcept;
 
-/// Gives 0 for a label that has gone. These two take no lock and no memory, so a signal handler may call
-/// them.
+/// Returns 0 for a label that has been collected. These two neither lock nor allocate, so they are
+/// async-signal-safe.
 [[nodiscard]] LabelId hold_label(LabelId id) noexcept;
 void release_label(LabelId id) noexcept;
 
-/// A counted reference, for whatever has a label and is no root.
+/// A counted reference to a label, for holders that are not roots.
 class HeldLabel {
  public:
   HeldLabel() = default;

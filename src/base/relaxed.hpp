@@ -2,8 +2,8 @@
 
 namespace forebay::detail {
 
-/// A value with one writer at a time, which other threads may glance at. Unlike `std::atomic` it is trivial,
-/// so it can share a union, and `+=` is a plain load and store.
+/// A value with one writer at a time, which other threads may read with relaxed ordering. Unlike
+/// `std::atomic` it is trivial, so it can be in a union, and `+=` is a plain load and store.
 template <class T>
 struct Relaxed {
   T value;

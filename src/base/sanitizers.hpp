@@ -5,14 +5,14 @@
 #include "base/bytes.hpp"
 
 // Weak, so that a program built with AddressSanitizer gets poisoning from an ordinary build of the library.
-// NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl*, readability-identifier-naming)
+// NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 [[gnu::weak, gnu::visibility("default")]] void __asan_poison_memory_region(const volatile void*, std::size_t);
 [[gnu::weak, gnu::visibility("default")]] void __asan_unpoison_memory_region(const volatile void*,
                                                                              std::size_t);
 [[gnu::weak, gnu::visibility("default")]] void __tsan_acquire(void*);
 }
-// NOLINTEND(bugprone-reserved-identifier, cert-dcl*, readability-identifier-naming)
+// NOLINTEND(readability-identifier-naming)
 
 namespace forebay::detail {
 

@@ -15,8 +15,9 @@ class BackOff {
   unsigned round_{};
 };
 
-/// A lock for sections of tens of nanoseconds. Under contention its back-off lets one thread make many calls
-/// in a row on warm cache lines, where a mutex would trade the lines, and a system call, on each.
+/// A lock for critical sections of tens of nanoseconds. Under contention, its back-off lets one thread make
+/// many calls in a row on warm cache lines. A mutex would move those lines between cores, and make a system
+/// call, each time.
 class FOREBAY_CAPABILITY SpinLock {
  public:
   void lock() noexcept FOREBAY_ACQUIRE() {

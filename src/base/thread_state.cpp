@@ -34,7 +34,8 @@ bool enable_membarrier() noexcept {
   bool wanted = true;
   succeeds([&] { wanted = process_options().system_membarrier; });
 #ifndef __SANITIZE_THREAD__
-  // ThreadSanitizer sees no atomic of an ordinary build, and the fast paths have no room to tell it of any.
+  // ThreadSanitizer cannot see the atomics of an uninstrumented build, and annotating the fast paths would
+  // slow them.
   wanted = wanted && !under_thread_sanitizer();
 #endif
   return wanted && membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
@@ -91,14 +92,14 @@ class Threads final : ForkParticipant {
     return nullptr;
   }
 
-  // tests/protocols/rcu.pml explains the protocol, and checks it.
   void rcu_synchronize() noexcept {
     if (has_membarrier_ && !membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED)) {
-      // A sandbox entered since the probe forbids the call. No processor holds a store back this long.
+      // A sandbox that was entered after the probe forbids the call. No processor buffers a store for this
+      // long.
       std::this_thread::sleep_for(std::chrono::milliseconds{10});
     }
     for (ThreadState* each = first_.load(); each != nullptr; each = each->next) {
-      // Adding 0 is this side of the fallback fence.
+      // Adding 0 is the writer's half of the fallback fence.
       for (BackOff back_off; each->in_rcu_read.fetch_add(0) != 0;) back_off.pause();
     }
   }

@@ -20,17 +20,17 @@ class LocalRefCount;
 class SpillDeferral;
 struct GroupName;
 
-/// What a higher layer keeps for one thread. It is destroyed on that thread, as the thread exits.
+/// Per-thread data of a higher layer. It is destroyed on its thread, when the thread exits.
 class ThreadAttachment {
  public:
   virtual ~ThreadAttachment() = default;
 };
 
-/// All that Forebay keeps for a thread. Records are reused, never freed, so any thread may walk them.
+/// Forebay's per-thread state. Records are reused but never freed, so any thread may walk the list of them.
 struct alignas(cache_line_bytes) ThreadState {
-  /// Inside a `RcuReadLock`.
+  /// Nonzero while the thread holds an `RcuReadLock`.
   std::atomic<std::uint8_t> in_rcu_read{};
-  /// Without `membarrier`, readers pay for the fence.
+  /// True where `membarrier` is unavailable, so that readers must fence themselves.
   bool needs_reader_fence{};
   bool in_handler{};
   bool in_clean_up{};
@@ -39,26 +39,27 @@ struct alignas(cache_line_bytes) ThreadState {
   LabelId label{};
   /// The pool cache that this thread used last. No pool has the key 0.
   std::uint64_t cache_key{};
-  /// The same where the pool's shortcuts apply, and otherwise 0.
+  /// Equal to `cache_key` if that pool's fast paths are enabled, and otherwise 0.
   std::uint64_t fast_path_key{};
   void* cache{};
-  /// Records for buffers. They pass to the next thread with this record.
+  /// Spare buffer records. The next thread that gets this `ThreadState` inherits them.
   void* spare_buffers{};
   std::uint32_t spare_buffer_count{};
-  /// These pass on too. Each may be used only inside a `RcuReadLock`.
+  /// Inherited likewise. An entry may be dereferenced only under an `RcuReadLock`.
   std::array<std::atomic<LocalRefCount*>, 32> local_counts{};
   std::unique_ptr<ThreadAttachment> caches;
-  /// Where Python and its GPU libraries put this thread's blocks. The pool's own routes never read it.
+  /// The group in which Python and the GPU plug-ins place this thread's blocks. The pool itself never reads
+  /// it.
   GroupName* group{};
   const SpillDeferral* spill_deferral{};
   std::string last_error;
-  /// The host had no memory for that message.
+  /// There was no host memory to store the last error's message.
   bool last_error_lost{};
   /// The workspace of each scope that this thread has open, innermost last. Another thread may close one.
   std::vector<forebay_workspace*> scopes;
   SpinLock scopes_lock;
 
-  /// For whoever serves this thread's page faults: its number in the kernel, and whose callback it is in.
+  /// For the page-fault handler: the kernel's id of this thread, and the stream whose callback it is running.
   std::atomic<int> kernel_tid{};
   std::atomic<const void*> callback_stream{};
 
@@ -75,7 +76,8 @@ struct alignas(cache_line_bytes) ThreadState {
 [[nodiscard]] ThreadState& register_thread() noexcept;
 [[nodiscard]] ThreadState& register_thread_or_throw();
 
-/// If the host has no memory for a new thread's record, this takes one from a reserve, and past that waits.
+/// If the host has no memory for a new thread's record, this takes one from a fixed reserve. Once that is
+/// empty, it waits.
 [[nodiscard]] inline ThreadState& this_thread() noexcept {
   ThreadState* const state = current_thread;
   return state != nullptr ? *state : register_thread();
@@ -97,11 +99,23 @@ struct alignas(cache_line_bytes) ThreadState {
 /// The `callback_stream` of another thread, which is stopped; null if it is in no callback.
 [[nodiscard]] const void* callback_stream_of(int kernel_tid) noexcept;
 
-/// While one is open, what its thread can reach is not freed or taken away. Opening one costs a plain store,
-/// since `rcu_synchronize` pays for the fence. Sections are short, do not nest, and take no pool's lock.
+/// A read-side critical section of read-copy-update (RCU). While it is held, nothing that its thread can
+/// reach is freed. It must be short, must not nest, and must not wait for a pool's lock.
+///
+/// A reader sets its flag, loads a pointer, uses the object and clears the flag. A writer unpublishes the
+/// pointer, waits in `rcu_synchronize` until it has seen every flag clear, and then owns the object. Each
+/// side stores one word and loads the other's, so each could miss a store that is still in the other's store
+/// buffer. The usual cure is a fence on both sides. Readers are frequent and writers are rare, so the writer
+/// calls `membarrier` instead, which makes every thread execute a fence. A reader that executes it after
+/// setting its flag is seen, and the writer waits. A reader that executes it earlier loads the pointer later
+/// still, and finds it gone. The flag is cleared by a release store, so the writer also sees everything that
+/// the reader wrote.
+///
+/// Without `membarrier`, the reader sets its flag with an exchange and the writer reads it by adding 0, which
+/// are both full fences. tests/protocols/rcu.pml checks both variants.
 class RcuReadLock {
  public:
-  /// For a caller that reads nothing unless it finds that its thread need not fence itself.
+  /// Skips the fallback fence. The caller must read no shared data unless `needs_reader_fence` is false.
   static constexpr struct Unfenced {
   } unfenced{};
 
@@ -123,7 +137,8 @@ class RcuReadLock {
   ThreadState& thread_;
 };
 
-/// Returns once every section that may have missed this thread's earlier stores has closed.
+/// Waits for an RCU grace period: every reader that may have missed this thread's earlier stores has
+/// finished.
 void rcu_synchronize() noexcept;
 
 }  // namespace forebay::detail

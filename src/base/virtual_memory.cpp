@@ -46,7 +46,8 @@ void release_addresses(void* base, std::size_t bytes) noexcept {
 }
 
 std::size_t address_budget(std::size_t sharers) noexcept {
-  // Half of x86-64's addresses. ThreadSanitizer leaves room for a thousand reservations of 1 GiB.
+  // Half of x86-64's user address space. ThreadSanitizer leaves room for only a thousand reservations of 1
+  // GiB.
   std::size_t space = under_thread_sanitizer() ? 1024 * gib : 64 * 1024 * gib;
   rlimit limit{};
   if (getrlimit(RLIMIT_AS, &limit) == 0) space = std::min<std::size_t>(space, limit.rlim_cur);

@@ -7,15 +7,16 @@ namespace forebay::detail {
 
 inline constexpr std::size_t system_page_bytes = 4096;
 
-/// Inaccessible addresses at a multiple of `alignment`, which commit nothing; null when the system refuses.
+/// Reserves an inaccessible virtual address range at a multiple of `alignment`. Returns null if the system
+/// refuses.
 [[nodiscard]] void* reserve_addresses(std::size_t bytes, std::size_t alignment) noexcept;
 /// Zeroed memory that is committed as it is touched; null when the system refuses.
 [[nodiscard]] void* reserve_zeroed(std::size_t bytes) noexcept;
-/// Undoes either.
+/// Releases the result of either function above.
 void release_addresses(void* base, std::size_t bytes) noexcept;
 
-/// The most addresses that one speculative reservation should take: less under `ulimit -v` and under tools
-/// that leave a program little address space, and less the more `sharers` there are to make one.
+/// The most virtual address space that one speculative reservation should take. It is less under `ulimit -v`,
+/// under sanitizers that leave little address space, and the more `sharers` there are.
 [[nodiscard]] std::size_t address_budget(std::size_t sharers = 1) noexcept;
 
 /// Both are 0 if the system does not say.
@@ -24,7 +25,7 @@ struct Footprint {
   std::size_t shared_bytes{};  ///< Resident, of files and shared mappings.
 };
 [[nodiscard]] Footprint process_footprint() noexcept;
-/// What `ulimit -d` allows of the first.
+/// The limit that `ulimit -d` puts on `Footprint::data_bytes`.
 [[nodiscard]] std::size_t data_limit() noexcept;
 /// What `ulimit -f` allows. Growing a file past it, even one in memory, raises a signal that kills the
 /// process.

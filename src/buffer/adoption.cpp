@@ -44,13 +44,13 @@ class Adoption final : public AddressOwner,
   const std::size_t bytes;
   const HeldLabel label;
   const bool is_part;
-  /// Another buffer's, perhaps, once this one is dropped.
+  /// Once this buffer is dropped, the record may be reused for another.
   BufferRecord& record;
 
  private:
   void finish();
 
-  /// If the block that it is a part of is a buffer's.
+  /// The buffer that owns the enclosing block, if there is one.
   const Buffer enclosing_;
   Buffer::Deleter deleter_;
 
@@ -182,7 +182,7 @@ void Adoption::drop(StreamState& stream) {
   add_marks_of_stream(stream, marks);
   // The block may have been freed under its part, and then has no uses left to wait for.
   if (is_part) succeeds([&] { detail::add_marks_of_uses(base, marks); });
-  // The whole is freed on its own stream, which knows nothing of this one's work.
+  // The enclosing buffer is freed on its own stream, which knows nothing of this stream's work.
   if (enclosing_ && record_of(enclosing_.c_handle()).stream != &stream) {
     succeeds([&] { keeper_of(base, "release")->record_use(base, stream); });
   }

@@ -4,9 +4,9 @@
 
 #include "buffer/record.hpp"
 
-// Buffers whose memory something else allocated. Foreign memory joins the address map, and so works wherever
-// a pool's block does. A part of a tracked block cannot, since the map's ranges never overlap: it goes on
-// being that block's for all but `Buffer::find`.
+// Buffers over memory that something else allocated. Foreign memory joins the address map, and so works
+// wherever a pool's block does. A part of a tracked block cannot join, since the map's ranges never overlap.
+// So only `Buffer::find` sees such a part, and every other lookup finds the enclosing block.
 namespace forebay::detail {
 
 /// After the last handle.

@@ -22,7 +22,8 @@ namespace {
   BufferRecord& record = take_record(thread);
   try {
     label_record(record, label, thread);
-    // In place: an assignment reads in one load what was just written in two, and stalls.
+    // Constructed in place, since an assignment would stall on store forwarding: it reads with one load what
+    // two stores just wrote.
     if (heap == nullptr || bytes == 0) {
       new (&record.block)
           OwnedBlock{bytes != 0 ? pool.allocate_owned(bytes, stream, record.label, &record) : OwnedBlock{}};

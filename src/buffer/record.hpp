@@ -22,8 +22,8 @@ struct Attribute;
 /// Only `count`, which is 0 while a record is spare, and `label`, which is a root, may be touched without a
 /// reference.
 struct alignas(cache_line_bytes) BufferRecord : forebay_buffer {
-  /// These two hold a reference each: on the lease, or if that is null a plain one. Adopted memory has no
-  /// pool.
+  /// The record holds a reference to each of these: in the local count below, or a shared one if that is
+  /// null. Adopted memory has no pool.
   PoolState* pool;
   StreamState* stream;
   LocalRefCount* pool_local_count;
@@ -50,7 +50,7 @@ static_assert(sizeof(BufferRecord) == 2 * cache_line_bytes);
 /// Throws `Error` for an invalid buffer. `action` completes "cannot ... a buffer".
 [[nodiscard]] BufferRecord& valid_record(const Buffer& buffer, std::string_view action);
 
-/// Invalid if the record is spare, or on its way to being so.
+/// Returns an invalid buffer if the record is spare or is being released.
 [[nodiscard]] Buffer try_share(BufferRecord& record) noexcept;
 
 [[nodiscard]] bool matches(const MemoryFilter& filter, DeviceState& device, MemoryKind memory) noexcept;
@@ -90,7 +90,7 @@ inline void label_record(BufferRecord& record, std::string_view label, const Thr
   label.empty() ? set_root(record.label, thread.label) : intern_label(label, record.label);
 }
 
-/// Of spare records too, since one that is being filled looks the same.
+/// Includes spare records, since a record that is being filled looks the same.
 void add_labels_of_records(std::vector<LabelId>& labels);
 
 /// Every record that is in use.

@@ -46,7 +46,7 @@ namespace {
   StreamState& ordering = state.stream_or_default(stream);
   void* block = nullptr;
   if (!state.try_allocate_cached(bytes, ordering, block)) return allocate_guarded(pool, bytes, ordering, out);
-  // Only now that the thread's section has closed: in managed memory this can fault.
+  // Stored only after the RCU read lock is released, since a store to managed memory can fault.
   *out = block;
   return FOREBAY_OK;
 }

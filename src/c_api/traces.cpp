@@ -10,7 +10,7 @@ forebay_status forebay_mark_step(const char* label) {
 }
 
 forebay_status forebay_trace_path(const char** out) {
-  // Kept as a label is, so that it outlasts the recording: a forked child has another.
+  // The path is interned as a label, so that it outlasts the recording. A forked child has a different one.
   return produce(out, [] { return label_text(HeldLabel{forebay::trace_path()}.id()).data(); });
 }
 

@@ -1,5 +1,5 @@
-// The SIGSEGV handler of strict and checked mode. It only speaks: every signal goes on to whatever it
-// displaced.
+// The SIGSEGV handler of strict and checked mode. It only prints a report, and passes every signal on to the
+// handler that it replaced.
 #include "pool/bad_access.hpp"
 
 #include <execinfo.h>

@@ -142,7 +142,7 @@ std::vector<Mark> BlockChecker::before_close() {
   for (const auto& each : ledger_.blocks_of(*this)) marks.push_back(each.first->guards_written);
   std::erase_if(marks, [](const Mark& each) { return each.done(); });
   const BorrowedLabels borrowed;
-  // A forked child would list its parent's.
+  // Not in a forked child, which would list its parent's blocks.
   if (fork_depth() == depth_) list_leaks(pool_.blocks(), "in a pool that is dropped");
   return marks;
 }

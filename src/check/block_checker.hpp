@@ -37,7 +37,8 @@ class BlockChecker final : public PoolChecker {
 
  private:
   [[nodiscard]] bool driver_is_usable() const noexcept;
-  /// Runs `action` under the mutex, unless the memory has gone or a callback cannot get that. Says whether.
+  /// Runs `action` under the mutex, and returns true. It returns false if the memory has been released, or if
+  /// a callback cannot get the mutex.
   template <class Action>
   bool exclusively(const Action& action) noexcept;
   void write_guards(CheckedBlock& block, StreamState& stream, Timeline& timeline);

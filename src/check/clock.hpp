@@ -22,7 +22,7 @@ struct StreamProgress {
   Tick awaited{};  ///< The host has waited for this much.
 };
 
-/// One operation.
+/// One operation of one stream.
 struct Epoch {
   std::shared_ptr<StreamProgress> stream;
   Tick tick{};

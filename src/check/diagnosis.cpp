@@ -68,8 +68,8 @@ std::string_view conclusion_of(const Diagnosis& diagnosis) noexcept {
 
 }  // namespace
 
-// It opens no `RcuReadLock`, since the thread may be inside one. A region can go meanwhile only if the
-// program is freeing the very memory that it has faulted on.
+// It takes no `RcuReadLock`, since the thread may already hold one. A region can vanish meanwhile only if the
+// program is freeing the very memory that it faulted on.
 std::optional<Diagnosis> diagnose(Address address) noexcept {
   const auto diagnosis = [&](Cause cause, const BlockFacts& block) {
     return Diagnosis{cause, address, block, in_stream_callback()};

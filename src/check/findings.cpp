@@ -28,7 +28,7 @@ Signature signature_of(const Misuse& fault) {
   return {fault.kind, std::string{peek_label(fault.block.held_label.id())}, std::move(stacks)};
 }
 
-/// A finding that nobody has taken has a copy of its label, which it would otherwise keep permanently.
+/// A stored finding copies its label, since handing out the interned text would pin it permanently.
 struct KeptFinding {
   Finding finding;
   std::string label;
@@ -71,7 +71,7 @@ class Reported {
     std::uint32_t depth = fork_depth();
   };
 
-  /// A forked child does not answer for its parent.
+  /// A forked child starts with none of its parent's findings.
   Untaken& own() {
     if (untaken_.depth != fork_depth()) untaken_ = {};
     return untaken_;

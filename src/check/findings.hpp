@@ -26,7 +26,7 @@ struct BlockFacts : GuardedBlock {
 /// As in: "halo" (1000 bytes at 0x7f3c52a1fc00 on sim:0).
 [[nodiscard]] std::string describe(const BlockFacts& block);
 
-/// A finding whose stacks have no names yet. Making one takes no lock.
+/// A finding whose stacks have not been symbolised yet. Making one takes no lock.
 struct Misuse {
   Finding::Kind kind{};
   BlockFacts block;
@@ -42,7 +42,7 @@ void report(const std::vector<Misuse>& faults) noexcept;
 void keep_leak(Finding leak);
 
 [[nodiscard]] std::vector<Finding> take_reported();
-/// How many that were not taken should fail the program, repeats included.
+/// The number of untaken findings that should fail the program, repeats included.
 [[nodiscard]] std::size_t count_failures() noexcept;
 
 }  // namespace forebay::detail

@@ -26,7 +26,7 @@ bool conflict(const RangeAccess& first, const RangeAccess& second) noexcept {
          second.bytes.begin < first.bytes.end;
 }
 
-/// Whether all that would race with `earlier`, which it follows, races with `later` too.
+/// Whether `later`, which is ordered after `earlier`, races with everything that `earlier` would.
 bool supersedes(const RangeAccess& later, const RangeAccess& earlier) noexcept {
   return (later.writes || !earlier.writes) && later.bytes.begin <= earlier.bytes.begin &&
          earlier.bytes.end <= later.bytes.end;
@@ -67,7 +67,8 @@ void History::inherit(std::vector<Hazard> hazards, Epoch allocation) {
 
 void History::keep_for(const std::shared_ptr<const Clock>& clock) {
   if (std::find(keepers_.begin(), keepers_.end(), clock) != keepers_.end()) return;
-  // A long-lived block may meet any number of streams. A clock that nobody else holds has stopped.
+  // A long-lived block may be used by any number of streams, so clocks that only this history holds, which
+  // can no longer advance, are folded together.
   std::erase_if(keepers_, [&](const auto& keeper) {
     if (keeper.use_count() == 1) keep_until(*keeper);
     return keeper.use_count() == 1;

@@ -25,17 +25,17 @@ struct Hazard {
   BlockFacts block;
 };
 
-/// Adds one, keeping the latest of each stream that the host has not waited for.
+/// Adds a hazard. For each stream, only the latest one that the host has not waited for is kept.
 void add_hazard(std::vector<Hazard>& hazards, const Hazard& hazard);
 
 /// The queued work on one block that later work, or the block's free, could race with.
 class History {
  public:
-  /// The block may be the memory of these, which `allocation` follows.
+  /// Records that the block may reuse the memory of these hazards, all of which precede `allocation`.
   void inherit(std::vector<Hazard> hazards, Epoch allocation);
-  /// The block is not reused before what the clock covers when the free takes effect.
+  /// Delays the block's reuse until after the work that the clock covers at the time of the free.
   void keep_for(const std::shared_ptr<const Clock>& clock);
-  /// The same for what it covers now.
+  /// Likewise, for the work that the clock covers now.
   void keep_until(const Clock& clock) { kept_until_.join(clock); }
 
   /// Notes work that comes after `clock`. Gives the first race that it is part of.
@@ -43,7 +43,7 @@ class History {
                                           const BlockFacts& block);
   /// Gives the first work that the block's free does not follow.
   [[nodiscard]] std::optional<Misuse> check_free(const BlockFacts& block) const;
-  /// Adds the work that `clock` follows: the rest is for the pool to wait for.
+  /// Appends the block's accesses that precede `clock`. The pool itself waits for the others.
   void export_hazards(const Clock& clock, const BlockFacts& block, std::vector<Hazard>& hazards) const;
 
  private:

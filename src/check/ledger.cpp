@@ -1,4 +1,4 @@
-// The lives of blocks. ledger_work.cpp has the work on them.
+// The ledger's record of allocations and frees. ledger_work.cpp tracks the work on the blocks.
 #include "check/ledger.hpp"
 
 #include <algorithm>
@@ -78,8 +78,8 @@ void Ledger::note_free(const PoolChecker& checker, Address address, StreamState&
   if (facts.checker != &checker || facts.data.begin != address) return;
   if (facts.freed == nullptr) facts.freed = here;
   keep_for(*live, stream);
-  // A deleter runs once the library has seen its work finish, which is not kept here. An affine stream may
-  // wait for a block's other users after its free.
+  // Some frees cannot be checked. A deleter runs after the library has seen its work finish, which the ledger
+  // does not record, and an affine stream may wait for a block's other users only after the free.
   if (!is_order_tracked(stream) || stream.affine() || this_thread().in_clean_up) live->followed = false;
 }
 

@@ -27,7 +27,8 @@ struct CheckedBlock {
 /// device memory and calls no driver. Every member is thread-safe, and reports what it finds.
 class Ledger final : public WorkObserver {
  public:
-  /// Null is for memory that is reused only once its work is done.
+  /// `reuser` is the timeline whose pending frees the block may come from. It is null for memory that is
+  /// reused only after its work is complete.
   void add(std::shared_ptr<CheckedBlock> block, StreamState& stream, const Timeline* reuser);
   void hand_over(const PoolChecker& checker, const Timeline& from, const Timeline& to);
   void note_use(Address address, StreamState& stream);
@@ -67,7 +68,7 @@ class Ledger final : public WorkObserver {
     bool self_ordering{};
   };
 
-  /// The work on what one stream has freed to one pool.
+  /// The unfinished work on the blocks that one stream has freed to one pool.
   struct StreamHazards {
     std::uint32_t generation{};
     std::vector<Hazard> hazards;

@@ -29,7 +29,8 @@ std::vector<std::size_t> count_handles(const std::vector<TouchedBuffer>& buffers
   return counts;
 }
 
-/// The blocks among these whose buffers the function holds a handle of: a copy of it raises their counts.
+/// Finds which of these buffers the function holds a handle of, by copying the function and watching their
+/// reference counts.
 std::vector<Address> held_by(const std::function<void()>& function, const std::vector<Address>& blocks) {
   std::vector<TouchedBuffer> unsure;
   for (const Address each : blocks) {
@@ -55,7 +56,7 @@ std::vector<Address> held_by(const std::function<void()>& function, const std::v
     }
     unsure = std::move(disturbed);
   }
-  // A doubt must not become a finding.
+  // An uncertain buffer counts as held, so that it cannot cause a false finding.
   for (const TouchedBuffer& each : unsure) held.push_back(each.base);
   return held;
 }

@@ -9,9 +9,9 @@
 
 namespace forebay::detail {
 
-/// Reads and writes patterns in one kind of memory, bounds or no bounds, and unseen by the pool's counters
-/// and by the tracking of stream order. Reads come before writes, and their bytes go to `seen` one after
-/// another.
+/// Reads and writes guard and poison patterns in one kind of memory. It bypasses bounds checks, the pool's
+/// counters and the tracking of stream order. Reads come before writes, and their bytes are appended to
+/// `seen` in order.
 class Probe {
  public:
   Probe(DeviceState& device, MemoryKind memory) noexcept;
@@ -28,8 +28,8 @@ class Probe {
   void close() noexcept;
 
   [[nodiscard]] bool can_queue_on(const StreamState& stream) const noexcept;
-  /// In the stream's order. Gives the mark that follows; none if it failed, and then nothing is left queued.
-  /// Thread-safe.
+  /// Queues the reads and writes on the stream, and returns the mark behind them. After a failure it returns
+  /// nothing, and nothing is left queued. Thread-safe.
   [[nodiscard]] std::optional<Mark> queue(StreamState& stream, const Patterns& reads, std::uint8_t* seen,
                                           const Patterns& writes) const noexcept;
 

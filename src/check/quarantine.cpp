@@ -25,7 +25,7 @@ bool is_finished(const Mark& mark, bool driver) noexcept {
   return mark.done();
 }
 
-/// Drops those that are.
+/// Removes the completed marks, and returns true if none remain.
 bool are_finished(std::vector<Mark>& marks, bool driver) noexcept {
   std::erase_if(marks, [&](const Mark& each) { return is_finished(each, driver); });
   return marks.empty();
@@ -71,7 +71,7 @@ void Quarantine::admit(std::shared_ptr<CheckedBlock> block, std::vector<Mark> ma
   std::erase_if(marks,
                 [&](const Mark& each) { return is_finished(each, driver && each.timeline != timeline); });
   Held held{std::move(block), std::move(marks), {}};
-  // An affine stream may be gone, and its order is not that of the block's last reader.
+  // An affine stream may have been destroyed, and its order need not follow the block's last reader.
   const bool can_queue = driver && stream != nullptr && !stream->affine() && probe_.can_queue_on(*stream);
   bool poisoned = false;
   if (held.marks.empty() && (probe_.is_direct() || (driver && !can_queue))) {
@@ -171,7 +171,7 @@ void Quarantine::inspect_everything(const PoolChecker& checker, bool driver) {
   for (Held& each : poisoned_) {
     if (are_finished(each.marks, driver)) inspections.push_back(inspection_of(each));
   }
-  // One that is freed meanwhile cannot be reused: its delay ends only here.
+  // A block that is freed meanwhile cannot be reused, since only this class ends its quarantine.
   const auto live = immortal<Ledger>().blocks_of(checker);
   for (const auto& [block, facts] : live) {
     if (block->has_guards && is_finished(block->guards_written, driver)) {

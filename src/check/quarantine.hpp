@@ -14,16 +14,16 @@ namespace forebay::detail {
 
 class PoolState;
 
-/// Holds one pool's freed blocks from reuse, poisons them, and inspects them before they go back. It never
-/// waits for a user's stream. One thread at a time. What a failing driver keeps it from seeing goes
-/// unchecked.
+/// Keeps one pool's freed blocks from reuse, poisons them, and inspects them before they are released. It
+/// never waits for a user's stream. One thread may use it at a time. If the driver fails, the affected bytes
+/// go unchecked.
 ///
-/// Where `driver` is false, as in a callback or a capture, a member calls none.
+/// A member calls no driver if its argument `driver` is false, as in a callback or a capture.
 class Quarantine {
  public:
   Quarantine(PoolState& pool, Probe& probe);
 
-  /// `stream` is that of the free, if work may be queued on it, and `timeline` is its.
+  /// `stream` is the freeing stream if work may be queued on it, and `timeline` is that stream's timeline.
   void admit(std::shared_ptr<CheckedBlock> block, std::vector<Mark> marks, StreamState* stream,
              const Timeline* timeline, bool driver);
   /// Acts on the work that has finished, looking at the oldest `most` of each list.
@@ -42,8 +42,8 @@ class Quarantine {
     std::uint32_t depth = fork_depth();
   };
 
-  /// The guards of a block, on their way to the host in its free's stream. They are checked even if the block
-  /// has to give way before its work is done.
+  /// A block's guards, being copied to the host on the freeing stream. They are checked even if the block
+  /// leaves the quarantine before that copy is complete.
   struct GuardReadback {
     std::shared_ptr<CheckedBlock> block;
     std::vector<std::uint8_t> seen;
@@ -61,7 +61,7 @@ class Quarantine {
   [[nodiscard]] static Inspection inspection_of(const Held& held);
   void inspect(const std::vector<Inspection>& inspections);
   void poison_now(Held& held);
-  /// False if the block is not poisoned by it.
+  /// Returns false if it did not queue the poison.
   bool queue_checks(Held& held, StreamState& stream, const Timeline& timeline);
   [[nodiscard]] bool is_over(std::size_t bytes, std::size_t blocks) const noexcept;
   void trim(bool driver);
@@ -74,7 +74,7 @@ class Quarantine {
 
   // Oldest first.
   std::deque<Held> poisoned_;
-  std::list<Held> waiting_;  // For work that the poison cannot be queued behind.
+  std::list<Held> waiting_;  // Blocks that wait for work behind which the poison cannot be queued.
   std::list<GuardReadback> readings_;
   std::size_t bytes_{};
   std::size_t newest_bytes_{};

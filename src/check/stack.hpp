@@ -17,7 +17,7 @@ using Stack = std::vector<Address>;
 /// The frames of one return address, outermost first, each as "file:line in function" or as much of that as
 /// is known. It takes no lock that a library's initialiser runs under, so a pool's lock may be held.
 [[nodiscard]] std::vector<std::string> frame_texts(Address next);
-/// Must come first, with no such lock held.
+/// Must be called before `frame_texts`, with no pool's lock held.
 void prepare_frame_texts() noexcept;
 
 /// A place in the program that a report shows.

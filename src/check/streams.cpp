@@ -37,7 +37,7 @@ void StreamClocks::remove(const StreamState& stream) {
   if (const auto gone = known.streams.extract(stream.native())) known.departed.join(*gone.mapped().clock);
 }
 
-// An identity is an address, so those of streams that are gone come round again and the table stays small.
+// A stream's identity is an address, which later streams reuse, so the table stays small.
 void StreamClocks::note_function(const StreamState& stream) {
   by_identity_[stream.identity()] = of(stream).clock;
 }

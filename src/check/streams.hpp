@@ -28,7 +28,7 @@ class StreamClocks {
   };
 
   [[nodiscard]] Entry& of(const StreamState& stream);
-  /// All that the device's streams have had, those that are gone too.
+  /// The union of the clocks of all the device's streams, destroyed ones included.
   [[nodiscard]] Clock of(const DeviceState& device);
   void remove(const StreamState& stream);
 

@@ -18,7 +18,7 @@ struct PrivatePool;
 
 /// What a free needs to know of a live block, since a framework's deleter is given only the address.
 struct Entry {
-  /// What most blocks lack.
+  /// Rarely needed fields, which are allocated on demand.
   struct Details {
     std::shared_ptr<Home> mortal_home;
     std::shared_ptr<PrivatePool> pool;
@@ -62,7 +62,8 @@ class BlockTable {
     return place = std::move(entry);
   }
 
-  // A later entry moves into the gap if its search passes there, so that no search ends early.
+  // Backward-shift deletion: a later entry moves into the gap if its probe sequence passes there, so that no
+  // search ends early.
   [[nodiscard]] Entry take(Entry& entry) noexcept {
     auto gap = static_cast<std::size_t>(&entry - entries_.data());
     Entry taken = std::move(entry);

@@ -13,7 +13,7 @@ class PrivatePools;
 
 struct OpenCapture {
   std::shared_ptr<Home> home;
-  /// Those with a route for it, if there are any.
+  /// The private pools that have a route for this capture, if there are any.
   std::weak_ptr<PrivatePools> routes;
   std::thread::id thread = std::this_thread::get_id();
 

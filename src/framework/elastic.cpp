@@ -27,7 +27,7 @@ void PoolAllocator::set_miss_handler(void (*handler)()) {
 void* PoolAllocator::take_sparingly(std::size_t bytes, Home& home, Destination& destination) {
   if (const auto on_miss = on_miss_.load(); on_miss != nullptr && !pool_.device().capturing()) {
     Heap* const heap = heap_of(destination);
-    // A block that is taken so would have no guards.
+    // In checked mode this step is skipped, since the block would have no guards.
     if (pool_.checking() == nullptr) {
       if (void* block =
               pool_.take_cached(bytes, stream_of(home), heap != nullptr ? *heap : pool_.storage().heap))
@@ -69,7 +69,7 @@ std::size_t PoolAllocator::allocated_on_device() {
 
 bool PoolAllocator::may_pass(std::size_t limit, const Destination& destination) {
   if (const Heap* const heap = heap_of(destination); heap != nullptr && is_on_host(heap->pages)) return true;
-  // What spills takes nothing of the limit, and the pool's ceiling keeps the rest to it.
+  // Spilled memory does not count towards the limit, and the pool's ceiling enforces the limit on the rest.
   const PageTable& pages = pool_.supply().pages;
   return pages.spill_limit() != 0 && pages.limit() <= limit;
 }

@@ -9,7 +9,7 @@
 
 namespace forebay::detail::framework {
 
-/// The latest events, and those who hear each as it happens. The ledger's lock guards it.
+/// The latest events, and the trackers that are called for each. The ledger's lock guards it.
 class History {
  public:
   [[nodiscard]] bool is_observed() const noexcept { return observed_; }

@@ -46,12 +46,12 @@ class Ledger final : PageListener {
       note(Action::allocate, added, origin);
   }
 
-  /// What a free has left to do: give the entry's block to the pool, or else settle the busy one.
+  /// What remains of a free: either the entry's block goes to the pool, or the busy block must be settled.
   struct Removed {
     Entry entry{};
     std::optional<BusyBlock> busy{};
   };
-  /// The entry's address is 0 for a block that is not here. One with no further users is complete at once,
+  /// The entry's address is 0 for an unknown block. A block that no other stream uses is complete at once,
   /// unless it is `suspect`.
   [[nodiscard]] Removed remove(Address address, const Origin* origin, bool suspect) {
     const Locked guard{lock_};

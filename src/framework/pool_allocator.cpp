@@ -215,8 +215,8 @@ std::shared_ptr<PrivatePool> PoolAllocator::graph_of_free(const Entry& entry, co
   return is_temporary ? nullptr : pools_->graph_of(*current);
 }
 
-// A graph may read a block that was freed in its capture. PyTorch's own allocator keeps such memory mapped
-// until it empties its cache or runs short, so one of a route is kept for just as long.
+// A graph may read a block that was freed during its capture. PyTorch's own allocator keeps such memory
+// mapped until it empties its cache or runs short, so a routed block is kept just as long.
 void PoolAllocator::hold_or_settle(BusyBlock block, const Call& call) {
   Entry::Details& details = *block->entry.details;
   bool yields = false;
@@ -296,7 +296,8 @@ void PoolAllocator::empty_pool(PoolId id, const Origin* origin) {
   pool_.trim_retired_heaps();
 }
 
-// No memory can move during the capture, so what a warm-up left idle goes back if the graph may miss it.
+// No memory can move during the capture, so memory that a warm-up left idle is released now if the graph may
+// need the room.
 void PoolAllocator::begin_capture(Home& home) {
   constexpr std::size_t negligible_share = 16;
   settle_released(false);
@@ -306,7 +307,7 @@ void PoolAllocator::begin_capture(Home& home) {
   announce_capture(home);
 }
 
-// No barrier is taken just to look, since a capture that nobody announced may be under way.
+// Polling takes no device-wide barrier, since a capture that nobody announced may be under way.
 void PoolAllocator::poll() {
   if (pool_.device().capturing()) return;
   std::vector<Mark> marks = ledger_.awaited(nullptr);

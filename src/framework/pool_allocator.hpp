@@ -78,7 +78,7 @@ class PoolAllocator final : public Allocator {
   }
 
  private:
-  /// What orders a block of that home.
+  /// The stream that orders a block of that home.
   [[nodiscard]] StreamState& stream_of(const Home& home) const noexcept {
     return host_stream_ != nullptr ? *host_stream_ : state_of(home.stream);
   }
@@ -98,7 +98,8 @@ class PoolAllocator final : public Allocator {
   [[nodiscard]] static Heap* heap_of(const Destination& destination);
   /// Lets the framework free blocks before the pool grows, and tries all its means before a spill.
   void* take_sparingly(std::size_t bytes, Home& home, Destination& destination);
-  /// From a pool that lends, which becomes the destination; or null.
+  /// Allocates from a private pool that lends its free memory, which becomes the destination. Returns null if
+  /// none can.
   void* borrow(std::size_t bytes, Home& home, Destination& destination);
   [[nodiscard]] std::size_t allocated_on_device();
   [[nodiscard]] bool may_pass(std::size_t limit, const Destination& destination);
@@ -110,7 +111,7 @@ class PoolAllocator final : public Allocator {
   void wait_for(const Home& user, Address address);
   /// Settles the blocks that graphs and captures no longer hold. False if there were none.
   bool settle_released(bool shortage);
-  /// Finds out, without waiting, which further streams have finished.
+  /// Polls the other streams that use freed blocks, without waiting.
   void poll();
 
   const std::shared_ptr<SharedPool> shared_;
@@ -119,7 +120,7 @@ class PoolAllocator final : public Allocator {
   StreamState* const host_stream_;
   const std::shared_ptr<PrivatePools> pools_{std::make_shared<PrivatePools>(shared_)};
   Ledger ledger_{pool_};
-  /// Whether it has allocated, and has no limit to check and no miss handler.
+  /// Enables the fast path: it has allocated before, and has neither a limit nor a miss handler.
   std::atomic<bool> plain_{};
   std::atomic<void (*)()> on_miss_{};
   std::atomic<bool> has_allocated_{};

@@ -11,7 +11,8 @@
 namespace forebay::detail::framework {
 namespace {
 
-// With the driver's number for a capture, it names a pool that no framework has. PyTorch's count up from 1.
+// Paired with the driver's id of a capture, it makes a pool id that no framework uses. PyTorch's ids count up
+// from 1.
 constexpr unsigned long long drivers_graph = LLONG_MAX;
 
 }  // namespace
@@ -124,8 +125,9 @@ void PrivatePools::end_route(PoolId id) {
   }
 }
 
-// Between a route's beginning and its capture's, and between their ends, the thread makes no other call here.
-// One that served no stream may never have been a capture's, so it stays.
+// A thread makes no other call here between beginning a route and beginning its capture, nor between ending
+// the two. So an open route whose capture is over has failed. A route that served no stream may never have
+// had a capture, so it stays.
 bool PrivatePools::end_failed_routes() {
   const Locked guard{mutex_};
   bool ended = false;

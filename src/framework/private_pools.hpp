@@ -47,22 +47,23 @@ struct PrivatePool {
   int references{};
   bool delegated{};
   bool lends{};
-  /// The one that was current when it was first used, since later requests may come from other threads.
+  /// The group that was current at its first use, since later requests may come from other threads.
   GroupState* group{};
   using Heaps = std::map<const Home*, std::shared_ptr<PrivateHeap>>;
   Heaps heaps{};
   Heaps awake_heaps{};  ///< For what must not sleep with the group.
 };
 
-/// Where a request goes. With no pool it is the pool's own heap, and with no heap a delegated pool.
+/// Where a request goes. With no `pool`, it is the default heap. With a `pool` but no `heap`, it is a
+/// delegated pool.
 struct Destination {
   std::shared_ptr<PrivatePool> pool{};
   std::shared_ptr<PrivateHeap> heap{};
   GroupState* group{};
 };
 
-/// One framework's private pools, the routes into them, and the blocks whose free waits for a graph or for
-/// the end of a capture. Every member is thread-safe.
+/// One framework's private pools, the *routes* that direct a stream's or a thread's allocations into them,
+/// and the blocks whose free waits for a graph or for the end of a capture. Every member is thread-safe.
 class PrivatePools : public std::enable_shared_from_this<PrivatePools> {
  public:
   explicit PrivatePools(std::shared_ptr<SharedPool> shared) noexcept : shared_{std::move(shared)} {}
@@ -70,7 +71,7 @@ class PrivatePools : public std::enable_shared_from_this<PrivatePools> {
   PrivatePools& operator=(const PrivatePools&) = delete;
   ~PrivatePools();
 
-  /// Whether an allocation has anything to ask here.
+  /// Whether an allocation must consult this object.
   [[nodiscard]] bool is_busy() const noexcept { return busy_.load(std::memory_order_acquire); }
 
   void retain(PoolId id);
@@ -87,13 +88,14 @@ class PrivatePools : public std::enable_shared_from_this<PrivatePools> {
   /// Ends this thread's routes whose capture failed, which PyTorch leaves open. False if there were none.
   bool end_failed_routes();
 
-  /// By the routes, or else by the stream's capture if the driver is to be asked.
+  /// Chooses by the routes. Failing that, and with `ask_driver`, it chooses by the stream's capture.
   [[nodiscard]] Destination destination_for(Home& home, bool ask_driver);
   [[nodiscard]] Destination destination_in(const std::shared_ptr<PrivatePool>& pool, Home& home);
   [[nodiscard]] Destination awake_destination_in(const std::shared_ptr<PrivatePool>& pool, Home& home);
   /// Whether a shortage could get memory from it.
   [[nodiscard]] bool has_reserves();
-  /// By another framework's route for the stream's capture, so that its graphs share these temporaries too.
+  /// Follows another framework's route for the stream's capture, so that its graphs share these temporaries
+  /// too.
   [[nodiscard]] Destination destination_in_others_capture(Home& home) const;
   /// The stream's heaps in the pools that lend.
   [[nodiscard]] std::vector<Destination> lenders_for(const Home& home);

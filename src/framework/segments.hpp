@@ -26,7 +26,7 @@ class Segments {
 
   /// Whether `count_active` has anything to do.
   [[nodiscard]] bool any_is_whole() const noexcept { return whole_ != 0; }
-  /// Keeps the inactive splits, as a block becomes active or ceases to be.
+  /// Updates the counters of inactive splits, when a block becomes active or inactive.
   void count_active(Span block, bool active);
 
   std::map<PoolId, Counters> reserved_by_pool;

@@ -46,7 +46,8 @@ class SharedPool {
   /// The calling thread's, which lasts as long as the pool. Null if it has none, and for pinned memory.
   [[nodiscard]] GroupState* current_group() const;
 
-  /// A framework that has none lifts the pool's ceiling, and one that asks for nothing gives 0.
+  /// Sets one framework's share of the pool's ceiling. A framework with no limit lifts the ceiling, and one
+  /// that needs nothing passes 0.
   void set_share(const void* framework, std::size_t bytes);
 
  private:

@@ -45,7 +45,8 @@ bool Allocation::free() {
   if (pending.empty()) {
     let_go();
   } else {
-    // The action holds no share, so that losing it leaks the memory and does not take it from that work.
+    // The action holds no reference, so if it is lost the memory leaks instead of being freed under that
+    // work.
     run_after(device, std::move(pending), [this] { let_go(); });
   }
   return true;

@@ -29,7 +29,7 @@ class Allocation : public AddressOwner, public BlockKeeper, public std::enable_s
   struct Layout {
     Address base{};
     std::size_t bytes{};      ///< As requested.
-    std::size_t addresses{};  ///< How many from `base` on are this allocation's alone.
+    std::size_t addresses{};  ///< The bytes of virtual address space from `base` that belong to it.
   };
 
   Allocation(const Allocation&) = delete;

@@ -31,12 +31,13 @@ struct Claim {
   Mark last_work{};
   bool open = true;  ///< More work may yet be queued in it.
   bool started{};    ///< The stream has reached it.
-  /// It is a scope's, and the host waits for its end. No function that its start is behind can need it then.
+  /// It belongs to a scope, and host accesses wait for its end. No function that was queued before its start
+  /// can still need the range.
   bool acquired{};
   std::vector<Borrowed> borrowed{};
 
   [[nodiscard]] bool is_running_launch() const noexcept { return started && launched_on != nullptr; }
-  /// Claims on one place share memory, so ordering those is the program's business, as with any block.
+  /// Claims on the same window share memory, so the program must order them itself, as with any block.
   [[nodiscard]] bool conflicts_with(const Claim& other) const noexcept {
     return span.overlaps(other.span) && window != other.window && (writes || other.writes);
   }
@@ -46,8 +47,8 @@ struct Claim {
 /// closed when it was made, and so depend only on work queued before it: streams cannot wait in a cycle.
 using Claims = std::list<Claim>;
 
-/// The parts of `span` that the claims chosen by `takes` overlap, in order and apart. `extent` is what a
-/// claim takes.
+/// The parts of `span` that are overlapped by the claims which `takes` accepts, sorted and disjoint. `extent`
+/// selects which of a claim's spans counts.
 template <class Predicate>
 [[nodiscard]] std::vector<Span> inside(const Claims& claims, Span span, const Predicate& takes,
                                        Span Claim::* extent = &Claim::span) {

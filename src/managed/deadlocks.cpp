@@ -87,7 +87,7 @@ class WaitingCall final : public Wait {
   const std::list<const Wait*>::iterator entry_;
 };
 
-/// All who wait now: the faults, then the calls, then the threads that synchronise.
+/// A snapshot of all the waiters: faults, then calls, then threads that synchronise.
 class WaitSnapshot {
  public:
   WaitSnapshot()
@@ -97,7 +97,7 @@ class WaitSnapshot {
 
   /// A call in a cycle, if there is one.
   [[nodiscard]] const Wait* call_to_refuse(const Wait* preferred) const;
-  /// False if none of the stuck faults was in doubt.
+  /// Resumes one stuck fault whose report may be stale. Returns false if there is none.
   [[nodiscard]] bool dismiss_stale_fault() const;
   /// Aborts if there is a cycle with no call to refuse.
   void abort_if_deadlocked() const;
@@ -187,7 +187,7 @@ bool break_cycles(const Wait* own) {
     snapshot.abort_if_deadlocked();
     const Wait* refused = snapshot.call_to_refuse(own);
     if (refused == nullptr) return false;
-    // Woken, another call comes to the same finding, unless it no longer has to wait.
+    // Another call reaches the same conclusion when it wakes, unless it no longer has to wait.
     if (refused != own) Pager::notify();
     return refused == own;
   }
@@ -268,7 +268,7 @@ bool wait_for_claims(Need need, const std::function<std::vector<const Claim*>()>
                      std::unique_lock<std::mutex>& held) {
   const WaitingCall call{need, [&] { return Waiter{.need = need, .claims = claims()}; }};
   if (!call.may_wait()) return false;
-  // A stream's own step cannot be given up, even where the calling thread runs it.
+  // A stream's own step cannot be interrupted, even where the calling thread runs it.
   if (need != Need::every_end && embedder().interruptible()) {
     wait_interruptibly(held);
   } else {

@@ -10,11 +10,12 @@
 #include "managed/faults.hpp"
 #include "managed/wait_graph.hpp"
 
-// Every wait for a claim passes through here, so that a cycle of them is noticed as it closes. A call in the
-// circle is refused; failing that, the process aborts. All of it needs the pager's lock.
+// Every wait for a claim passes through here, so a wait cycle is detected when it forms, without time-outs. A
+// call in the cycle is refused. If the cycle has no such call, the process aborts. Everything here needs the
+// pager's lock.
 namespace forebay::detail::paging {
 
-/// What a thread waits for. It is asked afresh each time, since claims come and go.
+/// What a thread waits for. It is evaluated again each time, since claims come and go.
 class Wait {
  public:
   [[nodiscard]] virtual Waiter waiter() const = 0;
@@ -46,8 +47,8 @@ class HeldFault : public Wait {
   std::list<HeldFault*>::iterator entry_;
 };
 
-/// Waits once, as `Pager::wait` does. False, at once, if the need could never be met; but not for
-/// `every_end`, which is a stream's and has no caller to refuse.
+/// Waits once, as `Pager::wait` does. Returns false at once if the wait would deadlock, except for
+/// `every_end`, which is a stream's wait and has no caller to refuse.
 [[nodiscard]] bool wait_for_claims(Waiter::Need need,
                                    const std::function<std::vector<const Claim*>()>& claims,
                                    std::unique_lock<std::mutex>& held);
@@ -58,9 +59,9 @@ class HeldFault : public Wait {
 
 /// Call it before the first allocation that traps is used.
 void start_watching_waits();
-/// Call it when a fault is held, or may have come to wait for more.
+/// Call it when a fault starts to wait, or may have come to wait for more claims.
 void look_for_deadlock() noexcept;
-/// The same, soon and on another thread. It needs no lock.
+/// Has the monitor thread do the same soon. It needs no lock.
 void look_for_deadlock_later() noexcept;
 
 [[noreturn]] void abort_with(std::string_view message) noexcept;

@@ -175,8 +175,8 @@ NativeStream DeviceSpace::queue() {
   return *queue_;
 }
 
-// A fault has no caller to tell, and the kernel behind a scope's first step runs whatever that step did. So a
-// driver's passing failure is tried again, which a transfer allows.
+// A fault has no caller to report to, and the kernel behind a scope's first step runs even if that step
+// failed. So a transient driver failure is retried, which is safe for a transfer.
 void DeviceSpace::complete(const std::function<void()>& enqueue) {
   const auto wait = [&] { device_.backend().synchronize(queue()); };
   try {

@@ -41,7 +41,7 @@ class WindowOwner {
   enum class Usage : std::uint8_t { no_pages, pages, preferred_pages };
 
   [[nodiscard]] virtual Usage usage_of(const Window& window) const = 0;
-  /// Saves the pages that are nowhere else, and forgets the window.
+  /// Writes back the pages that have no other copy, and forgets the window.
   virtual void vacate(Window& window) = 0;
 
  protected:
@@ -114,7 +114,7 @@ class DeviceSpace final : Evictor {
   DeviceState& device_;
   MemorySource& memory_;
   std::optional<std::size_t> limit_;
-  std::optional<NativeStream> queue_;  ///< The pager's own, so that no user's work can hold a transfer up.
+  std::optional<NativeStream> queue_;  ///< Private to the pager, so that no user's work can delay a transfer.
   std::list<Window> windows_;          ///< Least recently used first.
   std::size_t held_bytes_{};
 };

@@ -11,7 +11,7 @@ ManagedSource* source_of(const DeviceState* device) noexcept {
   return device != nullptr ? device->backend().managed_source() : nullptr;
 }
 
-/// The driver moves pages as they are touched, so the memory is used where it is and only has to last.
+/// The driver migrates pages on demand, so the memory is used in place and only has to stay allocated.
 class UseInPlace final : public Loan {
  public:
   UseInPlace(std::shared_ptr<Allocation> allocation, Address address, const Stream& stream)

@@ -9,7 +9,8 @@
 
 #include "base/bytes.hpp"
 
-// The two ways in which a host access to a closed page reaches the pager. Each has a thread that serves them.
+// The two mechanisms by which a host access to a protected page reaches the pager: userfaultfd and SIGSEGV.
+// Each has a thread that serves its faults.
 namespace forebay::detail::paging {
 
 /// What the host may do to a page without a fault.
@@ -28,13 +29,15 @@ struct Fault {
 /// Rises after each change to the rights of any page.
 [[nodiscard]] std::uint64_t view_changes() noexcept;
 
-/// Whether a system call can fetch a page. If not, pages are away from the host only while they are acquired.
+/// Whether a system call's access can fault a page in. If not, pages leave the host only while they are
+/// acquired.
 [[nodiscard]] bool serves_system_calls(managed::Trap trap);
 
 /// Resumes the fault, now or once its page is free. False, without resuming it, for an address that is not
 /// managed memory. The pager defines it.
 [[nodiscard]] bool serve_fault(Fault fault) noexcept;
-/// A fault's thread goes on before its server lets go of the allocation, which would put off a `free`.
+/// A faulting thread resumes before the fault thread drops its reference to the allocation, which would delay
+/// a `free`. This waits for that.
 void wait_for_fault_threads();
 
 /// Runs `serve` permanently, on a thread that takes none of the program's signals.

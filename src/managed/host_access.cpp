@@ -6,9 +6,11 @@
 namespace forebay::detail::paging {
 namespace {
 
-// A fault costs about as much as copying this, and reading in order soon reaches `largest_fault`.
+// A fault costs about as much as copying this much. Read-ahead soon grows it to `largest_fault` for
+// sequential access.
 constexpr std::size_t first_fault_bytes = 64 * kib;
-// Faults in order fetch four times as much each, and from here on twice, since more may go unread.
+// Read-ahead grows fourfold with each sequential fault up to this size, and then twofold, since more may go
+// unread.
 constexpr std::size_t end_of_fast_growth = mib;
 
 std::mutex serving;
@@ -65,7 +67,7 @@ PagedAllocation::HostAccess PagedAllocation::host_access_of(const Fault& fault) 
           .may_share = !fault.write && attributes().at(offset).value.read_mostly};
 }
 
-// A launch that reads beside a scope has its pages, even if reclaim has closed them.
+// A launch that reads alongside a scope is served at once, even if reclaim has unmapped its pages.
 PagedAllocation::Turn PagedAllocation::turn_of(const Fault& fault) {
   const std::size_t offset = fault.address - layout().base;
   const auto has_it = [&](const Claim& each) {

@@ -27,19 +27,17 @@ constexpr std::size_t bytes_worth_streaming = 16 * mib;
 // What one page table maps, so that the two threads seldom want the same one's lock.
 constexpr std::size_t large_piece_bytes = 2 * mib;
 
-/// Writes past the caches, which saves reading each line that is about to be overwritten.
+/// Uses non-temporal stores, which avoid reading each cache line that is about to be overwritten.
 void stream_bytes(void* to, const void* from, std::size_t bytes) noexcept {
 #ifdef __SSE2__
   if ((address_of(to) | address_of(from) | bytes) % sizeof(__m128i) == 0) {
     auto* target = static_cast<__m128i*>(to);
     const auto* source = static_cast<const __m128i*>(from);
-    // NOLINTBEGIN(portability-simd-intrinsics): the language has no such store
 #pragma GCC unroll 4
     for (std::size_t index = 0; index < bytes / sizeof(__m128i); ++index) {
       _mm_stream_si128(target + index, _mm_load_si128(source + index));
     }
     _mm_sfence();
-    // NOLINTEND(portability-simd-intrinsics)
     return;
   }
 #endif

@@ -78,7 +78,8 @@ bool HostView::map() {
         at) {
       return false;
     }
-    // With huge pages, one touch would count as 512. A kernel without them refuses, to the same effect.
+    // With huge pages, touching one page would commit 512. A kernel without them refuses the advice, which is
+    // as good.
     madvise(at, bytes_, MADV_NOHUGEPAGE);
     // A child would share the parent's pages and none of its traps, and a core dump would commit them all.
     return madvise(at, bytes_, MADV_DONTFORK) == 0 && madvise(at, bytes_, MADV_DONTDUMP) == 0;

@@ -13,9 +13,10 @@
 
 namespace forebay::detail::paging {
 
-/// An allocation's host memory, mapped twice: the view, which the program uses and which can be closed, and
-/// an alias that is always open, for the pager and for drivers. It is all open, and traps nothing, until the
-/// first `restrict`. Spans are whole pages. Call it under the pager's lock; failures throw `Error`.
+/// An allocation's host memory, mapped twice. The program uses the *view*, whose pages can be *closed* so
+/// that an access faults. The pager and drivers use the *alias*, which is always accessible. The whole view
+/// is open until the first `restrict`. Spans are whole pages. Call it under the pager's lock. Failures throw
+/// `Error`.
 class HostView {
  public:
   /// Null if the system refuses.
@@ -26,12 +27,13 @@ class HostView {
 
   [[nodiscard]] Address base() const noexcept { return view_; }
   [[nodiscard]] std::size_t bytes() const noexcept { return bytes_; }
-  /// From `base` on: whole 2 MiB pages, which a signal handler can look up. The surplus is never accessible.
+  /// The bytes of virtual address space from `base`. It is whole 2 MiB pages, so that a signal handler can
+  /// look them up. The surplus is never accessible.
   [[nodiscard]] std::size_t addresses() const noexcept;
   [[nodiscard]] managed::Trap trap() const noexcept { return trap_; }
   [[nodiscard]] void* alias(std::size_t offset) const noexcept { return pointer_to(alias_ + offset); }
 
-  /// Takes away what is beyond `most`.
+  /// Lowers the rights of the pages to at most `most`.
   void restrict(Span span, Rights most);
   void grant(Span span, Rights rights);
   // The next two change each piece's rights while another piece is copied. They are for a view that

@@ -21,7 +21,7 @@ using detail::state_of;
 using detail::paging::Allocation;
 using detail::paging::host_device;
 
-// No process has more addresses, and rounding a larger size could wrap.
+// No process has a larger virtual address space, and rounding a larger size could overflow.
 constexpr std::size_t largest_allocation = std::size_t{1} << 56;
 
 // Each `action` completes "cannot ... 0x1234".

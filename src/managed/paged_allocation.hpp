@@ -95,7 +95,7 @@ class PagedAllocation final : public Allocation {
   void fetch_unclaimed(Span span, bool keep_other_copies, Counted counted);
   /// Opens the view wherever no scope stands in the way.
   void open_unclaimed(Span span);
-  /// Opens it all, but only for reading where there is a scope.
+  /// Opens the whole span, but only for reading where a scope holds it.
   void open_for_reader(Span span);
   [[nodiscard]] HostAccess host_access_of(const Fault& fault);
   [[nodiscard]] Turn turn_of(const Fault& fault);

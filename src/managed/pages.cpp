@@ -6,7 +6,8 @@
 namespace forebay::detail::paging {
 namespace {
 
-// More than a program's set-up, checks and checkpoints would cause; a loop that shares a page soon gets here.
+// More forced migrations than a program's set-up, checks and checkpoints would cause. A loop that shares a
+// page soon reaches it.
 constexpr std::uint8_t returns_that_are_thrashing = 32;
 // A claim pins its whole window, so a small range gets one of its own if a large one is a fair part of the
 // room.

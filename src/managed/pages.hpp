@@ -70,7 +70,7 @@ class Pages final : public WindowOwner {
   void forget_devices(Span span) { copies_.assign(span, {}); }
   /// Lets the program use the host's copies as far as it safely can, and `most` allows.
   void open_view(Span span, Rights most);
-  /// Notes that a fault or an eviction is taking pages back, and warns once if that keeps happening.
+  /// Counts a migration to the host that a fault or an eviction forced, and warns once if the pages thrash.
   void note_forced_return(Span span);
 
   managed::Stats stats;

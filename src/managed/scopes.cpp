@@ -44,7 +44,8 @@ Claim claim_for(Span bytes, bool writes, const Stream& stream) {
           .last_work = {queue_timeline(state), UINT64_MAX}};
 }
 
-/// Where pages remain although `user` works on them, as if it had mapped them from afar; null if they move.
+/// The device on which pages stay while `user` works on them, as if it had mapped them remotely. Null if they
+/// migrate.
 DeviceState* remote_home(const DeviceState& user, const PageAttributes& advice, const Copies& copies) {
   if (advice.read_mostly || copies.untouched || advice.preferred == &user) return nullptr;
   DeviceState& home = copies.on_host ? host_device() : copies.windows.front()->device;
@@ -135,7 +136,8 @@ class PagedAllocation::Scope final : public Loan {
     if (window == nullptr || !allocation_->traps()) return;
     auto relocked = Pager::lock();
     allocation_->wait_for_earlier_functions(claim, stream_, relocked);
-    // From now, and not from when the stream gets here, so that the host cannot overtake the work.
+    // Host access is revoked now, and not when the stream gets here, so that the host cannot overtake the
+    // work.
     claim->acquired = true;
     allocation_->revoke_host_access(claim->span, claim->writes ? Access::write : Access::read);
     look_for_deadlock_later();
@@ -228,8 +230,8 @@ std::unique_ptr<Loan> PagedAllocation::open_scope(const Claim& claim, const Stre
   return scope;
 }
 
-// A page is open to every thread or to none. So it cannot be closed to the host while the scope may be behind
-// a function that needs it. Once the stream has reached the scope, it is behind none.
+// Page protection applies to all threads. So a page cannot be closed while the scope may be queued behind a
+// host function that needs it. Once the stream has reached the scope, no such function is left.
 void PagedAllocation::wait_for_earlier_functions(Claims::iterator claim, const Stream& stream,
                                                  std::unique_lock<std::mutex>& held) {
   const std::uint64_t ticket = next_ticket();
@@ -279,7 +281,7 @@ void PagedAllocation::start(Claims::iterator claim, std::unique_lock<std::mutex>
   look_for_deadlock_later();
 }
 
-// Without a trap the host's memory is the truth, except for the very bytes that running work has.
+// Without a trap, the host's copy is authoritative, except for the exact bytes that running work holds.
 void PagedAllocation::copy_in(const Claim& claim) {
   const std::vector<Pages::Run> before = pages_.in(claim.span);
   pages_.copy_to(claim.window, claim.span, Counted::yes);
@@ -321,7 +323,7 @@ void PagedAllocation::end(Claims::iterator claim) {
       if (ran && claim->writes) pages_.write_back(*claim->window, claim->bytes);
       for (const Span part : idle_parts(claim->span)) pages_.forget_devices(part);
     } else if (traps() && !migrates()) {
-      // Now, and not at a synchronisation, of which there are kinds that Forebay does not see.
+      // Done now and not at a synchronisation, since Forebay does not see every kind of synchronisation.
       claim->acquired = false;
       return_to_host(claim->span);
     } else if (ran && migrates()) {
@@ -342,7 +344,7 @@ void PagedAllocation::send_back(const Claim& claim) {
       continue;
     }
     for (const Span part : idle_parts(span)) pages_.drop(claim.window, part);
-    // What is left was written meanwhile, by a claim that shared the debt.
+    // What remains was written meanwhile, by a claim that shared the borrowed pages.
     for (const auto& [part, copies] : pages_.in(span)) {
       if (copies.in(claim.window)) migrate(part, *home, Keeping::nothing, Counted::no);
     }

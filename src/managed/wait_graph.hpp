@@ -37,8 +37,8 @@ struct Dependency {
   Reason reason{};
 };
 
-/// Finds the waiters that only each other could release. Whatever it is not told of is taken to go on, so it
-/// can miss a deadlock but not make one up.
+/// A wait-for graph, which finds the waiters that only each other could release. Any thread that it does not
+/// know of is assumed to make progress, so it can miss a deadlock but never reports a false one.
 class WaitGraph {
  public:
   WaitGraph(const std::vector<Waiter>& waiters, const std::vector<KnownWaits::StreamWait>& stream_waits);
@@ -50,7 +50,7 @@ class WaitGraph {
   [[nodiscard]] std::vector<std::size_t> cycle_from(std::size_t waiter) const;
 
  private:
-  /// One way for a waiter to go on, which needs all of these to.
+  /// One way for a waiter to proceed, which needs all of these waiters to proceed first.
   using Alternative = std::vector<Dependency>;
 
   [[nodiscard]] const Dependency* obstacle_in(const Alternative& alternative) const;

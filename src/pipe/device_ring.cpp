@@ -18,7 +18,7 @@ static_assert(sizeof(forebay_pipe_header) == FOREBAY_PIPE_HEADER_BYTES);
 /// The copies use memory that is gone once the caller returns, so they are waited for even after a failure.
 template <class QueueCopies>
 void copy_now(const Stream& stream, const QueueCopies& queue_copies) {
-  // So the wait that a signal may end comes first.
+  // So the interruptible wait comes first, before any copy is queued.
   if (embedder().interruptible()) stream.synchronize();
   try {
     queue_copies();
@@ -29,7 +29,8 @@ void copy_now(const Stream& stream, const QueueCopies& queue_copies) {
   }
 }
 
-/// Once this copy is queued the packets have changed hands, so a wait that fails only once is no failure.
+/// Once this copy is queued the packets have been transferred, so a failed wait is retried before it is
+/// reported.
 void publish(std::byte* to, unsigned position, const Stream& stream) {
   const forebay_pipe_end counters{
       .reserved = position, .done = position, .published = position, .unused = {}};

@@ -12,8 +12,9 @@ struct forebay_pipe_header;
 
 namespace forebay::detail {
 
-/// The host's side of a ring of <forebay/pipe_layout.h> in memory that only copies reach. Each call waits for
-/// its stream, and writes the counters of one end at most, so a kernel may be at work on the other.
+/// The host's side of a ring in memory that only copies can reach. <forebay/pipe_layout.h> explains the
+/// protocol. Each call waits for its stream and writes the counters of at most one end, so a kernel may be
+/// using the other.
 class DeviceRing {
  public:
   /// Writes the header at `block`.

@@ -42,7 +42,7 @@ void EventCount::sleep(std::uint32_t key, Timeout longest) noexcept {
   syscall(SYS_futex, &word_, FUTEX_WAIT_PRIVATE, key, longest > longest_timed_wait ? nullptr : &limit);
 }
 
-// All of them, since they may want different numbers of packets.
+// Wakes every waiter, since they may want different numbers of packets.
 void EventCount::wake(const void* waiters) noexcept {
   syscall(SYS_futex, waiters, FUTEX_WAKE_PRIVATE, INT_MAX);
 }

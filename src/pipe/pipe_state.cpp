@@ -51,7 +51,8 @@ PipeState::PipeState(const Pool& pool, std::size_t packet_bytes, std::size_t cap
   }
   if (WorkObserver* observer = work_observer.load()) observer->on_self_ordering(block_.data());
   threads_.emplace(capacity, reachable_slots());
-  // The block's last owner may still be at work on this stream, and threads do not queue behind it.
+  // The block's previous owner may still have work on this stream, and threads' accesses are not ordered
+  // behind it.
   if (!device_.state().backend().memory(pool.memory()).abilities().cpu_written) stream.synchronize();
 }
 

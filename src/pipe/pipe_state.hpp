@@ -18,8 +18,8 @@ struct forebay_pipe {
 
 namespace forebay::detail {
 
-/// A pipe's block, and the ring that suits its memory. The members are `AnyPipe`'s; those that the C
-/// functions share with it are inline, since a call costs as much as they do.
+/// A pipe's block, and the ring that suits its memory. The members implement `AnyPipe`. Those that the C API
+/// also uses are inline, since a call would cost as much as their work.
 class PipeState final : public forebay_pipe, public DeferredTask {
  public:
   PipeState(const Pool& pool, std::size_t packet_bytes, std::size_t capacity, const Stream& stream);
@@ -115,7 +115,7 @@ class PipeState final : public forebay_pipe, public DeferredTask {
   std::size_t write_slow(const std::byte* packets, std::size_t count, Timeout timeout);
   std::size_t read_slow(std::byte* packets, std::size_t count, Timeout timeout);
   [[nodiscard]] Run reserve_slow(End end, std::size_t count, Timeout timeout);
-  /// As many of `count` as can be had, once one can.
+  /// Waits until one packet can be moved, and then moves as many of `count` as it can.
   template <End end, class Byte>
   std::size_t transfer(const Slots& slots, Byte* packets, std::size_t count, Timeout timeout) noexcept;
   void check_call(Timeout timeout) const;

@@ -8,7 +8,7 @@
 #include "base/sanitizers.hpp"
 #include "base/spin_lock.hpp"
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier, cert-dcl*, readability-identifier-naming)
+// NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" [[gnu::weak, gnu::visibility("default")]] void __tsan_release(void*);
 
 namespace forebay::detail {
@@ -26,7 +26,7 @@ bool must_annotate_for_tsan() noexcept {
 #endif
 }
 
-/// Calls `is_done` until it is true, which it can only become with a ring of the bell, or the time is up.
+/// Waits until `is_done` returns true, or the time is up. Whatever makes it true must notify the event count.
 template <class IsDone>
 bool wait_at(EventCount& event, Timeout timeout, const IsDone& is_done) noexcept {
   const Deadline deadline{timeout};
@@ -201,7 +201,7 @@ Run ThreadRing::try_reserve_shared(End end, std::size_t least, std::size_t most)
     return try_reserve_before_gap(end, least, most);
   }
   if (owner != shared) share(own);
-  // Whoever loses stands back, so that the winner makes many calls on a warm cache line.
+  // The loser backs off, so that the winner makes many calls on a warm cache line.
   for (BackOff back_off;; back_off.pause()) {
     std::uint64_t start = own.reserved.load(std::memory_order_acquire);
     if ((start & closed_bit) != 0) return {};

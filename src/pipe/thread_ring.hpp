@@ -15,15 +15,26 @@
 
 namespace forebay::detail {
 
-/// Which positions of a pipe belong to whom, for threads.
+/// A bounded multi-producer, multi-consumer ring for threads, with reservations that may be committed in any
+/// order.
 ///
-/// Each end hands out positions in order, and has a frontier before which all are committed. A commit at the
-/// frontier moves it with a plain store. Any other leaves a mark, and whoever next runs short follows the
-/// marks, so no commit waits for another. An end that only one thread has reserved from is that thread's own,
-/// and needs no atomic instruction at all. Positions have 64 bits, and so never repeat.
+/// Each end hands out positions in order from `reserved`. Positions have 64 bits and never repeat, so there
+/// is no ABA problem. Each end also has a commit `frontier`, before which every position is committed.
+/// Readers may reserve up to the writers' frontier, and writers up to the readers' frontier plus the
+/// capacity. Only the holder of the run that starts at the frontier can advance it, so that commit is a plain
+/// release store. Any other commit leaves a mark at its first slot, and whoever next runs short advances the
+/// frontier over the marks by compare-and-swap. So no commit waits for another.
 ///
-/// A cancelled write leaves a gap, at which the writers' frontier stops. Whoever next runs short closes it,
-/// by moving the unread packets ahead of it up to its end, so that readers still find their packets in a row.
+/// An end is biased towards the first thread that reserves from it, which advances `reserved` with a plain
+/// store under an `RcuReadLock`. A second thread revokes the bias: it overwrites `owner`, and waits for an
+/// RCU grace period so that any plain store has landed. From then on a reservation is one compare-and-swap.
+/// Closing shares the write end and sets a bit in its `reserved`, so every reservation either precedes the
+/// close or fails.
+///
+/// A cancelled write leaves a gap, at which the writers' frontier stops. Whoever next runs short closes it
+/// under a mutex, by moving the unread packets before it up to its end, so that readers still find their
+/// packets contiguous. A thread that may have looked at the counters meanwhile sees that from the counts of
+/// gaps, and looks again.
 class ThreadRing {
  public:
   /// There are at least as many slots as the capacity.
@@ -35,11 +46,12 @@ class ThreadRing {
   /// In place of a writer's commit.
   void cancel(Run run) noexcept;
 
-  /// Whether the two calls below may be used: they leave out what a sanitizer or a system with no
+  /// Whether the two fast paths below may be used. They omit the fences that a sanitizer or a system without
   /// `membarrier` needs.
   [[nodiscard]] static bool has_fast_paths() noexcept;
 
-  /// All `count` positions, if they are known to be there and do not pass the ring's end. Else try `reserve`.
+  /// Reserves all `count` positions if they are known to be available and do not wrap. Otherwise the caller
+  /// must try `reserve`.
   [[gnu::always_inline]] bool reserve_fast(End end, std::size_t count, std::uint64_t& start) noexcept {
     ThreadState* const thread = current_thread;
     if (thread == nullptr) return false;
@@ -106,7 +118,7 @@ class ThreadRing {
     return ends_[static_cast<std::size_t>(end)];
   }
 
-  /// Returns whom to wake.
+  /// Commits a run, and returns the waiters to wake, or null.
   [[nodiscard, gnu::always_inline]] const void* publish(End end, Run run) noexcept {
     Counters& own = counters(end);
     if (own.frontier.load(std::memory_order_acquire) == run.start) [[likely]] {
@@ -127,7 +139,7 @@ class ThreadRing {
   [[nodiscard]] Run wait_and_reserve(End end, std::size_t least, std::size_t most, Timeout timeout) noexcept;
   /// The pipe is closed, and will never have that many for this end.
   [[nodiscard]] bool can_never_reserve(End end, std::size_t count) noexcept;
-  /// What `look` gives. It looks again if a gap was open meanwhile, or was being closed.
+  /// Returns the result of `look`, which it calls again if a gap was open or being closed meanwhile.
   template <class Look>
   [[nodiscard]] auto past_gaps(const Look& look) noexcept;
   /// With `gaps_mutex_`.
@@ -140,8 +152,8 @@ class ThreadRing {
   const std::size_t capacity_;
   const Slots slots_;
   const std::size_t slot_mask_;
-  /// For a run that starts at a slot and was committed early: twice its end, plus 1 for a reader's. For a
-  /// gap: `gap_bit` and its length.
+  /// One word for each slot. For a run that starts there and was committed out of order, it is twice the
+  /// run's end, plus 1 at the read end. For a gap, it is `gap_bit` and the length.
   const std::unique_ptr<std::uint64_t[], FreeMarks> marks_;
   /// The position after the last packet, once the pipe is closed.
   std::atomic<std::uint64_t> final_{~std::uint64_t{}};

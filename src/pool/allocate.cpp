@@ -40,7 +40,8 @@ Request PoolState::prepare(std::size_t bytes, std::size_t alignment, StreamState
 Shortage PoolState::shortage_for(std::size_t bytes, const Request& request) const noexcept {
   const Traits& traits = settings().traits;
   const Timeline& timeline = *request.position.timeline;
-  // Guards are written at once, and an affine stream may wait for a block's last reader only later.
+  // Checked mode writes guards at once, while a stream-affine caller may wait for the block's last reader
+  // only later. So it may take only ready blocks.
   const StreamListId stream_list =
       traits.cpu_written || (checking_ && timeline.affine()) ? ready_list : timeline.index();
   const std::size_t slot_bytes = align_up(bytes, request.alignment);
@@ -59,7 +60,8 @@ void* PoolState::allocate(std::size_t bytes, std::size_t alignment, StreamState&
   if (bytes == 0) return nullptr;
   device().require_present("allocate");
   const Request request = prepare(bytes, alignment, stream, heap);
-  // The graph holds the block's address from now on, wherever it is freed. Nothing may fail once it is taken.
+  // A captured graph keeps the block's address, wherever it is freed. Its use is prepared now, since nothing
+  // may fail once the block is taken.
   SharedUses::Prepared graph_use;
   if (request.position.capturing()) graph_use = SharedUses::prepare(*request.position.timeline);
   const bool checked = checking_ && request.heap->checkable();

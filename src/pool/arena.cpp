@@ -35,7 +35,7 @@ Arena::Site Arena::find_run(StreamListId seeds, const Need& need,
     const Block* last = first;
     while (joins(first->before)) {
       first = first->before;
-      // Each run is measured once, from its first seed.
+      // Each run is measured once, from its first block of the list `seeds`.
       if (first->stream_list == seeds) return;
     }
     while (joins(last->after)) last = last->after;
@@ -68,7 +68,7 @@ Arena::Site Arena::find_site(const Need& need) const {
   const auto usable = [&](StreamListId stream_list) {
     return stream_list == ready_list || stream_list == need.stream_list;
   };
-  // Ready neighbours are always merged, so a run of several blocks has one of the lane's in it.
+  // Ready neighbours are always coalesced, so any run of several blocks includes one of this stream's.
   const Site site = need.stream_list != ready_list ? find_run(need.stream_list, need, usable) : Site{};
   return site.first == nullptr && best != nullptr ? find_run(ready_list, need, usable) : site;
 }
@@ -160,7 +160,7 @@ bool Arena::may_coalesce(const Block* neighbour, std::size_t bytes,
   if (neighbour->stream_list != placement.stream_list) return false;
   const std::uint64_t older = std::min(neighbour->sequence, placement.sequence);
   if (neighbour->sequence == placement.sequence || older > placement.closed) return true;
-  // A block whose merge was put off, or that was parked, can be the older of the two.
+  // A block from a quick list, or a cross-stream free, can be the older of the two.
   return older == neighbour->sequence ? !is_much_larger(neighbour->bytes, bytes)
                                       : !is_much_larger(bytes, neighbour->bytes);
 }
@@ -168,7 +168,7 @@ bool Arena::may_coalesce(const Block* neighbour, std::size_t bytes,
 Block* Arena::release_across_boundaries(FreeLists& lists, Block* block, const Placement& placement) noexcept {
   std::uint64_t sequence = placement.sequence;
   const std::size_t freed_bytes = block->bytes;
-  // Returns a neighbour of the lane to merge with. A ready one is absorbed on the spot.
+  // Returns a neighbour in the same list to coalesce with. A ready neighbour is absorbed at once.
   const auto partner = [&](Block* neighbour) -> Block* {
     if (!may_coalesce(neighbour, freed_bytes, placement)) return nullptr;
     if (neighbour->stream_list != ready_list) {

@@ -14,62 +14,64 @@
 
 namespace forebay::detail {
 
-/// A block to find.
+/// The block that a search must find.
 struct Need {
   std::size_t bytes{};
   std::size_t alignment{};
-  /// The lane whose blocks will do, besides the ready ones.
+  /// The per-stream free list that may be searched, besides the ready list.
   StreamListId stream_list{};
   std::size_t depth = usual_depth;
 };
 
-/// Where a freed block goes. The default is the ready lane.
+/// Which free list a freed block goes to. The default is the ready list.
 struct Placement {
   StreamListId stream_list{};
   std::uint64_t sequence{};
-  /// The lane's blocks up to this sequence can finish before later ones do.
+  /// The stream's frees up to this sequence number have an event behind them, so they can complete before
+  /// later ones.
   std::uint64_t closed{};
-  /// Whether ready neighbours may join it. Only worth it if the lane's stream can reuse them at once.
+  /// Whether it may coalesce with ready neighbours. That pays only if its stream can reuse them at once.
   bool absorbs_ready{};
 };
 
-/// The pages to add for a need, and where the block will then lie.
+/// The pages that must be mapped to serve a `Need`, and where the block will then lie.
 struct Growth {
   Block* hole{};
   Span fresh;
   Span block;
 };
 
-/// Placement: cuts regions into blocks by best fit, and merges them again. It is plain arithmetic, with no
-/// lock and no driver call.
+/// A best-fit allocator of address ranges: it splits regions into blocks, and coalesces them when they are
+/// freed. It takes no lock and calls no driver.
 class Arena {
  public:
   struct Rules {
     /// A region is one block, reused only for its own size.
     bool exact{};
-    /// A region's free blocks all stay in one lane until it is empty.
+    /// All of a region's free blocks stay in one stream's list until the region is empty.
     bool stream_bound{};
   };
 
   explicit Arena(Rules rules) noexcept : rules_{rules} {}
 
-  /// The whole region, taken.
+  /// Returns the whole region as one taken block.
   [[nodiscard]] Block* add_region(Address base, std::size_t bytes);
-  /// Takes a whole region that is free or a hole.
+  /// Removes a region that is one free block or one hole.
   void remove_region(Block* whole) noexcept;
 
   /// The common case: no further alignment, and neither of the `Rules`. Null if no single block fits.
   [[nodiscard]] Block* take_best_fit(std::size_t bytes, StreamListId stream_list);
-  /// Null if no run of usable neighbours can hold it, as far as the need's depth shows.
+  /// Returns null if no run of adjacent usable blocks is large enough, within the need's search depth.
   [[nodiscard]] Block* take(const Need& need);
-  /// Null unless usable blocks cover it there.
+  /// Returns null unless usable free blocks cover the range at `address`.
   [[nodiscard]] Block* take_at(Address address, const Need& need);
   [[nodiscard]] bool can_take(const Need& need) const;
-  /// Whether the blocks of `donor` would help, given that those of every lane that is `usable` can be had.
+  /// Whether taking over the list `donor` would help, if all the lists that `usable` accepts can be taken
+  /// over too.
   [[nodiscard]] bool would_help(StreamListId donor, const Need& need,
                                 const std::function<bool(StreamListId)>& usable) const;
 
-  /// Takes the host memory for a `release` to the lane and a `cut`, which then cannot throw.
+  /// Preallocates the metadata for one `release` to the list and one `cut`, which then cannot throw.
   void prepare(StreamListId stream_list) {
     store_.top_up();
     lists_for(stream_list);
@@ -82,10 +84,10 @@ class Arena {
   }
   /// Frees a taken block, and returns the free block that it is now part of.
   Block* release(Block* block, const Placement& placement);
-  /// The same, given the lists of a lane that is not the ready one.
+  /// Like `release`, given the free lists of a stream.
   Block* release_to_stream(FreeLists& lists, Block* block, const Placement& placement) noexcept;
-  /// Takes out the lane's blocks up to `sequence`, or under `stream_bound` the whole regions among them, and
-  /// hands each to `receive`, which releases it to another lane.
+  /// Removes the list's blocks up to `sequence`, and passes each to `receive`, which releases it to another
+  /// list. In stream-bound memory, only whole regions are removed.
   void drain(StreamListId stream_list, std::uint64_t sequence, const std::function<void(Block*)>& receive);
   /// Takes part of a free block or of a hole.
   [[nodiscard]] Block* cut(Block* block, Span part);
@@ -94,11 +96,11 @@ class Arena {
 
   /// Turns a taken block into a hole.
   void release_as_hole(Block* block) noexcept;
-  /// The way to meet a need with the fewest new pages; none if no hole is wide enough.
+  /// Plans the growth that maps the fewest new pages. Empty if no hole is wide enough.
   [[nodiscard]] std::optional<Growth> plan_growth(const Need& need) const;
 
   [[nodiscard]] const Rules& rules() const noexcept { return rules_; }
-  /// Null if the lane has never held a block.
+  /// Null if the stream has never held a block.
   [[nodiscard]] const FreeLists* lists(StreamListId stream_list) const noexcept {
     if (stream_list == ready_list) return &ready_;
     return stream_list < stream_lists_.size() ? stream_lists_[stream_list].get() : nullptr;
@@ -110,9 +112,9 @@ class Arena {
   void for_each_stream_list(const std::function<void(StreamListId, const FreeLists&)>& visit) const;
   [[nodiscard]] std::size_t free_blocks() const;
   [[nodiscard]] bool empty() const noexcept { return store_.in_use() == 0; }
-  /// The taken and the free ones.
+  /// Counts taken and free blocks, but not holes.
   [[nodiscard]] std::size_t block_count() const noexcept { return store_.in_use() - holes_.count(); }
-  /// Frees the lists of empty lanes.
+  /// Frees the metadata of empty per-stream lists.
   void shrink() noexcept;
   [[nodiscard]] std::size_t metadata_bytes() const;
 
@@ -123,8 +125,8 @@ class Arena {
     Address start{};
   };
 
-  // A pending free leaves a neighbour alone that may be finished, is this many times its size, and is worth
-  // another stream's having.
+  // A pending free is not coalesced with an older neighbour that exceeds both this ratio to it and this size.
+  // That would delay the neighbour's reuse by other streams.
   static constexpr std::size_t max_coalesce_ratio = 8;
   static constexpr std::size_t always_coalesce_bytes = 2 * mib;
 
@@ -145,7 +147,7 @@ class Arena {
                                   const Placement& placement) const noexcept;
   /// A new taken block for the first `bytes` of `block`, whose own size the caller corrects.
   Block* split_front(Block* block, std::size_t bytes) noexcept;
-  /// Drops a block from the address order, once a neighbour has its bytes.
+  /// Unlinks and recycles a block's record, once a neighbour has absorbed its bytes.
   void unlink_record(Block* block) noexcept;
   Block* release_across_boundaries(FreeLists& lists, Block* block, const Placement& placement) noexcept;
   Block* coalesce_into(FreeLists& lists, Block* block, Block* before, Block* after) noexcept;

@@ -5,7 +5,7 @@
 namespace forebay::detail {
 namespace {
 
-/// A hole with the free neighbours that the lane may use on either side.
+/// The span of a hole, extended over the adjacent free blocks that the stream may use.
 Span reach_around(const Block* hole, StreamListId stream_list) noexcept {
   const auto usable = [&](const Block* each) {
     return is_free(each) && (each->stream_list == ready_list || each->stream_list == stream_list);

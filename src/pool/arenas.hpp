@@ -7,15 +7,15 @@
 
 namespace forebay::detail {
 
-/// Where a heap is with its group's sleep. Unless it is awake it serves no request, and its pages and holes
-/// are the group's to change.
+/// A heap's state in its group's sleep. Unless it is awake, it serves no request, and only the group may
+/// change its pages and holes.
 enum class SleepState : std::uint8_t {
   awake,
   draining,  ///< Queued work may still use it.
   asleep,
 };
 
-/// The placement half of a `Heap`, which its `PendingFrees` returns blocks to.
+/// The part of a `Heap` that places blocks. `PendingFrees` returns freed blocks to it.
 struct Arenas {
   Arenas(const Traits& fixed, const Regions& of_pool) noexcept : traits{fixed}, regions{of_pool} {}
 
@@ -33,8 +33,9 @@ struct Arenas {
   Arena blocks{{traits.exact, traits.stream_bound}};
   Arena slab_space{{false, traits.stream_bound}};
   Slabs slabs{regions};
-  /// Work that Forebay cannot see, such as a graph's, uses its free blocks too, so its memory stays put. Its
-  /// slabs keep their class, so that any block it has had can be taken again.
+  /// Its pages never move, because work that Forebay cannot see, such as a graph's, uses its free blocks too.
+  /// Its slabs keep their size class, so any block that it has held can be allocated again at the same
+  /// address.
   bool pinned{};
   Relaxed<SleepState> sleep_state{};  ///< Lookups read it without the pool's lock.
 };

@@ -13,27 +13,28 @@ namespace forebay::detail {
 
 class Timeline;
 
-/// A remainder this small could serve nothing until its neighbour is freed, so it goes with the block.
+/// A block is not split if the remainder would be smaller than this, since no large request could use it.
 inline constexpr std::size_t min_split_bytes = 4 * kib;
 
-/// A lane holds what was freed on one stream; its id is that stream's `Timeline::index`.
+/// Names a per-stream free list, which holds the blocks that were freed on one stream. It is that stream's
+/// `Timeline::index`.
 using StreamListId = std::uint32_t;
-/// Holds what every stream may take.
+/// The list of *ready* blocks: no queued work uses them, so any stream may take them.
 inline constexpr StreamListId ready_list = 0;
 
-/// The state of a block that the user has been given, large or small. 0 means that it is not the user's.
+/// The state of an allocated block, large or small. It is 0 for a block that is not allocated.
 using BlockFlags = std::uint8_t;
 inline constexpr BlockFlags live_flag = 1;
 inline constexpr BlockFlags locked_flag = 2;
 inline constexpr BlockFlags freed_flag = 4;   ///< Freed while locked or imported.
-inline constexpr BlockFlags shared_flag = 8;  ///< Further streams or processes use it.
+inline constexpr BlockFlags shared_flag = 8;  ///< Other streams or processes use it.
 inline constexpr BlockFlags owned_flag = 16;  ///< It has an owner, which alone may free it.
-/// In checked mode, the flags from this one up are a number n: unless it is 0, the user's bytes start 2^(n-1)
-/// guard units into the block. A small block has room for only this one.
+/// In checked mode, the bits from this one up hold a number n. Unless n is 0, the user's bytes start 2^(n-1)
+/// guard units into the block. A small block has room for only this one bit.
 inline constexpr BlockFlags guard_flag = 32;
 
-/// Who holds a live block. It shares its place with a link, so a look-up that races with the block's free may
-/// read one; the low bit tells them apart.
+/// The owner of a live block. It shares storage with a free-list link, so a lookup that races with the
+/// block's free may read a link. The low bit tells the two apart.
 struct OwnerSlot {
   Address tagged;
 
@@ -48,9 +49,9 @@ struct OwnerSlot {
 /// One piece of an arena, in one cache line. Lookups read the `Relaxed` fields without the pool's lock.
 struct alignas(cache_line_bytes) Block {
   enum class State : std::uint8_t {
-    taken,  ///< In no list: the user's, a slab, unmerged, parked, or on its way to the driver.
+    taken,  ///< In no arena list: live, a slab, in a quick list, a cross-stream free, or being unmapped.
     free,
-    hole,  ///< Addresses with no pages behind them.
+    hole,  ///< Reserved virtual addresses with no physical memory mapped.
   };
 
   Relaxed<Address> address;
@@ -59,7 +60,7 @@ struct alignas(cache_line_bytes) Block {
   Block* before;
   Block* after;
 
-  // In each union the first member is a listed block's, and the second a live block's.
+  // In each union, the first member is valid while the block is in a list, and the second while it is live.
   union {
     Relaxed<Block*> next;
     OwnerSlot owner;
@@ -67,7 +68,7 @@ struct alignas(cache_line_bytes) Block {
   union {
     Relaxed<Block*> previous;
     Relaxed<std::size_t> requested;
-    Relaxed<Timeline*> timeline;  ///< Of the free, while it is `QuickLists`.
+    Relaxed<Timeline*> timeline;  ///< The freeing stream's, while the block is in a quick list.
   };
   union {
     std::uint64_t sequence;

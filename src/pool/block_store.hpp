@@ -12,10 +12,11 @@ namespace forebay::detail {
 /// Recycles `Block` records. They last as long as the store, so a lookup that races a free reads a record.
 class BlockStore {
  public:
-  /// An operation leaves this many spare, so that entering pages which the driver has mapped cannot fail.
+  /// Every operation leaves this many records spare, so that adding pages which the driver has already mapped
+  /// cannot fail.
   static constexpr std::size_t max_per_cut = 2;
 
-  /// Makes sure that a whole operation has its records before it changes anything.
+  /// Preallocates the records for a whole operation, before it changes anything.
   void top_up(std::size_t records = max_per_operation + max_per_cut) {
     if (spare_count_ < records) [[unlikely]] {
       add_chunks(records);

@@ -13,7 +13,7 @@ namespace forebay::detail {
 
 class PoolState;
 
-/// A block and the memory around it that is nobody else's.
+/// A block's data, and the whole range that includes its guards and padding.
 struct GuardedBlock {
   Span whole;
   Span data;
@@ -30,26 +30,27 @@ class PoolChecker {
                              const Position& position) noexcept = 0;
   /// The stream of `to` has been made to wait for that of `from`, and takes its frees over.
   virtual void on_hand_over(const Timeline& from, const Timeline& to) noexcept = 0;
-  /// These two come before the pool acts, with whatever address it was given. A free may be refused, or wait
-  /// for an unlock.
+  /// These two are called before the pool acts, with the caller's unchecked address. The free may then be
+  /// refused, or be delayed by a lock.
   virtual void before_use(Address address, StreamState& stream) noexcept = 0;
   virtual void before_free(Address address, StreamState& stream) noexcept = 0;
   virtual void on_refused_free(Address address) noexcept = 0;
-  /// The block is the checker's now, and others may have it after the marks. A free that an unlock completes
-  /// has no stream and no position.
+  /// Hands a freed block to the checker. It may be reused once the marks are complete. A free that an unlock
+  /// completes has no stream and no position.
   virtual void on_delay(Address base, std::vector<Mark> marks, StreamState* stream,
                         const Position& position) noexcept = 0;
 
   /// The work that delayed blocks, and the checker's own reads, still wait for.
   [[nodiscard]] virtual std::vector<Mark> pending_marks() = 0;
-  /// Ends every delay, without waiting for a stream.
+  /// Releases every quarantined block, without waiting for a stream.
   virtual void flush_quarantine(bool may_call_driver) noexcept = 0;
-  /// The last handle has gone. Gives the work that the memory must outlast for the checker's sake.
+  /// Called when the pool's last handle has gone. Returns the checker's own work, which the memory must
+  /// outlast.
   [[nodiscard]] virtual std::vector<Mark> before_close() = 0;
   /// All work is done, and the memory is about to go.
   virtual void before_release() noexcept = 0;
 
-  /// Only for a pool that the child will use.
+  /// Called only for a pool that the child can use.
   virtual void before_fork() noexcept = 0;
   virtual void after_fork() noexcept = 0;
 };

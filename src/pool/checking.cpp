@@ -11,7 +11,7 @@
 namespace forebay::detail {
 namespace {
 
-// As many as a large block's flags can say.
+// The most that a large block's flags can encode.
 constexpr std::size_t max_guard_units = 64;
 
 void warn_of_missing_guards(std::size_t bytes, const DeviceState& device) noexcept {
@@ -46,7 +46,7 @@ std::optional<Request> Checking::with_guards(const Request& plain) const noexcep
   return guarded;
 }
 
-// Where only the bare request fits, the block has no more guard than its padding.
+// If the request fits only without guards, its padding is all the guard that it gets.
 void* Checking::allocate(const Request& plain, StreamState& stream) {
   const std::optional<Request> guarded = with_guards(plain);
   void* start = guarded ? storage_.take(*guarded) : nullptr;

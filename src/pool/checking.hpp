@@ -32,11 +32,11 @@ class Checking {
  private:
   struct Delayed {
     Freed freed;
-    /// Until they are given to the checker.
+    /// Empty once the checker has been given them.
     std::optional<std::vector<Mark>> marks;
   };
 
-  /// None if no block could be that large, or the request is part of a capture.
+  /// Empty if the guarded block would be too large, or if the request is part of a capture.
   [[nodiscard]] std::optional<Request> with_guards(const Request& plain) const noexcept;
 
   PoolState& pool_;

@@ -1,4 +1,4 @@
-// A pool's part in sharing: which blocks have tickets, and how many importers hold each.
+// The pool's side of IPC: which blocks have tickets, and how many importers hold each.
 #include <algorithm>
 
 #include "backend/shared_pages.hpp"
@@ -36,7 +36,7 @@ void require_exportable(const Region& region, const MemoryAbilities& abilities, 
   if (heap.group) heap.group->require_own_pages("export a block of");
 }
 
-// In the same time wherever they differ.
+// Compares in constant time.
 bool secrets_match(const Secret& first, const Secret& second) noexcept {
   unsigned difference = 0;
   for (std::size_t index = 0; index < first.size(); ++index) difference |= first[index] ^ second[index];
@@ -69,7 +69,7 @@ LiveBlock PoolState::block_to_share(Address address, std::string_view action) co
 
 ExportedBlock PoolState::export_block(Address address, const Secret& fresh) {
   check_pages(device(), settings(), PageKind::shareable, "export a block");
-  // So that a thread which was alone in the pool learns that it no longer is.
+  // Registering this thread revokes any other thread's bias, before a block's flags are changed.
   static_cast<void>(storage_.caches.select(this_thread()));
   const Locked guard{storage_.lock};
   for (;;) {

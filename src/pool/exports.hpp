@@ -10,8 +10,8 @@ namespace forebay::detail {
 /// What only the holder of a block's ticket knows.
 using Secret = std::array<std::uint8_t, 16>;
 
-/// A block that has been exported. It is shared, so that its free takes the slow path, where importers
-/// hold it back as a lock does.
+/// An exported block. It has `shared_flag`, so its free takes the slow path, which delays the free while
+/// there are importers.
 struct Export {
   std::optional<Secret> secret;  ///< Empty once revoked.
   std::size_t importers{};

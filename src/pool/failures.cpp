@@ -1,4 +1,4 @@
-// What a pool says when it cannot do what was asked.
+// The pool's error messages.
 #include <forebay/size.hpp>
 
 #include <algorithm>

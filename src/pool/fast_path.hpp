@@ -4,11 +4,12 @@
 
 #include "pool/pool_state.hpp"
 
-// The fast path of small blocks, inlined into each entry point: default alignment, an owned or wrapped
-// stream, and a block that nothing else is known about. Whatever they decline goes to locked_path.cpp.
+// The thread-cache fast path for small blocks, inlined into each entry point. It serves the default
+// alignment, an owned or wrapped stream, and a block with no flag but `live_flag`. Everything else goes to
+// locked_path.cpp.
 //
-// They call nothing and fit in the registers that need no saving, so an entry point tries them
-// before it sets up a frame. Their branches are laid out for a ready block.
+// These functions call nothing and use only caller-saved registers, so an entry point tries them before it
+// sets up a stack frame. Their branches are laid out for a block that is ready.
 namespace forebay::detail {
 
 /// For a thread whose cache is current.
@@ -17,9 +18,9 @@ inline ThreadCache& cache_of(const ThreadState& thread) noexcept {
   return *static_cast<ThreadCache*>(thread.cache);
 }
 
-// These two need a `RcuReadLock` in which the cache is current, or the pool's lock. They ask for the stream's
-// timeline, which may be null, as late as they can, and for the cache again afterwards: that is what keeps
-// them within their registers.
+// The next two need the pool's lock, or an `RcuReadLock` under which the cache is current. They load the
+// stream's timeline, which may be null, as late as possible and reload the cache afterwards, to avoid
+// register spills.
 
 template <class TimelineOfStream>
 [[gnu::always_inline]] inline bool pop_cached(const ThreadState& thread, std::size_t bytes,
@@ -37,7 +38,7 @@ template <class TimelineOfStream>
   return true;
 }
 
-/// `offset` is the address's in the region whose table is `entries`.
+/// `offset` is the offset of `address` in the region whose slab table is `entries`.
 template <class TimelineOfStream>
 [[gnu::always_inline]] inline bool push_cached(const ThreadState& thread,
                                                const std::atomic<std::uintptr_t>* entries, std::size_t offset,
@@ -101,7 +102,7 @@ template <class TimelineOfStream>
   return push_cached(*thread, window.entries, offset, address, [&] { return stream.plain_timeline(); });
 }
 
-// The whole of an allocation and of a free.
+// Complete allocations and frees: the fast path, and then the others.
 
 [[gnu::always_inline]] inline void* allocate_on(PoolState& pool, std::size_t bytes, StreamState& stream) {
   void* block = nullptr;

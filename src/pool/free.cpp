@@ -1,4 +1,4 @@
-// The slow path of a free, and what holds a free back.
+// The slow path of a free, and the uses and locks that delay a free.
 #include "base/fail.hpp"
 #include "device/lookup.hpp"
 #include "pool/pool_state.hpp"
@@ -96,10 +96,11 @@ void PoolState::record_use(Address address, StreamState& stream) {
   if (device().lost_in_fork() || stream.device().lost_in_fork()) return;
   const Position position = stream.position_after_work(storage_.driver_calls);
   if (checking_) checking_->checker().before_use(address, stream);
-  // So that a thread which was alone in the pool learns that it no longer is.
+  // Registering this thread revokes any other thread's bias, before a block's flags are changed.
   static_cast<void>(storage_.caches.select(this_thread()));
   PoolObserver* const observer = storage_.observer.get();
-  // A recording gives a stream one number, though it is borrowed for this and affine for its allocations.
+  // A recording must give the stream one number, although it is borrowed for this call and affine for its
+  // allocations.
   const Timeline* const affine = observer != nullptr && stream.borrowed()
                                      ? stream.device().affine_timeline_of(stream.native())
                                      : nullptr;

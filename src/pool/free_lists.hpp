@@ -16,7 +16,8 @@ inline constexpr std::size_t block_size_bound = std::size_t{1} << 47;
 /// allocation that would otherwise fail goes further.
 inline constexpr std::size_t usual_depth = 16;
 
-/// Blocks by size: 16 lists for each doubling, and a bitmap of those that are not empty.
+/// Segregated free lists, as in TLSF: 16 lists for each power of two, and a bitmap of those that are not
+/// empty.
 class FreeLists {
  public:
   [[nodiscard]] std::size_t bytes() const noexcept { return bytes_; }
@@ -52,7 +53,7 @@ class FreeLists {
     Block* each = heads_[own];
     if (each != nullptr) {
       if (each->bytes >= bytes) return each;
-      // Only one more for now, since each costs a cache miss in a large heap.
+      // Only one more block is tried at first, since each costs a cache miss in a large heap.
       each = each->next;
       if (each != nullptr && each->bytes >= bytes) return each;
     }

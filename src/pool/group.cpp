@@ -1,4 +1,4 @@
-// A group's making and ending, and its public face.
+// The creation and destruction of groups, and the public class `Group`.
 #include <algorithm>
 
 #include "base/option_syntax.hpp"
@@ -14,7 +14,8 @@ namespace {
        group);
 }
 
-/// A group that was dropped in its sleep never wakes, which is when it would give its freed addresses up.
+/// A sleeping group releases the address ranges of its freed blocks when it wakes. One that was dropped never
+/// wakes, so they are released here.
 void release_dropped_sleepers(PoolState& pool) {
   if (pool.closed()) return;
   for (const auto& each : groups_of(pool)) {
@@ -109,7 +110,7 @@ void GroupState::close() noexcept {
     self->forget_contents();
     if (self->asleep()) succeeds([&] { release_dropped_sleepers(*pool); });
   };
-  // Giving pinned memory back would break a capture.
+  // Deferred, since releasing pinned memory would invalidate a capture.
   succeeds([&] { run_after(pool_.device(), {}, forget); });
 }
 

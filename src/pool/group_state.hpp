@@ -24,19 +24,23 @@ struct GroupName {
   std::atomic<bool> asleep{};
 };
 
-/// Heaps of one pool that sleep together: its own, the one that it spills to, and those of the graphs that
-/// were captured in it. They own this record, which so lasts as long as any of its blocks. Thread-safe.
+/// The heaps of one pool that sleep together: the group's own, its overflow heap, and those of the graphs
+/// that were captured in it. Those heaps own this record, so it lasts as long as any of its blocks.
+/// Thread-safe.
 ///
-/// Once it is asleep only the kept contents count, and any handle that a failure has left behind is waste.
+/// Once it is asleep, the host backup is the only valid copy. A physical handle that a failed unmap has left
+/// behind is stale.
 class GroupState final : public forebay_group, public std::enable_shared_from_this<GroupState> {
  public:
   /// The result holds one reference, but none to the pool yet.
   [[nodiscard]] static GroupState& create(PoolState& pool, const char* name, const GroupOptions& options,
                                           const GroupName* named = nullptr);
-  /// The pool's group of that name, which lasts as long as the pool. The first makes it if need be.
+  /// Both return the pool's group of that name, which lasts as long as the pool. `named` creates it if need
+  /// be.
   [[nodiscard]] static GroupState& named(PoolState& pool, const GroupName& name);
   [[nodiscard]] static GroupState* find(PoolState& pool, const GroupName& name) noexcept;
-  /// A copy that lasts as long as the process. Throws `Error` for a name or options that cannot work.
+  /// Returns a copy of the name that lasts as long as the process. Throws `Error` for an invalid name or
+  /// options.
   [[nodiscard]] static const char* checked_name(std::string_view name, const GroupOptions& options);
 
   /// Use `create`.
@@ -45,11 +49,12 @@ class GroupState final : public forebay_group, public std::enable_shared_from_th
 
   [[nodiscard]] PoolState& pool() const noexcept { return pool_; }
   [[nodiscard]] const char* name() const noexcept { return name_; }
-  /// The one to allocate in.
+  /// The heap to allocate in.
   [[nodiscard]] Heap& heap() const;
   /// Makes a heap that has no memory yet one of the group's.
   void add_heap(Heap& heap) FOREBAY_NO_ANALYSIS;
-  /// A forked child has its parent's shareable pages, not a copy. `action` completes "cannot ... the group".
+  /// Throws in a forked child, where shareable pages are the parent's and not a copy. `action` completes
+  /// "cannot ... the group".
   void require_own_pages(std::string_view action) const;
   /// The last handle has gone.
   void close() noexcept;
@@ -58,7 +63,8 @@ class GroupState final : public forebay_group, public std::enable_shared_from_th
 
   void sleep(Contents contents);
   [[nodiscard]] bool asleep() const noexcept { return sleep_state_ != SleepState::awake; }
-  /// Gives back the host's memory that no contents need, and the addresses of what was freed in its sleep.
+  /// Releases the backup memory that is no longer needed, and the address ranges of blocks that were freed
+  /// during the sleep.
   void collect();
   /// For a group that will never wake.
   void forget_contents() noexcept;
@@ -84,7 +90,8 @@ class GroupState final : public forebay_group, public std::enable_shared_from_th
       if (each.group.get() == this) visit(each);
     }
   }
-  /// The bytes whose values count, by address: live blocks, and freed ones that a graph may still read.
+  /// The ranges whose contents must be preserved, in address order: live blocks, and freed ones that a graph
+  /// may still read.
   [[nodiscard]] std::vector<Span> held() const;
   [[nodiscard]] std::vector<Backed> backed() const;
   void set_sleep_state(SleepState sleep_state) noexcept;
@@ -92,11 +99,11 @@ class GroupState final : public forebay_group, public std::enable_shared_from_th
   /// Makes holes of the pages that no block needs. The group is asleep, and has no handle.
   void drop_free_pages();
 
-  // These need the turn.
+  // These need the `TransitionLock`.
   void require_no_capture(std::string_view action) const;
   void begin_draining() FOREBAY_NO_ANALYSIS;
   void wait_for_work();
-  /// Gives back its handles that end by `end`. No work uses them.
+  /// Unmaps and releases the group's physical handles that end at or before `end`. No work may be using them.
   void unmap_until(Address end);
   void unmap_stale_handles();
   void become_awake() noexcept;
@@ -109,23 +116,23 @@ class GroupState final : public forebay_group, public std::enable_shared_from_th
   Heap* heap_{};
   Relaxed<SleepState> sleep_state_{};  // Changes under the pool's lock.
 
-  /// One more than the fork depth of the thread whose turn it is to change the group; 0 for none.
+  /// The state of the `TransitionLock`: its holder's fork depth plus 1, or 0 if it is free.
   std::atomic<std::uint32_t> transition_{};
-  // The turn guards these.
+  // The `TransitionLock` guards these.
   HostBackup backup_{pool_};
   Contents contents_{};
   bool has_stale_handles_{};
-  /// Its regions as it fell asleep, from the first that may still have handles, last first.
+  /// The regions that may still have physical handles mapped, in descending address order.
   std::vector<Span> mapped_;
 };
 
-/// One sleep, wake or collection of a group at a time. Not a mutex, since it is held while the user's handler
-/// runs, and a fork must not wait for it.
+/// Serialises a group's sleeps, wakes and collections. It is not a mutex, since it is held while the user's
+/// handler runs and a fork must not wait for it.
 class GroupState::TransitionLock {
  public:
-  /// It waits, unless that could be for ever. `action` completes "cannot ... the group".
+  /// Waits for the lock, or throws if that could deadlock. `action` completes "cannot ... the group".
   TransitionLock(GroupState& group, std::string_view action);
-  /// It does not wait.
+  /// Tries the lock without waiting.
   explicit TransitionLock(GroupState& group) noexcept;
   TransitionLock(const TransitionLock&) = delete;
   TransitionLock& operator=(const TransitionLock&) = delete;

@@ -2,8 +2,8 @@
 
 namespace forebay::detail {
 
-// The first two tries are those of the locked path. A recorded pool must place its blocks as any other does,
-// since that decides whether a program fits.
+// The first two attempts repeat the locked path. A recorded pool must place blocks exactly as any other does,
+// since placement decides whether a program fits.
 void* Heap::take(const Request& request, ThreadCache* cache) {
   if (request.shortage.small) return take_small(request, cache);
   const Need& need = request.shortage.need;

@@ -20,8 +20,8 @@ struct Request {
   BlockFlags guard_flags{};
 };
 
-/// Whole pages or segments, and in them placement, slabs and pending frees. It knows nothing of drivers. The
-/// pool's lock guards it.
+/// A set of whole pages or segments, with their arenas, slabs and pending frees. It knows nothing of drivers.
+/// The pool's lock guards it.
 class Heap : public Arenas {
  public:
   using Arenas::Arenas;
@@ -30,7 +30,7 @@ class Heap : public Arenas {
   [[nodiscard]] void* take(const Request& request, ThreadCache* cache);
   /// Null unless the stream may use all that the block would cover.
   [[nodiscard]] void* take_at(Address address, const Request& request);
-  /// Takes a block that is in no table. It is still the caller's if this throws.
+  /// Frees a block that has been withdrawn from its region's table. It remains the caller's if this throws.
   void release(const Freed& freed, Mark mark, ThreadCache* cache);
 
   [[nodiscard]] bool may_lose_memory() const noexcept { return !pinned && last_use.done() && awake(); }
@@ -40,14 +40,14 @@ class Heap : public Arenas {
   bool exclusive{};
   /// The work that may still use the free blocks of a heap that was pinned.
   Mark last_use;
-  /// Its maker's, for a `PageListener`.
+  /// Opaque data of the heap's creator, for a `PageListener`.
   std::shared_ptr<const void> tag;
-  /// Nothing more will be allocated in it, so it goes with its last region.
+  /// Nothing more will be allocated in it, so it is destroyed with its last region.
   bool retired{};
 
   /// Whether its blocks take none of the device's memory now.
   [[nodiscard]] bool away() const noexcept { return is_on_host(pages) || !awake(); }
-  /// Checked mode would read guards and poison that a graph may overwrite, or that are asleep.
+  /// False where checked mode would read guards that a graph may overwrite, or that may be asleep.
   [[nodiscard]] bool checkable() const noexcept { return !pinned && !group; }
   [[noreturn]] void fail_asleep() const;
 
@@ -56,7 +56,7 @@ class Heap : public Arenas {
   std::shared_ptr<GroupState> group;
   /// Where its requests spill to; null until one has.
   Heap* overflow{};
-  /// Not kept up for the default heap, whose fast paths would pay for it.
+  /// Not maintained for the default heap, since that would slow its fast paths.
   std::size_t in_use_bytes{};
 
  private:
@@ -65,7 +65,7 @@ class Heap : public Arenas {
   void* hand_out(Block* block, const Request& request) const noexcept;
 };
 
-/// Makes a slot the user's, and returns its address.
+/// Marks a slot as allocated, and returns its address.
 inline void* occupy(Slot& slot, SlotWord word) noexcept {
   const Address address = slot.address();
   FOREBAY_ASSERT(SlotWord{address}.flags() == 0);
@@ -73,7 +73,7 @@ inline void* occupy(Slot& slot, SlotWord word) noexcept {
   return pointer_to(address);
 }
 
-/// Makes a taken block the user's.
+/// Marks a taken block as allocated, and returns its address.
 inline void* occupy(Block& block, std::size_t requested, std::size_t charged, LabelId label) noexcept {
   FOREBAY_ASSERT(block.state == Block::State::taken && block.flags == 0 && charged <= block.bytes);
   block.requested = requested;

@@ -8,8 +8,7 @@
 namespace forebay::detail {
 namespace {
 
-// A millisecond or so on the bus: enough to hide a driver call, and little to wait for before the first
-// unmap.
+// Copying this much takes about a millisecond. That hides a driver call, and hardly delays the first unmap.
 constexpr std::size_t store_bytes = 64 * mib;
 
 }  // namespace

@@ -12,8 +12,8 @@ namespace forebay::detail {
 
 class PoolState;
 
-/// Streams for one sleep or wake, which no other work is on. Several, since where the CPU copies, page faults
-/// take as long as the copy does. Its end waits for their work.
+/// Private streams for the copies of one sleep or wake. There are several, since page faults take as long as
+/// the copy itself where the CPU copies. The destructor waits for their work.
 class Transfers {
  public:
   explicit Transfers(PoolState& pool) noexcept : pool_{pool} {}
@@ -26,7 +26,7 @@ class Transfers {
   void download(std::byte* to, Span from);
   void upload(Span to, const std::byte* from);
   void zero(Span span);
-  /// Follows the work since `rotate`.
+  /// Records an event behind the work that was queued since `rotate`.
   [[nodiscard]] std::shared_ptr<BackendEvent> record();
   void finish();
 
@@ -54,17 +54,17 @@ class HostBackup {
 
   explicit HostBackup(PoolState& pool) noexcept : pool_{pool} {}
 
-  /// Queues a copy of the spans, which are by address. False if the host has no room. After a failure, the
-  /// caller ends the transfers and then calls `clear`.
+  /// Queues a copy of the spans, which are in address order. Returns false if the host has no room. After a
+  /// failure, the caller must finish the transfers and then call `clear`.
   [[nodiscard]] bool save(const std::vector<Span>& spans, Transfers& transfers,
                           std::vector<Progress>& progress);
-  /// Queues the way back for all that it has of `pages`.
+  /// Queues the upload of everything that was saved from `pages`.
   void restore(Span pages, Transfers& transfers) const;
   [[nodiscard]] std::size_t bytes_in(Span pages) const noexcept;
 
   /// Forgets the contents. Their memory may serve the next `save`.
   void clear() noexcept { pieces_.clear(); }
-  /// Forgets all that is in none of the spans, which are by address.
+  /// Forgets everything outside the spans, which are in address order.
   void narrow_to(const std::vector<Span>& spans) noexcept;
   /// Gives back the memory that holds no contents.
   void trim() noexcept;
@@ -81,7 +81,7 @@ class HostBackup {
   };
 
   [[nodiscard]] MemorySource& source() const noexcept;
-  /// Makes `stores_[index]` one of that size.
+  /// Ensures that `stores_[index]` has exactly that size. Returns false if the host has no room.
   [[nodiscard]] bool provide(std::size_t index, std::size_t bytes);
   void release(Store& store) noexcept;
   template <class Visit>

@@ -169,7 +169,7 @@ PoolState::Reclaimable PoolState::reclaimable() {
 }
 
 std::vector<LabelTotal> PoolState::labels() {
-  // With no list of blocks: this runs when memory is short.
+  // This builds no list of blocks, since it runs when memory is short.
   LabelTally tally;
   const Locked guard{storage_.lock};
   for (const auto& [base, region] : storage_.regions.all()) {

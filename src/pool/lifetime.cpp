@@ -32,7 +32,7 @@ PoolState* PoolState::create(DeviceState& device, const PoolOptions& options) {
   register_pool(pool);
   try {
     if (const std::size_t initial = pool->settings().initial; initial != 0) {
-      // As an allocation, so that it recovers and fails as one does.
+      // It is taken as an allocation, so that it recovers and fails in the same way.
       const std::size_t bytes =
           pool->settings().traits.exact ? initial : std::max(initial, largest_small_bytes + 1);
       const Request request = pool->prepare(bytes, 1, pool->default_stream_, nullptr);
@@ -43,7 +43,8 @@ PoolState* PoolState::create(DeviceState& device, const PoolOptions& options) {
       }
       if (pool->checking_) pool->checking_->end_delay(block, {});
     }
-    // Only now, since `initial` must not spill. The process's default is not meant for pinned pools.
+    // Spilling is enabled only now, since `initial` must not spill. The process-wide default does not apply
+    // to pinned pools.
     std::optional<std::size_t> spill = options.spill;
     if (!spill && pool->settings().memory == MemoryKind::device) spill = process_options().pool.spill;
     pool->spill_.set_limit(spill.value_or(0));
@@ -79,7 +80,8 @@ std::shared_ptr<const PoolState::Handler> PoolState::handler() {
   return handler_;
 }
 
-// A pool whose work is done takes no host memory here, since dropping it may be the cure for a lack of that.
+// A pool whose work is complete allocates no host memory here, since it may be dropped to cure a shortage of
+// that.
 void PoolState::close(std::vector<Mark>& work) {
   const std::vector<Mark> checked_work =
       checking_ ? checking_->checker().before_close() : std::vector<Mark>{};
@@ -89,7 +91,7 @@ void PoolState::close(std::vector<Mark>& work) {
   std::vector<Mark> marks = storage_.all_marks();
   marks.insert(marks.end(), checked_work.begin(), checked_work.end());
   if (storage_.caches.total_usage().blocks != 0) {
-    // A live block may be in the hands of any stream.
+    // Any stream may be using a live block.
     const std::vector<Mark> device_work = device().unfinished_work();
     marks.insert(marks.end(), device_work.begin(), device_work.end());
   }

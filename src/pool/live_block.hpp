@@ -8,8 +8,8 @@
 
 namespace forebay::detail {
 
-/// A block that the user has, large or small. It needs the pool's lock; even so, a racing free can take a
-/// small one through its thread's cache.
+/// An allocated block, large or small. It needs the pool's lock. Even then, a racing free can take a small
+/// block through its thread cache.
 class LiveBlock {
  public:
   /// The block whose requested bytes include the address.
@@ -25,9 +25,10 @@ class LiveBlock {
   [[nodiscard]] BlockFlags flags() const noexcept { return flags_; }
   [[nodiscard]] const Freed& parts() const noexcept { return parts_; }
 
-  /// No flags mean that it is no longer the user's. False if a racing free came first.
+  /// Setting 0 marks the block as freed. Returns false if a racing free came first.
   [[nodiscard]] bool set_flags(BlockFlags flags) noexcept;
-  /// On a copy made before a free that then failed: makes the block the user's again.
+  /// Marks the block as allocated again after a failed free. It is called on a copy that was made before that
+  /// free.
   void restore() const noexcept;
 
  private:

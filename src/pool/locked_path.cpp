@@ -1,7 +1,8 @@
-// The locked path: large blocks of the main region, and small frees that must make room in the cache.
+// The locked path: large blocks of the main region, and small frees that must first make room in the thread
+// cache.
 //
-// Each call starts as a function that calls nothing, and so saves no register, for a thread that is alone in
-// the pool and needs only the unmerged blocks. Anything more is a jump to the next function.
+// Each call starts as a leaf function, which saves no registers. That serves the lock's bias owner from the
+// quick lists. Anything more is a tail call to the next function.
 #include "pool/fast_path.hpp"
 
 namespace forebay::detail {
@@ -70,7 +71,7 @@ void PoolState::free_locked(Address address, StreamState& stream) {
   if (block == nullptr) [[unlikely]]
     return cache_and_unlock(address, stream, *timeline);
   ThreadCache& cache = storage_.caches.of_bias_owner();
-  // A free that could by itself make a trim due must be heard.
+  // A free that is large enough to make a trim due must reach the retention policy.
   if (!storage_.heap.pending_frees.has_room_for(block) || block->bytes >= Retention::spare_bytes) {
     return release_and_unlock(block, *timeline, cache);
   }

@@ -5,8 +5,9 @@
 #include <optional>
 #include <string_view>
 
-// Groups as Python has them: a name stands for one group in each pool, made when a thread first allocates
-// there under that name, and lasting as long as the pool. All are thread-safe. This header is not installed.
+// Groups as Python sees them. A name stands for one group in each pool, which is created when a thread first
+// allocates there under that name and lasts as long as the pool. All functions are thread-safe. This header
+// is not installed.
 namespace forebay::detail {
 
 struct GroupName;

@@ -10,7 +10,7 @@
 #include "base/bytes.hpp"
 #include "base/labels.hpp"
 
-// How a higher layer hears what pools do.
+// The interfaces through which higher layers observe pools.
 namespace forebay::detail {
 
 class PoolState;
@@ -18,12 +18,12 @@ class PoolState;
 /// 0 is the default stream of the pool's device. A stream's number may pass to a later stream.
 using StreamNumber = std::uint32_t;
 
-/// Hears one pool. Every call is made under that pool's lock, so they come in the order of the events.
+/// Observes one pool. Every call is made under that pool's lock, so calls come in the order of the events.
 class PoolObserver {
  public:
   virtual ~PoolObserver() = default;
 
-  /// Before any of the next four, and before the change that it reports.
+  /// Called before each of the next four, and before the change that it reports.
   virtual void before_change() noexcept = 0;
   virtual void on_allocation(Address address, std::size_t bytes, std::size_t alignment, LabelId label,
                              StreamNumber stream) noexcept = 0;
@@ -42,7 +42,7 @@ class PoolObserver {
   virtual void on_close() noexcept = 0;
 };
 
-/// A pool's observer. It may come at any time, under the pool's lock, and then stays.
+/// Holds a pool's observer. It may be set at any time under the pool's lock, but only once.
 class ObserverSlot {
  public:
   ObserverSlot& operator=(std::unique_ptr<PoolObserver> observer) noexcept {
@@ -60,10 +60,10 @@ class ObserverSlot {
   std::unique_ptr<PoolObserver> owned_;
 };
 
-/// Hears of every pool, with no lock held.
+/// Observes all pools. It is called with no lock held.
 class PoolsObserver {
  public:
-  /// Null if there is nothing to hear. What it throws fails the pool's creation.
+  /// Returns null if the pool need not be observed. An exception fails the pool's creation.
   [[nodiscard]] virtual std::unique_ptr<PoolObserver> on_creation(PoolState& pool) = 0;
   virtual void on_out_of_memory(PoolState& pool, std::size_t bytes, LabelId label) noexcept = 0;
 

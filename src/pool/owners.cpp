@@ -6,16 +6,16 @@
 namespace forebay::detail {
 namespace {
 
-/// Whoever hears of an allocation, or of its failure, goes by the thread's label.
+/// Observers and error messages take the label from the thread, so it is overridden there.
 [[gnu::noinline]] void* allocate_labelled(PoolState& pool, std::size_t bytes, StreamState& stream,
                                           LabelId label) {
   const LabelOverride labelled{this_thread_or_throw().label, label};
   return pool.allocate_locked(bytes, stream);
 }
 
-/// A late `record_use`, meant for the last block at an address, may be changing the new one's flags too. But
-/// a second thread waits for this one's section before it first does that, so while this one is alone in the
-/// pool `change` needs neither the lock nor an atomic instruction. False, without running it, if it is not.
+/// Runs `change` without a lock or an atomic instruction if this thread's cache is biased, and otherwise
+/// returns false. A late `record_use` for the previous block at this address could race with the change, but
+/// its thread must first revoke the bias, which waits for this reader.
 template <class Change>
 [[gnu::always_inline]] inline bool change_if_biased(const ThreadCaches& caches,
                                                     const Change& change) noexcept {

@@ -7,14 +7,17 @@ namespace {
 
 constexpr std::size_t min_slack = 16 * mib;
 constexpr std::size_t slack_share_of_peak = 24;
-// A limit says what the pool may hold, and pages that move early leave gaps that raise the smallest one.
+// Under a limit the slack is wider: the pool may hold that much anyway, and early moves leave gaps that raise
+// the smallest workable limit.
 constexpr std::size_t slack_share_under_a_limit = 8;
-// A loop that leaks a little is still a loop.
+// The peak must rise by this fraction to count, since a loop that leaks a little is still a loop.
 constexpr std::size_t rise_share_of_peak = 50;
-// Bytes of slack for each that is refilled. Loops settle later with fewer, and hold more with more.
+// The slack grows by this many bytes for each refilled byte. With less, loops take longer to stop moving
+// pages. With more, they hold more memory.
 constexpr std::size_t widening = 2;
 
-// 32 MiB on a card of 80 GiB. A pool that is given a limit is meant to run near it, so its handles are finer.
+// Handles are at most 32 MiB on a card of 80 GiB. A pool with a limit is meant to run near it, so its handles
+// are smaller.
 constexpr std::size_t handles_in_a_device = 2560;
 constexpr std::size_t handles_in_a_limit = 4096;
 constexpr std::size_t handles_in_a_threshold = 8;
@@ -25,13 +28,13 @@ constexpr std::size_t handles_in_a_fragmented_pool = 256;
 constexpr std::size_t fragmented_share_of_peak = 12;
 // Growth is exact until a pool has this many handles more than it would at the largest size.
 constexpr std::size_t spare_handles = 256;
-// A block of this many steps is worth handles that no neighbour can pin.
+// A block of this many growth steps gets handles of its own, which no neighbour can pin.
 constexpr std::size_t steps_in_a_lone_block = 8;
 
 }  // namespace
 
 void MovePolicy::note_miss(std::size_t request, std::size_t peak) noexcept {
-  // A loop repeats its sizes, so a temporary that keeps growing is told apart even below an earlier peak.
+  // A loop repeats its sizes, so this recognises a temporary that keeps growing, even below an earlier peak.
   is_largest_miss_ = request > largest_miss_;
   largest_miss_ = std::max(largest_miss_, request);
   peak_ = std::max(peak_, peak);
@@ -50,7 +53,8 @@ bool MovePolicy::moves(std::size_t reserved, std::size_t limit) const noexcept {
   // A loop whose slabs and large blocks take turns needs twice its peak to settle.
   const std::size_t widest = moves_are_cheap_ ? peak_ / 8 : peak_ + peak_ / 4;
   const std::size_t widened = is_largest_miss_ ? 0 : std::min(widening * refilled_, widest);
-  // The process's own live bytes may be untouched, and so say nothing of what it can afford.
+  // In ordinary host memory, live bytes may be untouched, so the peak says nothing of what the process can
+  // afford.
   const std::size_t usual = moves_are_cheap_ ? 0 : peak_ / slack_share_of_peak;
   const std::size_t slack = limit == SIZE_MAX ? usual : peak_ / slack_share_under_a_limit;
   return reserved > peak_ + std::max(slack, min_slack) + widened;

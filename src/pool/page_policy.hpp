@@ -6,35 +6,37 @@
 #include "pool/block.hpp"
 #include "pool/settings.hpp"
 
-// How a paged pool grows. It is plain arithmetic; docs/performance.md has what each figure buys.
+// The growth policy of a pool with virtual memory management (VMM). It is plain arithmetic, with no lock and
+// no driver call.
 namespace forebay::detail {
 
 /// Decides when a pool moves idle pages in place of taking new ones.
 ///
-/// It moves them once it would hold a *slack* more than the peak of live bytes. But a loop comes back for the
-/// addresses that it has lost, and would move the same pages for ever. So the slack widens with each refill
-/// of such addresses, until the peak rises again and shows that the program has moved on.
+/// It remaps them once the pool would exceed the peak of live bytes by more than a *slack*. But a loop asks
+/// again for the address ranges that it lost, and would move the same pages forever. So the slack widens each
+/// time that such a range is refilled, until a rise of the peak shows that the program has entered another
+/// phase.
 class MovePolicy {
  public:
   /// Where a move is far cheaper than idle memory, the slack widens only a little.
   explicit MovePolicy(bool moves_are_cheap) noexcept : moves_are_cheap_{moves_are_cheap} {}
 
-  /// Hears of each request that the heap cannot serve, and of the peak with that request.
+  /// Called for each request that the heap cannot serve, with the peak including that request.
   void note_miss(std::size_t request, std::size_t peak) noexcept;
   /// `refill` says that the addresses have had memory before.
   void note_growth(std::size_t bytes, std::size_t moved, bool refill) noexcept;
-  /// The addresses that a pool gives up of its own accord say nothing of a loop, so it starts afresh.
+  /// Resets the policy, since ranges that a trim unmaps are no evidence of a loop.
   void note_release() noexcept { peak_ = earlier_peak_ = vacated_ = refilled_ = 0; }
-  /// For the last miss, if growth would bring the pool to `reserved`.
+  /// Whether the last miss should move pages, given that growth would bring the pool to `reserved`.
   [[nodiscard]] bool moves(std::size_t reserved, std::size_t limit) const noexcept;
-  /// Whether a program that is no loop has left much idle memory that cannot move. Then small blocks pin
-  /// handles that are too large.
+  /// Whether a growing program has left much idle memory that cannot move, because small blocks pin handles
+  /// that are too large.
   [[nodiscard]] bool is_fragmented(std::size_t reserved) const noexcept;
 
  private:
   const bool moves_are_cheap_;
   std::size_t peak_{};
-  std::size_t vacated_{};  // By moves, and not yet refilled.
+  std::size_t vacated_{};  // Bytes that moves have unmapped and that have not been refilled.
   bool is_largest_miss_{};
   // These three begin again whenever the peak has risen by enough.
   std::size_t earlier_peak_{};
@@ -42,8 +44,8 @@ class MovePolicy {
   std::size_t largest_miss_{};
 };
 
-/// A driver charges by the handle, whatever its size, but only a handle that is wholly free can move or go
-/// back.
+/// Chooses the sizes of physical handles. A driver's cost is per handle, whatever its size, but only a wholly
+/// free handle can be moved or released.
 class HandleSizes {
  public:
   /// For a pool that is about to hold `reserved`, and has `handles` so far.

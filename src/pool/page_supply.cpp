@@ -1,4 +1,4 @@
-// Supply for memory that is mapped by pages.
+// The part of `Supply` for pools with virtual memory management (VMM).
 #include <algorithm>
 #include <optional>
 
@@ -16,7 +16,8 @@ constexpr std::size_t large_block_bytes = 4 * mib;
 
 }  // namespace
 
-/// Runs of idle handles that have been taken out of their arenas. Those that are not marked as gone go back.
+/// Runs of idle physical handles that have been taken out of their arenas. The destructor returns them as
+/// free blocks, or as holes if they are marked `gone`.
 class Supply::IdleRuns {
  public:
   struct Run {
@@ -81,7 +82,7 @@ class Supply::IdleRuns {
     arena.lists_for(ready_list).find(page_bytes, search, depth);
     runs.reserve(runs.size() + found.size());
     arena.prepare_cuts(found.size());
-    // A cut leaves the gap's record with what follows it, so the lowest goes first.
+    // A cut leaves the gap's record describing the part after it, so the lowest span is cut first.
     std::reverse(found.begin(), found.end());
     for (const auto& [gap, span] : found) runs.push_back({&heap, &arena, arena.cut(gap, span)});
     bytes = total;
@@ -111,7 +112,7 @@ Supplied Supply::grow_by_pages(const Request& request, Moves moves) {
     }
     if (growth) return on_host ? fill_from_host(request, *growth) : fill(request, *growth, idle, moves);
     if (reserve(request)) continue;
-    // A reservation can be given up only once its idle pages are.
+    // A reservation can be released only after its idle pages have been.
     if (moves != Moves::all || shrink(SIZE_MAX) == 0) return Supplied::no_addresses;
   }
 }
@@ -120,7 +121,7 @@ std::size_t Supply::bytes_to_move(std::size_t fresh, Moves moves) const noexcept
   if (moves == Moves::none) return 0;
   if (moves == Moves::by_policy)
     return policy_.moves(pages.reserved_bytes() + fresh, pages.limit()) ? fresh : 0;
-  // A loop at its limit stops moving pages soonest if it has taken all that it may.
+  // A loop near its limit stops moving pages soonest if the pool first grows to the limit.
   return fresh > pages.headroom() ? fresh - align_down(pages.headroom(), page_bytes) : fresh;
 }
 
@@ -139,7 +140,8 @@ Supplied Supply::fill(const Request& request, const Growth& growth, IdleRuns& id
     return std::any_of(pages.runs().find(span.begin), pages.runs().lower_bound(span.end),
                        [&](const auto& each) { return each.second.bytes > largest; });
   };
-  // What the hole has no room for, is too coarse or is of another kind is released, and made again as needed.
+  // Handles that do not fit the hole, are too large or are of another kind are released, and new ones are
+  // created instead.
   const PageKind kind = request.heap->pages;
   std::size_t moved = 0;
   for (IdleRuns::Run& run : idle.runs) {
@@ -198,7 +200,7 @@ Supplied Supply::fill(const Request& request, const Growth& growth, IdleRuns& id
 Supplied Supply::fill_from_host(const Request& request, const Growth& growth) {
   Heap& heap = *request.heap;
   if (growth.fresh.bytes() > pages.headroom_for(heap.pages)) return Supplied::at_limit;
-  // As for a large pool, whose handles are few.
+  // Sized as for a large pool, so that there are few handles.
   const HandleSizes sizes{storage_.settings, SIZE_MAX, storage_.settings.capacity, 0};
   std::vector<PageHandle> handles = sizes.cut(growth.fresh, growth.block);
   for (PageHandle& each : handles) each.kind = heap.pages;
@@ -243,11 +245,12 @@ std::size_t Supply::unmap_idle(std::size_t bytes, Donors donors, bool (*of_kind)
 }
 
 bool Supply::reserve(const Request& request) {
-  // Reservations that the last shortage of addresses led to must not cause the next.
+  // Empty reservations are released first, so that they cannot exhaust the virtual address space.
   release_unused_reservations();
   const Need& need = request.shortage.need;
   const RegionKind kind = request.shortage.kind(request.heap->traits);
-  // The main one lasts as long as the pool, so a request that is too large for it gets a second.
+  // The main reservation lasts as long as the pool, so a request that is too large for it gets a separate
+  // one.
   const bool main = request.heap == &storage_.heap && storage_.regions.main(kind) == nullptr;
   const std::size_t needed =
       align_up(need.bytes + (need.alignment > page_bytes ? need.alignment : 0), page_bytes);

@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::size_t smallest_reservation = 64 * mib;
 
-// Of every pool, since all share the process's addresses.
+// Counted over all pools, since they share the process's virtual address space.
 std::atomic<std::size_t> reservation_count;
 
 }  // namespace
@@ -55,9 +55,9 @@ void PageTable::release(Span allocation) {
 }
 
 Span PageTable::reserve(std::size_t least, std::size_t most) {
-  // Gaps waste addresses, and more so the fuller a pool runs.
+  // Gaps consume virtual address space, and more of it the fuller the pool runs.
   const std::size_t roomy = limit_ < settings_.capacity / 2 ? 4 * limit_ : 2 * settings_.capacity;
-  // A pool that holds much is not kept to the share of one among many that hold little.
+  // A large pool is not held to the share that each of many small pools would get.
   const std::size_t share = std::max(address_budget(reservation_count + 1), reserved_bytes());
   for (std::size_t bytes = std::min({std::max(roomy, smallest_reservation), address_budget(), share, most});;
        bytes /= 2) {
@@ -70,7 +70,7 @@ Span PageTable::reserve(std::size_t least, std::size_t most) {
   }
 }
 
-// A handle at a time, since a list of them would take host memory, which may be what has run out.
+// Unmaps one handle at a time, since a list would need host memory, which may have run out.
 void PageTable::unreserve(Span reservation) noexcept {
   std::size_t bytes = 0;
   PageKind kind{};
@@ -89,7 +89,7 @@ void PageTable::unreserve(Span reservation) noexcept {
 
 bool PageTable::map(Address at, std::span<PageHandle> handles) {
   FOREBAY_ASSERT(handles_in({at, at + bytes_of(handles)}).empty());
-  // Made first, since nothing may fail once the driver has mapped them.
+  // The entries are allocated first, since nothing may fail once the driver has mapped the handles.
   Runs added;
   for (Address next = at; const PageHandle& each : handles) {
     added.emplace_hint(added.end(), std::exchange(next, next + each.bytes), each);

@@ -12,26 +12,27 @@
 
 namespace forebay::detail {
 
-/// Hears of memory behind a pool's addresses, under the page table's mutex and no other lock.
+/// Observes the mapping and unmapping of a pool's memory. It is called under the page table's mutex and no
+/// other lock.
 class PageListener {
  public:
-  /// Its region is known by then.
+  /// The span's region has been registered by the time of the call.
   virtual void on_backed(Span span) noexcept = 0;
-  /// For a segment, before the driver has it.
+  /// For a segment, it is called before the driver gets the memory back.
   virtual void on_unbacked(Span span) noexcept = 0;
 
  protected:
   ~PageListener() = default;
 };
 
-/// What a pool holds from its driver: address ranges, the physical handles behind them, and the budget. It
-/// knows nothing of blocks or streams, so the caller answers for what it unmaps. A driver's failure is
-/// thrown, with nothing lost.
+/// What a pool holds from its driver: virtual address ranges and the physical handles behind them, counted
+/// against the limit. It knows nothing of blocks or streams, so the caller must not unmap memory that is in
+/// use. A driver's failure is thrown, with nothing lost.
 class PageTable {
  public:
   using Runs = std::map<Address, PageHandle>;
 
-  /// `on_change` hears each new value of `reserved_bytes`.
+  /// `on_change` is called with each new value of `reserved_bytes`.
   PageTable(const Settings& settings, CallCounter& calls, std::function<void(std::size_t)> on_change) noexcept
       : settings_{settings}, calls_{calls}, on_change_{std::move(on_change)} {}
 
@@ -39,9 +40,11 @@ class PageTable {
   [[nodiscard]] Address allocate(std::size_t bytes, std::size_t alignment) FOREBAY_REQUIRES(mutex);
   void release(Span allocation) FOREBAY_REQUIRES(mutex);
 
-  /// Addresses for much more than `least` bytes, up to `most`; empty when the system refuses even `least`.
+  /// Reserves virtual address space for much more than `least` bytes, up to `most`. Empty if the system
+  /// refuses even `least`.
   [[nodiscard]] Span reserve(std::size_t least, std::size_t most) FOREBAY_REQUIRES(mutex);
-  /// Unmaps what is left in a reservation too. What the driver keeps refusing is abandoned.
+  /// Also unmaps whatever is left in the reservation. Anything that the driver keeps refusing to release is
+  /// leaked.
   void unreserve(Span reservation) noexcept FOREBAY_REQUIRES(mutex);
   /// False when the device is full. The handles are of one kind.
   [[nodiscard]] bool map(Address at, std::span<PageHandle> handles) FOREBAY_REQUIRES(mutex);
@@ -53,7 +56,7 @@ class PageTable {
   /// It must be no less than `reserved_bytes`.
   void set_limit(std::size_t bytes) noexcept FOREBAY_REQUIRES(mutex) { limit_ = bytes; }
   void set_ceiling(std::size_t bytes) noexcept FOREBAY_REQUIRES(mutex) { ceiling_ = bytes; }
-  /// The lower of the two; `SIZE_MAX` for none.
+  /// The lower of the limit and the ceiling, or `SIZE_MAX` if neither is set.
   [[nodiscard]] std::size_t limit() const noexcept { return std::min(own_limit(), ceiling_.load()); }
   [[nodiscard]] std::size_t own_limit() const noexcept { return limit_.load(); }
   [[nodiscard]] std::size_t headroom() const noexcept FOREBAY_REQUIRES(mutex) {
@@ -68,7 +71,7 @@ class PageTable {
   [[nodiscard]] PageStats stats() const noexcept { return {created_.load(), moved_bytes_.load()}; }
   [[nodiscard]] std::size_t metadata_bytes() const noexcept;
 
-  // Pages of the host are apart from `reserved_bytes` and the limit. Spilled ones have a budget of their own.
+  // Host pages count towards neither `reserved_bytes` nor the limit. Spilled pages have a limit of their own.
 
   void set_spill_limit(std::size_t bytes) noexcept { spill_limit_ = bytes; }
   [[nodiscard]] std::size_t spill_limit() const noexcept { return spill_limit_.load(); }
@@ -79,18 +82,19 @@ class PageTable {
   [[nodiscard]] std::size_t host_bytes() const noexcept { return on_host_.load(); }
   [[nodiscard]] std::size_t headroom_for(PageKind kind) const noexcept FOREBAY_REQUIRES(mutex);
 
-  /// Held while memory is on its way to or from the driver, so that it is never mistaken for missing. It is
-  /// taken before the pool's lock, and never held across a wait for a stream.
+  /// Held while memory is being mapped or unmapped, so that no thread mistakes memory in transit for a
+  /// shortage. It is taken before the pool's lock, and never held across a wait for a stream.
   Mutex mutex;
   std::vector<PageListener*> listeners FOREBAY_GUARDED_BY(mutex);
-  /// The table itself does this for pages, but cannot know when a segment has its region.
+  /// Notifies the listeners. The table does so itself for pages, but cannot know when a segment's region is
+  /// registered.
   void announce(Span span, bool backed) const noexcept FOREBAY_REQUIRES(mutex) {
     for (PageListener* each : listeners) backed ? each->on_backed(span) : each->on_unbacked(span);
   }
 
  private:
   [[nodiscard]] std::vector<PageHandle> handles_in(Span span) const FOREBAY_REQUIRES(mutex);
-  /// The source, for an operation that takes this many driver calls. The CPU's memory needs only one.
+  /// Returns the memory source, and counts `calls` driver calls. An operation on host memory counts as one.
   [[nodiscard]] MemorySource& driver(std::size_t calls = 1) const noexcept;
   void set_reserved(std::size_t bytes) noexcept FOREBAY_REQUIRES(mutex);
   /// `change` wraps round for a decrease.

@@ -37,7 +37,7 @@ void PendingFrees::release_slots(SizeClass size_class, SlotList slots, Mark mark
   if (!stream_list.batches) stream_list.batches = std::make_unique<Batches>();
   std::vector<Batch>& batches = (*stream_list.batches)[size_class];
   const std::size_t bytes = std::size_t{slots.count} * info.bytes;
-  // Batches that no event lies between will finish together.
+  // Batches with no event between them will complete together, so they are joined.
   if (!batches.empty() && batches.back().slots.count + slots.count <= info.cache_limit / 2 &&
       std::min(batches.back().sequence, mark.sequence) > mark.timeline->closed()) {
     while (slots.count != 0) batches.back().slots.push(slots.pop());
@@ -205,7 +205,8 @@ Batch PendingFrees::take_batch(StreamListId stream_list, SizeClass size_class, s
 }
 
 void PendingFrees::transfer(StreamListId id, Sequence sequence, Mark to) {
-  // `stream_lists_` must not move while this lane is being emptied.
+  // Computed first, since it may reallocate `stream_lists_`, which must not happen while this list is
+  // drained.
   const Placement placement = to.done() ? Placement{} : placement_behind(*to.timeline, to.sequence);
   for (Arena* arena : {&arenas_.blocks, &arenas_.slab_space}) {
     if (placement.stream_list != ready_list && arena->free_bytes(id) != 0)

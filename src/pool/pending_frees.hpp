@@ -14,7 +14,7 @@
 
 namespace forebay::detail {
 
-/// A block that the user no longer has: large, or small if `block` is null.
+/// A freed block. It is small if `block` is null.
 struct Freed {
   Region* region{};
   Block* block{};
@@ -31,7 +31,7 @@ struct Batch {
   Sequence sequence{};
 };
 
-/// What an allocation is short of.
+/// What an allocation needs from an arena: a large block, or a slab for its size class.
 struct Shortage {
   Need need;
   bool small{};
@@ -43,14 +43,16 @@ struct Shortage {
   }
 };
 
-/// Stream order: holds each freed block in the lane of the stream that may still use it, until that work is
-/// known to be done. It reads timelines but never calls a driver. The pool's lock guards it. If the host runs
-/// out of memory, a block that was being released is still the caller's, and no other is lost.
+/// Implements stream-ordered reuse. It keeps each freed block in the free list of the stream that may still
+/// use it, until that work is known to be complete. It reads timelines but never calls a driver. The pool's
+/// lock guards it. If the host runs out of memory, the block that was being released remains the caller's,
+/// and no other is lost.
 class PendingFrees {
  public:
   explicit PendingFrees(Arenas& arenas) noexcept : arenas_{arenas} {}
 
-  // These are for blocks of the main region, in memory that is neither bound to a stream nor poisoned.
+  // The quick lists. They serve blocks of the main region, in memory that is neither stream-bound nor
+  // poisoned.
 
   [[nodiscard]] bool has_room_for(const Block* block) const noexcept {
     return quick_lists_.has_room_for(block);
@@ -62,7 +64,7 @@ class PendingFrees {
       coalesce_medium();
     }
   }
-  /// Takes a live block for which there is room, and puts its merge off.
+  /// Frees a live block without coalescing it. There must be room for it.
   [[gnu::always_inline]] void push_quick(Block* block, Mark mark) noexcept {
     FOREBAY_ASSERT(arenas_.regions.in_main_blocks(block->address) && !arenas_.traits.stream_bound &&
                    !arenas_.traits.poisoned);
@@ -71,7 +73,7 @@ class PendingFrees {
     __builtin_prefetch(block->before, 1);
     __builtin_prefetch(block->after, 1);
   }
-  /// One of the size that the timeline's stream can have at once; null if there is none.
+  /// Returns a block of this size that the timeline's stream may reuse at once, or null.
   [[nodiscard, gnu::always_inline]] Block* take_quick(std::size_t bytes, const Timeline& timeline) noexcept {
     return quick_lists_.take(bytes, [&](const Block& freed) {
       if (freed.timeline == &timeline && !arenas_.traits.cpu_written) [[likely]]
@@ -79,7 +81,7 @@ class PendingFrees {
       return freed.sequence <= freed.timeline->completed();
     });
   }
-  /// First merges the blocks that could stand in the way.
+  /// First coalesces the quick-list blocks that could make the fit worse.
   [[nodiscard, gnu::always_inline]] Block* take_best_fit(std::size_t bytes, StreamListId stream_list) {
     coalesce_big();
     if (bytes >= QuickLists::huge_bytes && quick_lists_.has_medium()) coalesce_medium();
@@ -88,52 +90,55 @@ class PendingFrees {
   void coalesce_all();
 
   void release_slots(SizeClass size_class, SlotList slots, Mark mark);
-  /// For any memory. Every mark must be complete before another stream has the block.
+  /// Frees a block of any kind of memory. No other stream gets it until every mark is complete.
   void release(const Freed& freed, Mark mark);
   void release(const Freed& freed, std::vector<Mark> marks);
-  /// Takes the block of a slab. `last_free` matters only where memory is bound to a stream.
+  /// Frees a slab's block. `last_free` matters only in stream-bound memory.
   void release_slab(Block* block, Mark last_free);
   /// Returns empty slabs to their arena.
   void release_empty_slabs();
-  /// Frees the lists of empty lanes.
+  /// Frees the metadata of empty per-stream lists.
   void shrink() noexcept;
 
   [[nodiscard]] bool has_batch(StreamListId stream_list, SizeClass size_class) const noexcept;
-  /// Up to `most` small blocks that the lane's own stream may reuse.
+  /// Takes up to `most` small blocks that the list's own stream may reuse.
   [[nodiscard]] Batch take_batch(StreamListId stream_list, SizeClass size_class, std::uint32_t most) noexcept;
 
-  /// Readies what has become complete, in the `most` lanes that are next in turn.
+  /// Moves completed frees to the ready list, from the first `most` streams in the polling order.
   void retire(std::size_t most = SIZE_MAX);
   void retire(const std::vector<Mark>& polled);
-  /// The ends of the `most` lanes that are next in turn and can be waited for, which then go to the back.
+  /// Appends the latest free of each of the next `most` streams that can be waited for. Those streams go to
+  /// the back of the polling order.
   void add_next_marks(std::vector<Mark>& marks, std::size_t most = SIZE_MAX,
                       StreamListId skipped = ready_list);
-  /// The end of every lane, graphs' included.
+  /// Appends the latest free of every stream and graph.
   void add_all_marks(std::vector<Mark>& marks) const;
   [[nodiscard]] std::size_t active_lists() const noexcept { return active_.size(); }
 
-  /// The bytes of the shortage's kind that wait for streams other than its own, and could be waited for.
-  /// Only the host waits for a barrier.
+  /// The bytes of the shortage's kind that are pending on other streams and could be waited for. Only the
+  /// host can wait for a stream-affine free.
   [[nodiscard]] std::size_t waiting_bytes(const Shortage& shortage, bool host_waits) const;
-  /// The bytes that wait for several streams, or for an affine one that is gone.
+  /// The bytes that no stream can reuse: cross-stream frees, and those of destroyed affine streams.
   [[nodiscard]] std::size_t stranded_bytes() const;
-  /// The end of a lane that a stream can wait for, and whose blocks would help; a default `Mark` if there is
-  /// none.
+  /// Finds another stream that can be waited for and whose frees would help. Returns its latest free, or a
+  /// default `Mark`.
   [[nodiscard]] Mark find_donor(const Shortage& shortage) const;
-  /// Once the stream of `to` has been made to wait for `from`, gives it all that waited for `from`.
+  /// Gives the stream of `to` everything that was pending on `from`. That stream must already wait for
+  /// `from`.
   void adopt(Mark from, Mark to);
 
-  /// Whether a block in the lane with this sequence is sure to be readied once it is complete.
+  /// Whether a block with this sequence number in this list is sure to become ready once it is complete.
   [[nodiscard]] bool will_retire(StreamListId id, Sequence sequence) const noexcept {
     return id < stream_lists_.size() && stream_lists_[id].active && sequence > stream_lists_[id].retired &&
            sequence <= stream_lists_[id].newest;
   }
   void for_each_batch(const std::function<void(SizeClass, const SlotList&)>& visit) const;
-  /// The unmerged blocks too.
+  /// Visits the freed blocks that are in no arena's list: cross-stream frees, and those in the quick lists.
   void for_each_unlisted(const std::function<void(const Freed&)>& visit) const;
   [[nodiscard]] std::size_t metadata_bytes() const noexcept;
 
-  /// Work that an allocation waited for in vain. None waits of its own accord until it is done.
+  /// Work for which an allocation's wait timed out. Until it completes, allocations grow the pool instead of
+  /// waiting.
   Mark stalled;
 
  private:
@@ -150,7 +155,7 @@ class PendingFrees {
     std::unique_ptr<Batches> batches;
   };
 
-  /// A block that waits for more than one stream, or for one that it is not bound to.
+  /// A freed block that waits for several streams, or for a stream that its segment is not bound to.
   struct CrossStreamFree {
     Freed freed;
     std::vector<Mark> marks;
@@ -166,7 +171,8 @@ class PendingFrees {
   StreamList& activate(Timeline& timeline);
   Placement placement_behind(Timeline& timeline, Sequence sequence) {
     note(timeline, sequence);
-    // An affine stream that absorbed ready memory would keep it from any others until the next barrier.
+    // An affine stream that absorbed ready memory would keep it from other streams until the next device-wide
+    // barrier.
     const bool absorbs = has_had_several_streams_ ? can_donate(timeline) : timeline.waitable();
     return {timeline.index(), sequence, timeline.closed(), absorbs && !arenas_.traits.cpu_written};
   }
@@ -185,19 +191,19 @@ class PendingFrees {
     quick_lists_.drain_big([&](Block* each) __attribute__((always_inline)) { coalesce(each); });
   }
 
-  /// Takes the host memory that giving a block to the timeline's lane needs.
+  /// Preallocates the metadata for releasing a block to the timeline's list.
   void prepare(Arena& arena, Timeline& timeline);
   void release_stream_bound(Arena& arena, Block* block, Timeline& home, Sequence sequence);
-  /// Frees a block whose last user is not its region's stream, if nothing else in the region is live or
-  /// pending: the empty region then becomes that user's.
+  /// Frees a block whose last user is not its region's stream, provided that nothing else in the region is
+  /// live or pending. The empty region is then bound to that user.
   bool release_with_region(const Freed& freed, Mark mark);
-  /// False if the block must stay parked.
+  /// Releases the block if at most one stream still uses it. Returns false if it must keep waiting.
   bool try_release(CrossStreamFree& waiting);
   void release_cross_stream_frees();
   std::size_t& cross_stream_bytes_like(const Freed& freed) noexcept {
     return freed.block == nullptr ? cross_stream_small_bytes_ : cross_stream_large_bytes_;
   }
-  /// Hands what the lane holds up to `sequence` to `to`. It cannot throw if `to` is complete.
+  /// Moves the list's blocks up to `sequence` to the stream of `to`. It cannot throw if `to` is complete.
   void transfer(StreamListId id, Sequence sequence, Mark to);
   void retire_list(StreamListId id);
   [[nodiscard]] bool holds_anything(StreamListId id) const noexcept;
@@ -211,7 +217,7 @@ class PendingFrees {
   Arenas& arenas_;
   QuickLists quick_lists_;
   std::vector<StreamList> stream_lists_;
-  std::deque<StreamListId> active_;  // The lanes that may hold unfinished frees, in the order of polling.
+  std::deque<StreamListId> active_;  // The lists that may hold pending frees, in polling order.
   std::vector<CrossStreamFree> cross_stream_frees_;
   std::size_t cross_stream_small_bytes_{};
   std::size_t cross_stream_large_bytes_{};

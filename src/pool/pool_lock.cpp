@@ -2,9 +2,8 @@
 
 namespace forebay::detail {
 
-// tests/protocols/pool_lock.pml explains the protocol, and checks it.
 void PoolLock::lock_by_spinning() noexcept {
-  // The holder may be waiting for this thread's section.
+  // The lock's holder may be waiting in `rcu_synchronize` for this thread.
   FOREBAY_ASSERT(current_thread == nullptr || current_thread->in_rcu_read.load() == 0);
   spin_.lock();
   FOREBAY_ASSERT(!held_by_spinning_ && (active_bias_ == nobody || active_bias_ == bias_owner_));

@@ -10,9 +10,20 @@
 
 namespace forebay::detail {
 
-/// A spin lock that one thread, the *favourite*, can take with a plain store in place of an atomic exchange.
-/// Any other suspends that with a `rcu_synchronize`, so none may be in a `RcuReadLock`. The favour returns
-/// once the favourite has had the lock to itself for a while.
+/// A spin lock that is biased towards one thread, which takes it with a plain store instead of an atomic
+/// exchange.
+///
+/// The bias owner sets `owner_inside_`, and has the lock if `active_bias_` still names it. Any other thread
+/// takes the spin lock, clears `active_bias_`, calls `rcu_synchronize` for its `membarrier`, and waits for
+/// `owner_inside_` to clear. So no thread may take this lock under an `RcuReadLock`. This is Dekker's
+/// algorithm with the revoking thread paying for both fences: either it sees the flag, or the owner's second
+/// check sees that the bias has gone. From then on the owner takes the spin lock too. Only the owner restores
+/// the bias, after a long run without contention. It does so under the spin lock, which is how it sees what
+/// other threads wrote.
+///
+/// An owner whose bias was cleared by another thread may still be between its two checks, and will then set
+/// and clear the flag. All owners share that flag, so a new one may be chosen only after the last has cleared
+/// the bias itself, as it does when its thread exits. tests/protocols/pool_lock.pml checks the protocol.
 class FOREBAY_CAPABILITY PoolLock {
  public:
   void lock() noexcept FOREBAY_ACQUIRE() FOREBAY_NO_ANALYSIS {
@@ -42,24 +53,26 @@ class FOREBAY_CAPABILITY PoolLock {
   [[gnu::always_inline]] void unlock_biased() noexcept FOREBAY_RELEASE() FOREBAY_NO_ANALYSIS {
     __atomic_store_n(&owner_inside_.value, false, __ATOMIC_RELEASE);
   }
-  /// The only way to lock before a fork, since after any other a thread may be half-way through this one.
+  /// Locks without using the bias. A fork must lock this way, since it could otherwise copy the spin lock
+  /// while another thread holds it.
   void lock_by_spinning() noexcept FOREBAY_ACQUIRE() FOREBAY_NO_ANALYSIS;
 
   // These two need the lock, taken by spinning.
 
-  /// For the calling thread, which must not fence itself. All favourites share one flag, so the last one must
-  /// have dismissed itself.
+  /// The calling thread must not need a reader's fence, and the previous owner must have cleared the bias
+  /// itself.
   void bias_to_caller() noexcept { active_bias_ = bias_owner_ = address_of(current_thread); }
   void clear_bias() noexcept { active_bias_ = bias_owner_ = nobody; }
 
-  /// Turns in a row that bring the favour back. They lose several times what suspending it again costs.
+  /// Consecutive acquisitions by the owner before the lock is biased again. Together they cost several times
+  /// as much as one more revocation would.
   static constexpr std::uint32_t acquisitions_to_rebias = 16'384;
 
  private:
   static constexpr Address nobody = 1;
 
   alignas(cache_line_bytes) Relaxed<Address> active_bias_{
-      nobody};  // `bias_owner_`, unless that is suspended.
+      nobody};  // `bias_owner_`, or `nobody` while revoked.
   Relaxed<bool> owner_inside_{};
 
   alignas(cache_line_bytes) SpinLock spin_;

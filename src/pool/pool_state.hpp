@@ -54,9 +54,9 @@ struct PoolContents {
 /// As in: "halo" 4 KiB in 2 blocks.
 [[nodiscard]] std::string describe(const LabelTotal& total);
 
-/// A pool: heaps in a `Storage`, a page table behind a `Supply`, and the routes of a call through them.
-/// Handles count the user's interest, and when the last goes so does the memory. The record itself is shared,
-/// so that exiting threads and other pools can finish what they are doing with it.
+/// A pool: heaps in a `Storage`, a page table behind a `Supply`, and the paths that a call takes through
+/// them. Public handles count references, and the memory is released after the last. The record itself is a
+/// `shared_ptr`, so that exiting threads and other pools can finish using it.
 ///
 /// Each group of members is defined in the file that its heading names.
 class PoolState final : public forebay_pool,
@@ -65,7 +65,8 @@ class PoolState final : public forebay_pool,
  public:
   using Handler = std::function<bool(std::size_t)>;
 
-  // The three routes. Each passes on what it declines to the next, having changed nothing.
+  // The fast path, the locked path and the slow path. Each passes what it cannot serve to the next, with
+  // nothing changed.
 
   // fast_path.hpp
   [[nodiscard]] bool try_allocate_cached(std::size_t bytes, const StreamState& stream, void*& block) noexcept;
@@ -84,12 +85,12 @@ class PoolState final : public forebay_pool,
   [[nodiscard]] std::vector<Mark> marks_of_all_uses();
   [[nodiscard]] Shortage shortage_for(std::size_t bytes, const Request& request) const noexcept;
 
-  // allocate.cpp: further heaps.
+  // allocate.cpp: heaps other than the default one.
 
   [[nodiscard]] Heap& add_heap(bool pinned);
-  /// A pinned one for a single stream.
+  /// Adds a pinned heap for a single stream.
   [[nodiscard]] Heap& add_exclusive_heap(std::shared_ptr<const void> tag);
-  /// It goes once its blocks are freed and its memory has been given back, which waits for `last_use`.
+  /// The heap is destroyed once its blocks are freed and its memory is released, which waits for `last_use`.
   void retire_heap(Heap& heap, Mark last_use = {}) noexcept;
   /// Null unless the heap can serve it from what it holds.
   [[nodiscard]] void* take_cached(std::size_t bytes, StreamState& stream, Heap& heap);
@@ -98,7 +99,7 @@ class PoolState final : public forebay_pool,
 
   // owners.cpp
 
-  /// A block of at least a byte that `free` refuses, and whose look-up gives `owner`.
+  /// Allocates a block of at least one byte that `free` refuses, and for which a lookup returns `owner`.
   [[nodiscard]] OwnedBlock allocate_owned(std::size_t bytes, StreamState& stream, LabelId label, void* owner);
   [[nodiscard]] OwnedBlock allocate_owned_in(Heap& heap, std::size_t bytes, StreamState& stream,
                                              LabelId label, void* owner);
@@ -109,29 +110,32 @@ class PoolState final : public forebay_pool,
   /// `fresh` becomes the block's secret, unless it has one.
   [[nodiscard]] ExportedBlock export_block(Address address, const Secret& fresh);
   void revoke_export(Address address);
-  /// Adds an importer, and gives the addresses of the handles behind the block; none for a stale ticket.
+  /// Adds an importer, and returns the range of the physical handles behind the block. It is empty for a
+  /// stale ticket.
   [[nodiscard]] Span open_export(Address address, const Secret& secret);
-  /// The front of `wanted`, which are pages of an open export.
+  /// Describes as much of the start of `wanted` as one descriptor covers. Those pages belong to an open
+  /// export.
   [[nodiscard]] SharedPages describe_export(const Span& wanted);
   void close_export(Address address);
-  /// The group's blocks that another process has, or has yet to come for.
+  /// Counts the group's blocks that another process has imported, or has a ticket for.
   [[nodiscard]] std::size_t exports_in(const GroupState& group) const FOREBAY_REQUIRES(storage_.lock);
 
   // trim.cpp
 
   void collect();
   void set_limit(std::size_t bytes);
-  /// A second limit, which only stops growth, and so may be less than live blocks hold. `SIZE_MAX` is none.
+  /// Sets a second limit that only stops growth, and so may be below the bytes in use. `SIZE_MAX` means none.
   void set_ceiling(std::size_t bytes);
   /// Gives back what retired heaps no longer need, without waiting.
   void trim_retired_heaps();
-  /// Gives idle memory back down to what may be kept, and poisons what has become complete.
+  /// Releases idle memory beyond what may be retained, and poisons the frees that have completed.
   void trim() noexcept;
-  /// The same, and if too much is still idle, drains the threads' caches: each block in one can pin a page.
+  /// Like `trim`, but also flushes the thread caches if too much is still idle, since each cached block can
+  /// pin a page.
   void trim_thoroughly() noexcept;
-  /// Gives back all that it can without waiting, for another user of the device, and returns how much.
+  /// Releases all that it can without waiting, for another user of the device. Returns the bytes released.
   std::size_t yield_memory();
-  /// Ends the checker's delays, and returns all that is cached and complete to the arenas.
+  /// Empties the quarantine, and returns all cached and completed frees to the arenas.
   void flush(bool may_call_driver);
   [[nodiscard]] std::vector<Mark> pending_marks();
 
@@ -142,7 +146,7 @@ class PoolState final : public forebay_pool,
   void reset_peaks();
   [[nodiscard]] std::vector<BlockInfo> blocks();
   [[nodiscard]] std::vector<LabelTotal> labels();
-  /// A heap narrows the blocks and the segments to its own.
+  /// If `heap` is given, only its blocks and segments are listed.
   [[nodiscard]] PoolContents contents(const Heap* heap = nullptr);
   /// For an observer, which is called under the lock.
   [[nodiscard]] PoolContents contents_under_lock(const Heap* heap = nullptr) FOREBAY_NO_ANALYSIS;
@@ -164,7 +168,7 @@ class PoolState final : public forebay_pool,
   /// The result holds one reference.
   [[nodiscard]] static PoolState* create(DeviceState& device, const PoolOptions& options);
   PoolState(DeviceState& device, const Settings& settings);
-  /// Ends the pool's life as an allocator, and lists the work that its memory must outlast.
+  /// Stops all allocation, and lists the work that the pool's memory must outlast.
   void close(std::vector<Mark>& work);
   [[nodiscard]] bool closed();
   void set_step(std::size_t bytes);
@@ -181,7 +185,7 @@ class PoolState final : public forebay_pool,
   [[nodiscard]] Teardown& teardown() noexcept { return teardown_; }
   /// Null outside checked mode.
   [[nodiscard]] Checking* checking() const noexcept { return checking_.get(); }
-  /// Null unless the memory is the process's own, and no release threshold is set.
+  /// Null unless the pool is of ordinary host memory and has no release threshold.
   [[nodiscard]] Retention* retention() const noexcept { return retention_.get(); }
   [[nodiscard]] std::size_t step() const noexcept { return step_.load(); }
   [[nodiscard]] std::optional<std::size_t> limit() const noexcept {
@@ -199,9 +203,9 @@ class PoolState final : public forebay_pool,
   /// Time that allocations have spent making room.
   std::atomic<std::uint64_t> stall_nanoseconds{};
   std::atomic<std::uint64_t> stalls{};
-  /// Has a framework free the blocks that it keeps until memory is short. Called with no lock held.
+  /// Asks a framework to free the blocks that it keeps until memory is short. Called with no lock held.
   std::atomic<void (*)()> frameworks_miss_handler{};
-  /// The host's memory that its groups hold for sleeping contents.
+  /// The host memory that its groups hold as backups for sleeping.
   std::atomic<std::size_t> kept_bytes{};
 
  private:
@@ -209,13 +213,14 @@ class PoolState final : public forebay_pool,
   void* allocate_unbiased(std::size_t bytes, StreamState& stream, std::size_t charged,
                           const Timeline& timeline);
   void free_unbiased(Address address, StreamState& stream, Timeline& timeline);
-  /// The large block that starts there, if it is live and no more. Only the main region is searched.
+  /// The large block that starts at `address`, if its only flag is `live_flag`. Only the main region is
+  /// searched.
   [[nodiscard]] Block* plain_block_at(Address address) const noexcept FOREBAY_REQUIRES(storage_.lock);
   void* place_and_unlock(std::size_t bytes, StreamState& stream, std::size_t charged,
                          const Timeline& timeline, ThreadCache& cache) FOREBAY_RELEASE(storage_.lock);
   void release_and_unlock(Block* block, Timeline& timeline, ThreadCache& cache)
       FOREBAY_RELEASE(storage_.lock);
-  /// For a small block whose list is full, or another stream's.
+  /// Frees a small block whose cache bin is full, or holds another stream's frees.
   void cache_and_unlock(Address address, StreamState& stream, Timeline& timeline)
       FOREBAY_RELEASE(storage_.lock);
   [[nodiscard]] bool trim_is_due(std::size_t freed, const ThreadCache* cache) noexcept
@@ -229,13 +234,13 @@ class PoolState final : public forebay_pool,
   Request prepare(std::size_t bytes, std::size_t alignment, StreamState& stream, Heap* heap);
   void announce(void* block, const Request& request, SharedUses::Prepared graph_use);
 
-  // free.cpp. The first three return false if the block is not the user's.
+  // free.cpp. The first three return false if the block is not allocated.
   bool start_free(LiveBlock& block, const Position& position, ThreadCache* cache)
       FOREBAY_REQUIRES(storage_.lock);
   bool finish_free(LiveBlock& block, Mark mark, ThreadCache* cache) FOREBAY_REQUIRES(storage_.lock);
   bool change_lock(LiveBlock& block, bool locked, ThreadCache* cache) FOREBAY_REQUIRES(storage_.lock);
   [[noreturn]] void fail_bad_free(Address address) const;
-  /// For the observer.
+  /// The stream's number, for the observer.
   [[nodiscard]] StreamNumber number_of(const Timeline* timeline) const noexcept {
     const bool is_default = timeline == nullptr || timeline == default_stream_.plain_timeline() ||
                             timeline->affine_to_default_stream();
@@ -256,8 +261,8 @@ class PoolState final : public forebay_pool,
   [[noreturn]] void refuse_limit(std::size_t bytes);
   [[nodiscard]] std::size_t excess_bytes();
 
-  /// One less than what requests are rounded to. For a step that is no power of two it makes every request
-  /// too large for the first two routes.
+  /// The rounding unit minus 1. For a step that is not a power of two, it makes every request too large for
+  /// the fast and locked paths.
   std::atomic<std::size_t> rounding_mask_{};
   std::atomic<std::size_t> step_{};
   StreamState& default_stream_;

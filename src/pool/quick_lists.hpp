@@ -12,18 +12,19 @@
 
 namespace forebay::detail {
 
-/// Large blocks that were freed a moment ago, kept as they are: most requests are for one of their sizes, and
-/// merging a block and cutting it out again is half of the work. They are still `taken`, and in their
-/// region's table with no flags. The pool's lock guards them.
+/// Deferred coalescing: recently freed large blocks, listed by size. Most requests are for one of their
+/// sizes, and coalescing a block only to split it off again would double the work. They remain `taken`, and
+/// stay in their region's table with flags of 0. The pool's lock guards them.
 ///
-/// Of the *bulky* ones only the last is kept, and only until the next request, since more cost 5 to 15% in
-/// memory. The others cost nothing measurable, so long as they are merged before a *huge* request is placed.
+/// Only one *big* block is kept, and only until the next request, since keeping more costs 5 to 15% in
+/// memory. The *medium* ones cost nothing measurable, provided that they are coalesced before a *huge*
+/// request is placed.
 class QuickLists {
  public:
   static constexpr std::size_t big_bytes = 504 * kib;
   static constexpr std::size_t huge_bytes = 8 * mib;
 
-  /// The last one of about the size, if `usable` accepts it; otherwise null.
+  /// Returns the latest block of about this size if `usable` accepts it, and otherwise null.
   template <class Usable>
   [[nodiscard, gnu::always_inline]] Block* take(std::size_t bytes, const Usable& usable) noexcept {
     const std::size_t list = list_of(bytes);
@@ -47,7 +48,7 @@ class QuickLists {
     used_ |= std::uint64_t{1} << list;
   }
 
-  // These two hand blocks to `coalesce`. One for which it throws is still kept.
+  // These two pass blocks to `coalesce`. A block for which it throws stays in its list.
 
   template <class Coalesce>
   [[gnu::always_inline]] void drain_big(const Coalesce& coalesce) {
@@ -83,7 +84,7 @@ class QuickLists {
     return std::min(bytes / (big_bytes / big_list), big_list);
   }
 
-  std::array<std::size_t, 2> room_{max_blocks, 1};  // For the others, and for bulky ones.
+  std::array<std::size_t, 2> room_{max_blocks, 1};  // For medium blocks, and for big ones.
   std::uint64_t used_{};                            // A bit for each list that may hold a block.
   std::array<Block*, big_list + 1> heads_{};
 };

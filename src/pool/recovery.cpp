@@ -13,24 +13,26 @@ namespace forebay::detail {
 namespace {
 
 constexpr std::size_t streams_to_poll_at_once = 16;
-// Other threads can take what a round frees and free it again, so rounds go on while free pages would cover
-// the request. The bound is for a driver that refuses memory which it reports as free.
+// Other threads can take the memory that a round frees, so rounds repeat while free pages would cover the
+// request. The upper bound is for a driver that refuses memory which it reports as free.
 constexpr int min_recovery_rounds = 3;
 constexpr int max_recovery_rounds = 256;
 
-// The defaults of `pending_limit`. Making the host wait is the greater evil, so it comes later.
+// The defaults of `pending_limit`. Blocking the host costs more than making a stream wait, so its threshold
+// is higher.
 constexpr std::size_t pending_small_bytes = 16 * mib;
 constexpr std::size_t pending_large_bytes = 128 * mib;
 constexpr std::size_t pending_bytes_before_host_waits = gib;
 constexpr std::size_t pending_share_of_peak = 8;
-// The process's own memory is dearer, so there the host waits sooner, but only for so long: the stream may be
-// waiting for what the calling thread does next.
+// In ordinary host memory, growth competes with the rest of the process, so the host waits sooner. The wait
+// has a time-out, since the stream may be waiting for what the calling thread does next.
 constexpr std::size_t pending_process_bytes = 4 * mib;
 constexpr std::chrono::milliseconds host_wait_timeout{500};
 
 }  // namespace
 
-// A capture that only the driver knows of is declared meanwhile, so that no barrier invalidates it.
+// A capture that only the driver knows of is declared for the duration, so that no device-wide barrier
+// invalidates it.
 Recovery::Recovery(PoolState& pool, const Request& request, StreamState& stream)
     : pool_{pool},
       storage_{pool.storage()},
@@ -68,7 +70,8 @@ void* Recovery::run() {
   return unlocked([this] { return take_by_any_means(); });
 }
 
-// A GPU library has nowhere else to take a block from, so it would report an interrupt as a failure of CUDA.
+// The wait of an affine stream is not interruptible, since a GPU library would report the interrupt as a CUDA
+// failure.
 void* Recovery::unlocked(const std::function<void*()>& step) const {
   return embedder().unlocked(!stream_.affine(), step);
 }
@@ -100,10 +103,11 @@ void* Recovery::take_cheaply() {
   if (in_stream_callback()) return take_in_callback();
   if (void* block = take_finished_frees()) return block;
   if (void* block = take_if_too_much_is_pending()) return block;
-  // The blocks that checked mode delays would be taken for waste.
+  // Pages do not move during a capture. Nor do they in checked mode, where quarantined blocks would look like
+  // fragmentation.
   if (!is_outside_captures() || pool_.checking() != nullptr) return grow(Moves::none);
   if (pool_.supply().prefers_moving(request_)) {
-    // Only finished frees can move, the stream's own included, and only slabs that are dissolved.
+    // Only completed frees and released slabs can move, so every stream is polled first, this one included.
     storage_.poll(storage_.pending_marks());
     if (void* block = storage_.take(request_, true)) return block;
     const Locked guard{storage_.lock};
@@ -135,8 +139,8 @@ void* Recovery::take_finished_frees() {
   }
 }
 
-// A program may use an idle affine stream's new block on any stream, which a wait of that stream would not
-// hold.
+// A program may use an idle affine stream's new block on any other stream, which a wait on the affine stream
+// would not order.
 bool Recovery::host_waits() const noexcept {
   return settings_.traits.cpu_written || stream_.is_calling_thread() || stream_.affine();
 }
@@ -148,7 +152,8 @@ std::optional<Recovery::Deadline> Recovery::wait_for_pending_until() {
   const auto only_if = [](bool waits) { return waits ? std::optional{Deadline::max()} : std::nullopt; };
   if (settings_.pending_limit) return only_if(waiting > *settings_.pending_limit);
   if (stream_.affine() && request_.shortage.need.stream_list != ready_list) {
-    // Where a barrier can only block, memory that no stream can reuse would otherwise fill the device.
+    // Where barriers can only block, nothing polls them, so memory that no stream can reuse would otherwise
+    // fill the device.
     return only_if(!stream_.device().backend().stream_abilities().barrier_events &&
                    pending_frees.stranded_bytes() > pending_bytes_before_host_waits);
   }
@@ -183,7 +188,7 @@ void* Recovery::wait_while_too_much_is_pending(Deadline deadline) {
       break;
     }
     if (void* block = storage_.take(request_, true)) return block;
-    // Once one barrier has passed, the other lanes need no more waiting.
+    // Once one barrier has passed, the other streams' frees need no further wait.
     if (stream_.affine()) continue;
     const std::optional<Deadline> next = wait_for_pending_until();
     if (!next) break;
@@ -244,7 +249,7 @@ bool Recovery::is_outside_captures() const noexcept {
 }
 
 std::vector<std::shared_ptr<PoolState>> Recovery::competing_pools() const {
-  // Every pool takes the process's addresses, whatever its device.
+  // Every pool takes virtual address space, whatever its device.
   const bool for_addresses = refusal_ == Supplied::no_addresses;
   if ((refusal_ != Supplied::device_full && !for_addresses) || !is_outside_captures()) return {};
   return competing_pools_of(pool_, for_addresses);
@@ -325,8 +330,8 @@ void* Recovery::take_after_waiting() {
   return nullptr;
 }
 
-// By polling, since a driver cannot wait for whichever of several streams is first, and one may be stalled.
-// A barrier waits for them all anyway.
+// It polls, since a driver cannot wait for the first of several streams, and one of them may be stalled. A
+// device-wide barrier waits for all of them anyway.
 bool Recovery::wait_for_any(std::vector<Mark>& marks, Deadline deadline) {
   const auto affine = [](const Mark& each) { return each.timeline->affine(); };
   if (deadline == Deadline::max() && (stream_.affine() || std::all_of(marks.begin(), marks.end(), affine))) {
@@ -376,8 +381,8 @@ void Recovery::give_up() {
     cause = "that would pass the pool's limit";
     advice = "free or unlock blocks, or raise the limit";
   } else if (refusal_ == Supplied::no_addresses) {
-    cause = "the system refuses more addresses";
-    advice = "raise ulimit -v, or give pools a limit so that each reserves fewer";
+    cause = "the system refuses more virtual address space";
+    advice = "raise ulimit -v, or give pools a limit so that each reserves less";
   } else if (MemoryInfo info; succeeds([&] { info = settings_.source->info(); })) {
     cause = text("the device is full ({} free of {})", format_size(info.free_bytes),
                  format_size(info.total_bytes));

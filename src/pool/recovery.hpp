@@ -20,13 +20,13 @@ class HandlerCall {
 
 inline constexpr int max_fruitless_handler_calls = 8;
 
-/// The other pools that draw on the same memory, or on any at all.
+/// The other pools that draw on the same memory. With `any_memory`, all other pools.
 [[nodiscard]] std::vector<std::shared_ptr<PoolState>> competing_pools_of(const PoolState& pool,
                                                                          bool any_memory = false);
 
-/// Serves one request that the pool's cached memory could not, by the cheapest means first: finished frees,
-/// growth, idle pages, another stream's frees, other pools, waiting on the host, the user's handler,
-/// spilling. It holds no lock between its steps. A step that returns a pointer returns null if it did not
+/// The slow path of an allocation that the pool's free memory could not serve. It tries the cheapest steps
+/// first: completed frees, growth, moving idle pages, another stream's frees, other pools, waiting on the
+/// host, the user's handler and spilling. It holds no lock between steps. A step returns null if it did not
 /// serve the request.
 class Recovery {
  public:
@@ -63,11 +63,12 @@ class Recovery {
 
   /// Whether the request's stream is being captured, or would disturb a capture, declared or not.
   [[nodiscard]] bool meets_capture() const;
-  /// Blocks until one of `marks` is done, and drops those that are. False if the deadline came first.
+  /// Blocks until one of `marks` is complete, and removes the complete ones. Returns false if the deadline
+  /// came first.
   bool wait_for_any(std::vector<Mark>& marks, Deadline deadline = Deadline::max());
   /// Whether only the host, and not the request's stream, can wait for another stream's frees.
   [[nodiscard]] bool host_waits() const noexcept;
-  /// How long to wait for other streams' frees rather than grow; empty for not at all.
+  /// Until when to wait for other streams' frees instead of growing. Empty if it should not wait.
   [[nodiscard]] std::optional<Deadline> wait_for_pending_until();
   [[nodiscard]] bool waiting_could_help();
   /// Whether the request would be served if other threads left the pool alone.

@@ -66,7 +66,8 @@ Block* Region::block_from(Address address) const noexcept {
     }
     const std::size_t last = word * 64 + 63 - std::countl_zero(candidates);
     Block* const block = table_.at(last);
-    // Only a block in the address's own granule can start after it, or be changing while the address is live.
+    // Only a block in the address's own granule can start after the address, or change while the address is
+    // live.
     if (last != index ||
         (block != nullptr && block->address <= address && index_of(block->address) == index)) {
       return block;

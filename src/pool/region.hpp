@@ -40,7 +40,7 @@ struct RegionOwner {
   std::weak_ptr<BlockKeeper> keeper;
 };
 
-/// Leads from an address to the large block that starts in its granule.
+/// Maps an address to the large block that starts in its granule.
 struct BlockTable {
   Address base{};
   std::atomic<std::uintptr_t>* entries{};
@@ -70,8 +70,8 @@ struct BlockTable {
   }
 };
 
-/// A reservation or a segment, with the tables that lead from an address to its block. The pool's lock guards
-/// changes; lookups need only a `RcuReadLock`.
+/// A virtual address reservation or a segment, with the tables that map an address to its block. The pool's
+/// lock guards changes, and lookups need only an `RcuReadLock`.
 class Region final : public AddressOwner {
  public:
   Region(const RegionOwner& owner, Heap& heap, RegionKind kind, Address base, std::size_t bytes);
@@ -87,7 +87,7 @@ class Region final : public AddressOwner {
   [[nodiscard]] std::size_t bytes() const noexcept { return bytes_; }
   [[nodiscard]] bool contains(Address address) const noexcept { return address - table_.base < bytes_; }
 
-  /// It holds the live blocks, and the unmerged ones, which have no flags.
+  /// It holds the live blocks, and those in the quick lists, whose flags are 0.
   [[nodiscard]] const BlockTable& table() const noexcept { return table_; }
   [[nodiscard]] Block* block_starting_near(Address address) const noexcept {
     return table_.at(index_of(address));
@@ -127,7 +127,7 @@ class Region final : public AddressOwner {
   [[nodiscard]] std::shared_ptr<BlockKeeper> keeper() const noexcept override { return keeper_.lock(); }
   [[nodiscard]] const char* sleeping_group() const noexcept override;
 
-  /// Where memory is bound to a stream: the stream that last took a block here.
+  /// In stream-bound memory, the stream that last allocated here.
   Timeline* home{};
   /// It is a reservation, and not a segment.
   bool paged{};
@@ -136,7 +136,7 @@ class Region final : public AddressOwner {
   [[nodiscard]] std::size_t index_of(Address address) const noexcept { return (address - base()) >> shift_; }
   [[nodiscard]] std::size_t table_bytes(std::size_t covered_bytes) const noexcept;
 
-  BlockTable table_;  // Slabs have only its entries. Its arrays are one zeroed allocation.
+  BlockTable table_;  // A slab region uses only its entries. Its arrays are one zeroed allocation.
   Heap& heap_;
   const std::size_t bytes_;
   const RegionKind kind_;

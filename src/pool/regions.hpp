@@ -16,7 +16,7 @@ class Regions {
  public:
   using ByBase = std::map<Address, std::unique_ptr<Region>>;
 
-  /// What a free needs of the main slab region, one load nearer. It is set once, `bytes` last.
+  /// A copy of what a free needs from the main slab region, which saves a load. It is set once, `bytes` last.
   struct SlabWindow {
     Relaxed<Address> base{};
     std::atomic<std::size_t> bytes{};
@@ -27,10 +27,10 @@ class Regions {
 
   void set_keeper(std::weak_ptr<BlockKeeper> keeper) noexcept { owner_.keeper = std::move(keeper); }
 
-  /// The first of each kind that `may_be_main` lasts as long as the pool, and is found without the address
-  /// map.
+  /// Adds a region. The first of each kind that `may_be_main` becomes the main one: it lasts as long as the
+  /// pool, and is found without the address map.
   Region& add(Heap& heap, RegionKind kind, Address base, std::size_t bytes, bool may_be_main);
-  /// What these two return must outlive a `rcu_synchronize`.
+  /// The results of these two must be kept until an RCU grace period has passed.
   [[nodiscard]] std::unique_ptr<Region> remove(const Region& region) noexcept;
   [[nodiscard]] ByBase remove_all() noexcept;
 
@@ -45,7 +45,7 @@ class Regions {
     return owner != nullptr && owner->identity == &owner_ ? static_cast<Region*>(owner) : nullptr;
   }
 
-  /// That of the main region of blocks, one load nearer, and the bytes that it covers.
+  /// A copy of the main block region's table, which saves a load.
   [[nodiscard]] const BlockTable& block_table() const noexcept { return block_table_; }
   [[nodiscard]] bool in_main_blocks(Address address) const noexcept {
     return address - block_table_.base < main_block_bytes_;

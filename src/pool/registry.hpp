@@ -10,7 +10,7 @@ namespace forebay::detail {
 
 void register_pool(std::shared_ptr<PoolState> pool);
 void unregister_pool(const PoolState& pool) noexcept;
-/// Those that are waiting to release their memory are included.
+/// Includes dropped pools that are waiting to release their memory.
 [[nodiscard]] std::vector<std::shared_ptr<PoolState>> all_pools();
 
 /// It is never destroyed. The result holds no reference of its own.

@@ -8,11 +8,12 @@
 namespace forebay::detail {
 namespace {
 
-// Memory that is taken again later than this cost little to fault in, beside the time between.
+// Memory that is needed again only after this long is cheap to fault in again, relative to the interval.
 constexpr std::chrono::seconds longest_loop{60};
 // The queue also tries its tasks at every synchronisation.
 constexpr std::chrono::milliseconds review_interval{15};
-// Under `ulimit -d` the rest of the process would be refused before its growth could be seen.
+// Under `ulimit -d` the floor is capped, since the rest of the process would be refused memory before its
+// growth could be seen.
 constexpr std::size_t share_of_data_limit = 8;
 
 std::size_t less(std::size_t bytes, std::size_t taken) noexcept {
@@ -40,8 +41,8 @@ void Retention::after_growth(std::size_t bytes, std::size_t reserved) noexcept {
   start_timer();
 }
 
-// Besides the floor, pending frees and the last of a long series leave idle memory that no later free may
-// trim.
+// The timer lowers the floor. It also trims what pending frees and the last frees of a long series leave
+// idle, since no later free may come.
 void Retention::start_timer() noexcept {
   // A forked child has the task, but no thread until something is queued.
   if (std::exchange(timed_at_depth_, fork_depth()) == fork_depth() && timed_) return;
@@ -58,7 +59,8 @@ std::size_t Retention::others() const noexcept {
 
 bool Retention::review(Clock::time_point now) noexcept {
   const std::size_t others = this->others();
-  // What the rest of the process has used meanwhile was right to give back, even in a loop.
+  // Memory that the rest of the process has taken meanwhile was worth releasing, so it is no evidence of a
+  // loop.
   released_ = less(released_, less(others, others_at_release_));
   others_at_release_ = std::max(others_at_release_, others);
   others_lately_ = std::max(others_lately_, others);
@@ -71,7 +73,7 @@ bool Retention::review(Clock::time_point now) noexcept {
   others_ = std::exchange(others_lately_, others);
   std::size_t used = period_peak_;
   period_peak_ = 0;
-  // Asked only now, since taking the pool's lock from this thread slows the program's.
+  // Queried only if needed, since taking the pool's lock from this thread revokes its bias.
   if (used <= floor_ / 2) used = std::max<std::size_t>(used, pool_.storage().usage().bytes);
   if (floor_ != 0 && used > floor_ / 2) return false;
   expired_ |= floor_ != 0;

@@ -14,9 +14,9 @@ class PoolState;
 
 /// How much idle memory a pool keeps when the rest of the process competes for it.
 ///
-/// At first it keeps little, so frees give memory back as they do under `malloc`. A pool that must take again
-/// what it has just given back is in a loop, and from then on keeps all that it has taken: its *floor*. The
-/// floor drops when the loop has ended, and by as much as the rest of the process grows.
+/// At first it keeps little, so frees release memory as they do under `malloc`. A pool that must take back
+/// what it has just released is serving a loop, and from then on keeps all that it has taken. That is its
+/// *floor*. The floor drops when the loop ends, and by as much as the rest of the process grows.
 class Retention final : DeferredTask {
  public:
   /// Idle memory that is not worth a system call. Twice this makes a trim due.
@@ -53,20 +53,20 @@ class Retention final : DeferredTask {
   [[nodiscard]] std::size_t others() const noexcept;
 
   PoolState& pool_;
-  std::size_t peak_since_trim_{};       // In use. Under the pool's lock.
-  Relaxed<std::size_t> period_peak_{};  // In use, during this period.
+  std::size_t peak_since_trim_{};       // Of bytes in use. Under the pool's lock.
+  Relaxed<std::size_t> period_peak_{};  // Of bytes in use, during this period.
   Relaxed<std::size_t> floor_{};
-  Clock::time_point next_review_;  // The timer's own.
+  Clock::time_point next_review_;  // Only the timer uses it.
 
   // Under the page table's mutex.
   std::shared_ptr<PoolState> timed_;  // Keeps the pool's record while the timer is queued.
-  std::uint32_t timed_at_depth_{};    // Of forks.
+  std::uint32_t timed_at_depth_{};    // The fork depth at which the timer was queued.
   std::size_t released_{};
   Clock::time_point released_at_;
   std::size_t others_at_release_{};
   Clock::duration period_ = std::chrono::seconds{2};
   Clock::time_point period_end_;
-  bool expired_{};               // It was time that last lowered the floor.
+  bool expired_{};               // The floor was last lowered by a time-out.
   std::size_t others_{};         // The rest of the process, at its largest in this period and the last.
   std::size_t others_lately_{};  // The same in this period alone.
 };

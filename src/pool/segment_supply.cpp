@@ -1,4 +1,5 @@
-// Supply for memory that comes in whole driver allocations: segments, or under `exact` single blocks.
+// The part of `Supply` for pools that take whole driver allocations: segments, or single blocks under
+// `exact`.
 #include <algorithm>
 
 #include "base/fail.hpp"
@@ -15,7 +16,8 @@ constexpr std::size_t pinned_share = 32;
 // Four streams, each with a nearly empty page of slabs and another of blocks, would spend this much.
 constexpr std::size_t scarce_headroom = 16 * mib;
 
-/// Where each stream needs segments of its own, one that joins others starts small: most want little.
+/// Whether a stream is new to a stream-bound heap that others already use. It then starts with a small
+/// segment, since most streams need little.
 bool is_new_stream(const Heap& heap, StreamListId stream_list) {
   if (!heap.traits.stream_bound || heap.blocks.free_bytes(stream_list) != 0) return false;
   bool others = false;
@@ -37,7 +39,8 @@ Supplied Supply::grow_by_segment(const Request& request, bool pressure) {
     shares = shares && !is_new_stream(*request.heap, need.stream_list);
   }
   const std::size_t largest = storage_.settings.source->abilities().largest_allocation;
-  // Where each stream needs its own, a small device cannot spare a page, and nor can a pool near its limit.
+  // With a segment for each stream, neither a small device nor a pool near its limit can afford to round up
+  // to a page.
   const bool own_size =
       traits.exact ||
       (traits.stream_bound &&
@@ -88,7 +91,8 @@ void Supply::enter_segment(Heap& heap, RegionKind kind, Span span) {
   heap.arena_of(kind).release(whole, {});
 }
 
-// The addresses are disclaimed first: once the driver has them, another pool may be given them.
+// The ranges leave the address map first, since the driver may give them to another pool as soon as they are
+// released.
 std::size_t Supply::release_idle_segments(std::size_t bytes, Donors donors) {
   std::vector<std::unique_ptr<Region>> idle;
   std::size_t found = 0;

@@ -11,9 +11,10 @@ namespace forebay::detail {
 
 /// What is fixed about a pool's memory.
 struct Traits {
-  bool paged{};  ///< It grows by pages; otherwise by whole driver allocations.
+  bool paged{};  ///< It grows by mapping pages (VMM), and not by whole driver allocations.
   bool exact{};
-  /// The driver orders access by allocation, so a segment changes stream only when it is empty.
+  /// The driver orders access by whole allocation, as OpenCL does, so a segment changes stream only when it
+  /// is empty.
   bool stream_bound{};
   /// The CPU writes it, so even the freeing stream must wait for a free to complete.
   bool cpu_written{};
@@ -23,11 +24,11 @@ struct Traits {
   std::size_t alignment{};
 };
 
-/// Which of the three routes a pool's allocations and frees may take.
+/// Which paths a pool's allocations and frees may take.
 enum class Mode : std::uint8_t {
-  uncached,      ///< The slow path alone, with no thread caches.
-  instrumented,  ///< The slow path alone: each call is recorded, poisoned or followed by a trim.
-  fast,          ///< The cached and the locked path first.
+  uncached,      ///< Only the slow path, with no thread caches.
+  instrumented,  ///< Only the slow path, since each call is recorded, poisoned or followed by a trim.
+  fast,          ///< The fast and locked paths are tried first.
 };
 
 /// A pool's options, with every default filled in and checked against its device.
@@ -52,7 +53,7 @@ struct Settings {
 
 // These throw `Error` for values that cannot work.
 [[nodiscard]] Settings resolve_options(DeviceState& device, const PoolOptions& options);
-/// That the pool can map pages of the kind. `action` completes "cannot ... on sim:0".
+/// Checks that the pool can map pages of this kind. `action` completes "cannot ... on sim:0".
 void check_pages(DeviceState& device, const Settings& settings, PageKind kind, std::string_view action);
 void check_step(std::size_t bytes);
 void check_limit(std::size_t bytes, const Traits& traits);

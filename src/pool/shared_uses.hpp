@@ -8,10 +8,10 @@
 
 namespace forebay::detail {
 
-/// What holds the frees of a pool's blocks back: further streams, and locks. The pool's lock guards it.
+/// What delays the frees of a pool's blocks: uses by other streams, and locks. The pool's lock guards it.
 class SharedUses {
  public:
-  /// A use that needs no host memory to be entered.
+  /// A preallocated entry, so that `enter` cannot fail.
   using Prepared = std::map<Address, Uses>::node_type;
 
   /// Marks the block as shared. Null if a racing free came first.
@@ -32,7 +32,7 @@ class SharedUses {
   }
   void forget(Address base) noexcept { uses_.erase(base); }
 
-  /// Adds the work so far of the streams that use one block, or any.
+  /// Appends the work queued so far on the streams that use one block, or any block.
   void add_marks(Address base, std::vector<Mark>& marks) const {
     if (const auto found = uses_.find(base); found != uses_.end()) found->second.add_marks(marks);
   }

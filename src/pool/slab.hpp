@@ -141,7 +141,7 @@ struct alignas(cache_line_bytes) Slab {
   Slab* next{};
   Slab* previous{};
   Slab* next_emptied{};
-  /// The stream that the slab is bound to, if memory is. Its last free here is `block->sequence`.
+  /// In stream-bound memory, the slab's stream. Its latest free in this slab is `block->sequence`.
   Timeline* home{};
   SizeClass size_class{};
   bool listed_as_emptied{};
@@ -172,7 +172,7 @@ struct SlotRef {
   return static_cast<SizeClass>(entry % alignof(Slab));
 }
 
-/// Null for an address inside a block. `info` is that of the entry's class.
+/// Returns null unless a slot starts exactly at the offset. `info` describes the entry's size class.
 [[nodiscard]] inline Slot* slot_starting_at(std::uintptr_t entry, const ClassInfo& info,
                                             std::size_t region_offset) noexcept {
   // The high half is the quotient, and the low half is below the reciprocal only if there is no remainder.

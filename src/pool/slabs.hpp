@@ -18,7 +18,7 @@ struct SlabDeleter {
   void operator()(Slab* slab) const noexcept;
 };
 
-/// The records of dissolved slabs, which must outlive a `rcu_synchronize`.
+/// The metadata of released slabs, which must be kept until an RCU grace period has passed.
 class SlabRecords {
  public:
   SlabRecords() = default;
@@ -38,7 +38,7 @@ class SlabRecords {
 
 /// The small blocks that no thread has cached, slab by slab. The pool's lock guards it.
 ///
-/// `home` is null, unless memory is bound to a stream: then each stream has slabs of its own.
+/// `home` is null unless the memory is stream-bound, in which case each stream has slabs of its own.
 class Slabs {
  public:
   explicit Slabs(const Regions& regions) noexcept : regions_{regions} {}
@@ -75,7 +75,7 @@ class Slabs {
 
   const Regions& regions_;
   std::vector<std::unique_ptr<Heads>> sets_;
-  Slab* emptied_{};  // Each has been empty since the last `release_empty`, and may be in use again.
+  Slab* emptied_{};  // Slabs that have been empty since the last `release_empty`. They may be in use again.
   SlabRecords released_;
   std::size_t released_count_{};
   std::size_t record_bytes_{};

@@ -11,11 +11,11 @@
 namespace forebay::detail {
 namespace {
 
-// A copy of its own costs about as much as this many bytes do.
+// Queuing a separate copy costs about as much as copying this many bytes.
 constexpr std::size_t widest_copied_gap = 64 * kib;
 constexpr std::size_t live_bytes_for_each_of_gap = 64;
 
-/// Joins neighbours of one region across the narrowest gaps, for as long as that adds little.
+/// Joins spans of one region across the narrowest gaps, as long as that adds few bytes to copy.
 std::vector<Span> with_fewer_copies(const std::vector<Span>& spans, const Regions& regions) {
   std::vector<std::pair<std::size_t, std::size_t>> gaps;
   std::size_t budget = 0;
@@ -59,7 +59,7 @@ GroupState::TransitionLock::TransitionLock(GroupState& group, std::string_view a
       fail(ErrorCode::invalid_state,
            "cannot {} the group \"{}\": this process was forked while it was changing", action, group.name_);
     }
-    // That may be the very wake which called the handler.
+    // The holder may be the very wake that called this handler.
     if (this_thread().in_handler) {
       fail(ErrorCode::invalid_state,
            "cannot {} the group \"{}\" from an out-of-memory handler while it is changing; choose another "
@@ -143,7 +143,7 @@ void GroupState::require_no_capture(std::string_view action) const {
   if (pool_.device().capturing()) fail_in_capture(action, name_);
 }
 
-// With the page table's mutex, so that no growth is under way.
+// It takes the page table's mutex, so that no growth is under way.
 void GroupState::begin_draining() {
   Storage& storage = pool_.storage();
   const Locked supplying{pool_.supply().pages.mutex};
@@ -170,7 +170,7 @@ void GroupState::wait_for_work() {
   } else if (!barriers.block(storage.driver_calls)) {
     fail_in_capture("wait for the work on", name_);
   }
-  // The barrier has left out other devices' streams, and has completed no free.
+  // The barrier does not cover other devices' streams, and does not advance any timeline.
   std::vector<Mark> marks = pool_.marks_of_all_uses();
   {
     const Locked guard{storage.lock};
@@ -225,7 +225,7 @@ void GroupState::become_awake() noexcept {
   set_sleep_state(SleepState::awake);
 }
 
-// Whatever can fail permanently comes before the first unmap, so a failure leaves the group awake.
+// Everything that can fail permanently comes before the first unmap, so a failure leaves the group awake.
 void GroupState::sleep(Contents contents) {
   constexpr std::string_view action = "put to sleep";
   pool_.device().require_driver("put a group to sleep");

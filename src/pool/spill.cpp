@@ -83,7 +83,7 @@ bool Spill::try_release() noexcept {
   if (pool_.device().lost_in_fork()) return true;
   if (in_stream_callback() || pool_.device().capturing()) return false;
   bool finished = false;
-  // A driver that goes on failing shows it at the next `collect`.
+  // A persistent driver failure is reported by the next `collect`.
   return !succeeds_with_retries([&]() FOREBAY_NO_ANALYSIS {
     const std::vector<Mark> marks = pending_marks();
     pool_.storage().poll(marks);

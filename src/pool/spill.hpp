@@ -13,8 +13,8 @@ namespace forebay::detail {
 
 class PoolState;
 
-/// A pool's last resort: heaps of the host's pages. Only a request that has failed looks in them, and their
-/// pages go back as soon as they are free. Thread-safe.
+/// A pool's last resort: overflow heaps of host pages. Only a request that has otherwise failed uses them,
+/// and their pages are released as soon as they are free. Thread-safe.
 class Spill {
  public:
   explicit Spill(PoolState& pool) noexcept : pool_{pool} {}
@@ -23,7 +23,7 @@ class Spill {
   void set_limit(std::size_t bytes);
   /// Where the heap's requests spill to; null if they do not.
   [[nodiscard]] Heap* heap_for(Heap& heap);
-  /// Tells of a request that has spilled.
+  /// Reports a spilled request to the observer, and warns of the first.
   void announce(const Request& request) noexcept;
   [[nodiscard]] std::uint64_t count() const noexcept { return count_.load(); }
 

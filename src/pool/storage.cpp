@@ -3,9 +3,9 @@
 namespace forebay::detail {
 namespace {
 
-// So that a miss costs the same however many streams have frees pending.
+// Bounded, so that a miss costs the same however many streams have pending frees.
 constexpr std::size_t streams_to_check_on_miss = 16;
-// Freeing their records takes a fence on every thread, which this many share.
+// Freeing slab metadata needs an RCU grace period, whose cost this many slabs share.
 constexpr std::size_t slabs_to_reclaim_at_once = 64;
 
 }  // namespace

@@ -21,21 +21,22 @@ struct Storage {
   [[nodiscard]] void* take(const Request& request, bool every_stream = false) FOREBAY_EXCLUDES(lock);
   /// Returns to the arenas all that is cached and known to be complete.
   void flush_caches() FOREBAY_EXCLUDES(lock);
-  /// The same, but leaves the threads' caches alone.
+  /// Like `flush_caches`, but leaves the thread caches alone.
   void retire() FOREBAY_REQUIRES(lock);
-  /// Asks about each mark, and readies what that completes. True if any has made progress.
+  /// Polls each mark, and moves the frees that are complete to the ready lists. Returns true if any made
+  /// progress.
   bool poll(const std::vector<Mark>& marks) FOREBAY_EXCLUDES(lock);
   /// The unfinished work that frees wait for, as far as it can be waited for.
   [[nodiscard]] std::vector<Mark> pending_marks() FOREBAY_EXCLUDES(lock);
-  /// The same, with graphs' work.
+  /// Like `pending_marks`, but includes graphs' work.
   [[nodiscard]] std::vector<Mark> all_marks() FOREBAY_REQUIRES(lock);
-  /// Of the blocks that take the device's memory.
+  /// The usage of the blocks that occupy device memory.
   [[nodiscard]] Usage usage() FOREBAY_EXCLUDES(lock);
 
-  /// Enters a reservation or a segment in `regions` and its arena, or in neither. It comes back whole and
-  /// taken.
+  /// Adds a reservation or a segment to both `regions` and its arena, or to neither. Returns it as one taken
+  /// block.
   [[nodiscard]] Block* add_region(Heap& owner, RegionKind kind, Span span, bool paged) FOREBAY_REQUIRES(lock);
-  /// Undoes that. The result must outlive a `rcu_synchronize`.
+  /// Undoes `add_region`. The result must be kept until an RCU grace period has passed.
   [[nodiscard]] std::unique_ptr<Region> remove_region(Block* whole) noexcept FOREBAY_REQUIRES(lock);
 
   template <class Visit>
@@ -50,7 +51,7 @@ struct Storage {
     return std::any_of(other_heaps.begin(), other_heaps.end(), holds);
   }
 
-  // Threads that use their caches read these, so they keep off the lock's cache line.
+  // The fast path reads these, so they stay off the lock's cache line.
   DeviceState& device;
   const Settings settings;
   Regions regions{device, settings.memory};

@@ -18,10 +18,12 @@ Supply::Supply(Storage& storage)
 
 namespace {
 
-// CUDA frees pinned memory only once the device is idle.
+// CUDA waits for the device to be idle before it frees pinned memory, so less than this is not worth
+// releasing.
 constexpr std::size_t idle_worth_a_wait = 256 * mib;
 
-// Pinned memory is the machine's, so its idle segments give way to a request that fits none of them.
+// Pinned memory is scarce for the whole machine, so idle segments are released when a request fits none of
+// them.
 bool replaces_idle_segments(const Traits& traits) noexcept {
   return traits.cpu_written && !traits.paged && !traits.exact;
 }
@@ -29,7 +31,7 @@ bool replaces_idle_segments(const Traits& traits) noexcept {
 }  // namespace
 
 Supplied Supply::grow(const Request& request, Moves moves) {
-  // Only pages can sleep, or be the host's.
+  // Sleeping and host-backed heaps need mapped pages.
   if (request.heap->group || is_on_host(request.heap->pages)) return grow_by_pages(request, moves);
   const std::size_t bytes = align_up(request.shortage.need.bytes, page_bytes);
   if (moves == Moves::by_policy && replaces_idle_segments(storage_.settings.traits)) {
@@ -47,7 +49,7 @@ bool Supply::prefers_moving(const Request& request) {
   const Locked supplying{pages.mutex};
   const Usage usage = storage_.usage();
   const std::size_t bytes = request.shortage.need.bytes;
-  // The process's own memory is soon given back, so an earlier peak says nothing of what the pool holds.
+  // Ordinary host memory is released promptly, so an earlier peak says nothing of what the pool holds now.
   const std::size_t earlier = storage_.settings.traits.process_memory ? 0 : usage.peak_bytes;
   policy_.note_miss(bytes, std::max(earlier, usage.bytes + request.charged));
   return policy_.moves(pages.reserved_bytes() + align_up(bytes, page_bytes), pages.limit());
@@ -72,7 +74,8 @@ void Supply::discard_gaps() {
   // A narrower gap would soon serve again, and is not worth its page faults.
   constexpr std::size_t narrowest = 256 * kib;
   constexpr std::size_t unit = 64 * kib;  // A multiple of any system's page.
-  // A ready block's number is otherwise unused. While it matches, the gap is as it was left.
+  // A ready block's sequence number is otherwise unused. While it matches this stamp, the gap has not been
+  // reused since it was discarded.
   const auto stamp = [](const Block* gap) { return fibonacci_hash(gap->address) ^ gap->bytes; };
   std::vector<Block*> gaps;
   {

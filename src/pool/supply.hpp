@@ -34,11 +34,12 @@ class Supply {
   [[nodiscard]] bool prefers_moving(const Request& request) FOREBAY_EXCLUDES(pages.mutex);
   /// Gives back ready memory, `bytes` of it or just over, and returns how much.
   std::size_t shrink(std::size_t bytes, Donors donors = Donors::any) FOREBAY_REQUIRES(pages.mutex);
-  /// For the process's own memory: frees what is behind the wider gaps between live blocks, and keeps them.
+  /// For ordinary host memory: discards the physical pages behind large free blocks, which stay mapped.
   void discard_gaps() FOREBAY_REQUIRES(pages.mutex);
-  /// Gives back everything, live blocks included, and returns how much. What the driver refuses is abandoned.
+  /// Releases everything, live blocks included, and returns how much. Whatever the driver refuses to release
+  /// is leaked.
   std::size_t release_all() noexcept FOREBAY_EXCLUDES(pages.mutex);
-  /// The same for the ready pages of the host: the spilled ones, or all. In page_supply.cpp.
+  /// Releases the ready host pages: only the spilled ones, or all. It is defined in page_supply.cpp.
   void release_host_pages(bool only_spilled) FOREBAY_REQUIRES(pages.mutex);
 
   /// From now on it grows by whole driver allocations, and so moves nothing. That is for a program that

@@ -11,7 +11,8 @@
 namespace forebay::detail {
 namespace {
 
-// Long enough that the memory is nearly always back when the destructor returns, and no hang if it is not.
+// Long enough that the memory is nearly always released when the destructor returns, but bounded so that it
+// cannot hang.
 constexpr std::chrono::seconds longest_wait{1};
 
 }  // namespace
@@ -64,13 +65,13 @@ bool Teardown::is_done(const Mark& mark) noexcept {
   bool done = false;
   const auto ask = [&] {
     try {
-      // Such a driver cannot tell without blocking.
+      // Without barrier events, only a blocking wait can tell.
       if (mark.timeline->affine() && !pool_.device().backend().stream_abilities().barrier_events) {
         mark.timeline->wait(mark.sequence, calls);
       }
       done = mark.timeline->poll(mark.sequence, calls);
     } catch (const std::bad_alloc&) {
-      done = false;  // The host's failure says nothing of the work.
+      done = false;  // A lack of host memory says nothing about the work.
     }
   };
   // A driver that goes on failing has lost its device, and the work with it.

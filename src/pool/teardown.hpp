@@ -10,7 +10,7 @@ namespace forebay::detail {
 
 class PoolState;
 
-/// A pool's end, after its last handle: its memory must outlast the work that may use it.
+/// Releases a pool's memory after its last handle has gone and the work that may use it is complete.
 class Teardown final : DeferredTask {
  public:
   explicit Teardown(PoolState& pool) noexcept : pool_{pool} {}

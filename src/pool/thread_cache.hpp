@@ -14,8 +14,8 @@ namespace forebay::detail {
 /// One thread's free small blocks of one pool. Each class has a list of ready blocks and one list for the
 /// stream that it last freed on, so the cache's size does not depend on the number of streams.
 ///
-/// Its thread uses it inside a `RcuReadLock` while the pool's key matches, or under the pool's lock. Another
-/// thread needs the lock, and the caches stopped.
+/// Its thread uses it under an `RcuReadLock` while the pool's key matches, or under the pool's lock. Any
+/// other thread must hold the lock and have stopped the caches.
 class alignas(cache_line_bytes) ThreadCache {
  public:
   explicit ThreadCache(bool reuses_pending) noexcept;
@@ -23,8 +23,8 @@ class alignas(cache_line_bytes) ThreadCache {
   struct alignas(cache_line_bytes) Bin {
     SlotList ready;
     SlotList pending;
-    Mark newest;       ///< Of the pending frees.
-    ClassInfo info{};  ///< A copy, so that a free reads one line.
+    Mark newest;       ///< The latest of the pending frees.
+    ClassInfo info{};  ///< Copied here, so that a free reads one cache line.
     bool reuses_pending{};
 
     /// The list for a block that is freed at `mark`; null if it is full, or another stream's.
@@ -56,7 +56,7 @@ class alignas(cache_line_bytes) ThreadCache {
 
   [[nodiscard]] Bin& bin(SizeClass size_class) noexcept {
     Bin* bin = &bins_[size_class];
-    asm("" : "+r"(bin));  // Or GCC keeps the two terms of that address in registers as well.
+    asm("" : "+r"(bin));  // Otherwise GCC also keeps both terms of that address in registers.
     return *bin;
   }
 
@@ -66,7 +66,7 @@ class alignas(cache_line_bytes) ThreadCache {
   SlotList& make_room(SizeClass size_class, Mark mark, PendingFrees& pending_frees);
   /// Fills the ready list, or with a mark the pending one, which must be empty.
   void refill(SizeClass size_class, SlotList slots, Mark mark) noexcept;
-  /// Passes the pending blocks on, to where they can be polled for.
+  /// Moves the pending blocks to the shared per-stream lists, where their streams can be polled.
   void flush_pending(PendingFrees& pending_frees);
   void flush_pending(SizeClass size_class, PendingFrees& pending_frees);
   void flush_all(PendingFrees& pending_frees);
@@ -80,13 +80,13 @@ class alignas(cache_line_bytes) ThreadCache {
   }
 
  private:
-  // First, so that a shelf's address is one addition.
+  // The first member, so that a bin's address takes one addition.
   std::array<Bin, class_count> bins_{};
   static_assert(sizeof(Bin) == cache_line_bytes);
 
  public:
   ThreadUsage usage;
-  /// No other thread has come to the pool, so no free can race with this one's.
+  /// No other thread has used the pool, so no free can race with this thread's. See `ThreadCaches`.
   bool biased{};
 };
 

@@ -85,7 +85,7 @@ void ThreadCaches::add(ThreadState& thread) {
   if (!thread.caches) thread.caches = std::make_unique<Attachment>();
   auto& entries = static_cast<Attachment&>(*thread.caches).entries;
   std::erase_if(entries, [](const Attachment::Entry& each) { return each.owner.expired(); });
-  // First, or the pool would keep a cache that no thread's end gives back.
+  // Reserved first, or a failure could leave the pool with a cache that no exiting thread returns.
   if (entries.size() == entries.capacity()) entries.reserve(2 * entries.size() + 1);
   auto fresh = std::make_unique<ThreadCache>(reuses_pending_);
   ThreadCache* const cache = fresh.get();
@@ -112,7 +112,7 @@ void ThreadCaches::remove(ThreadCache* cache) noexcept {
 Usage ThreadCaches::total_usage() noexcept {
   std::int64_t bytes = usage_.bytes;
   std::int64_t blocks = usage_.blocks;
-  std::int64_t drop = 0;  // The furthest that one thread has come down from its own peak.
+  std::int64_t drop = 0;  // The largest drop of any thread below a peak that it set.
   for (const auto& each : caches_) {
     const ThreadUsage::Snapshot share = each->usage.snapshot();
     bytes += share.bytes;
@@ -142,7 +142,7 @@ void ThreadCaches::disable_fast_paths(bool closed) noexcept {
   if (std::exchange(fast_paths_disabled_, closed) == closed) return;
   if (closed) return stop_permanently();
   --stops_;
-  // Only a thread itself can become the favourite.
+  // A thread can only bias the lock towards itself.
   ThreadCache* const own = current_thread != nullptr ? switch_to(*current_thread) : nullptr;
   if (own != nullptr && own->biased && mode_ == Mode::fast && !current_thread->needs_reader_fence &&
       stops_ == 1) {

@@ -11,23 +11,40 @@
 
 namespace forebay::detail {
 
-/// The caches of one pool, and the pool's `Usage`, of which each holds a share.
+/// The thread caches of one pool, and the pool's `Usage`, of which each cache holds a share.
+///
+/// *Stopping the caches.* A thread uses its own cache without a lock: it takes an `RcuReadLock`, and goes on
+/// if the pool's live key is the one that it remembers. Otherwise it uses the cache under the pool's lock. To
+/// empty other threads' caches, a thread replaces the key, waits for an RCU grace period and takes the lock.
+/// Readers that saw the old key have then finished, and later ones see the new key and queue for the lock.
+/// The wait is made without the lock, so two threads can be stopping at once. They are counted, and only the
+/// last to resume restores the key. Otherwise a reader could start after the second thread's wait and before
+/// its work. tests/protocols/stop_caches.pml checks this.
+///
+/// *The biased free.* A small block's state is one word. A free changes it by compare-and-swap, so exactly
+/// one of two racing frees succeeds. While only one thread has used the pool nothing can race, so that
+/// thread's cache is `biased`, and its free is a plain load and store under an `RcuReadLock`. Every other
+/// thread registers under the pool's lock before it first touches such a word. If it finds a biased cache, it
+/// stops the caches, clears the flag and resumes. The stop waits for any plain free that is under way, and a
+/// later free sees the flag cleared. The flag stays set until that wait is over, so a third thread that
+/// arrives meanwhile finds it and waits too. tests/protocols/biased_free.pml checks this.
 class ThreadCaches {
  public:
   ThreadCaches(PoolLock& lock, PendingFrees& pending_frees, const Settings& settings) noexcept;
-  /// Through this a thread that exits gives its cache back, unless the pool has gone.
+  /// An exiting thread returns its cache through this pointer, unless the pool has gone.
   void set_self(const std::shared_ptr<ThreadCaches>& self) noexcept { self_ = self; }
 
-  /// Whether the thread's current cache is this pool's, and the caches are not stopped. That stays so to the
-  /// end of a `RcuReadLock`.
+  /// Whether the thread's current cache is this pool's, and the caches are not stopped. The answer holds
+  /// until the thread releases its `RcuReadLock`.
   [[nodiscard]] bool is_current(const ThreadState& thread) const noexcept {
     return thread.cache_key == live_key_.load();
   }
-  /// The same, if the fast path is open to the thread: the mode is fast, and an unfenced section will do.
+  /// Like `is_current`, but also requires that the mode is `fast` and that the thread needs no reader's
+  /// fence.
   [[nodiscard]] bool has_fast_path(const ThreadState& thread) const noexcept {
     return thread.fast_path_key == live_key_.load();
   }
-  /// Whether the locked path is open to the thread, which may have no record.
+  /// Whether the thread may take the locked path. `thread` is null if it is not registered yet.
   [[nodiscard]] bool may_lock(const ThreadState* thread) const noexcept {
     return mode_ == Mode::fast && thread != nullptr && is_current(*thread);
   }
@@ -42,11 +59,11 @@ class ThreadCaches {
 
   /// Needs the pool's lock.
   [[nodiscard]] Usage& usage() noexcept { return usage_; }
-  /// The cache of the lock's favourite, which is `biased`. Needs the lock.
+  /// The cache of the lock's bias owner. Needs the lock.
   [[nodiscard]] ThreadCache& of_bias_owner() const noexcept { return *biased_cache_; }
 
-  // These count a large block, under the pool's lock. With several threads it is reported at once, so that
-  // the peak is off by small blocks only.
+  // These count a large block, under the pool's lock. With several threads it is added to the pool's total at
+  // once, so that only small blocks can make the peak inexact.
 
   [[gnu::always_inline]] void count_allocation_biased(std::size_t charged, ThreadCache& cache) noexcept {
     cache.usage.add(ThreadUsage::weigh(charged, 0));
@@ -63,7 +80,7 @@ class ThreadCaches {
     cache.biased ? count_free_biased(charged, cache) : usage_.subtract(charged, &cache.usage);
   }
 
-  /// With every thread's changes. Needs the pool's lock.
+  /// The usage including every thread's unreported share. Needs the pool's lock.
   [[nodiscard]] Usage total_usage() noexcept;
 
   /// `stop` returns with the lock held and no thread using its cache, and `resume` undoes that.
@@ -81,7 +98,7 @@ class ThreadCaches {
   }
 
   // These need the caches stopped.
-  /// Sends every call by the slow path, as a stop that lasts, or ends that.
+  /// Sends every call down the slow path by keeping the caches stopped, or undoes that.
   void disable_fast_paths(bool closed) noexcept;
   void flush_all();
   void reset_peak() noexcept;
@@ -109,7 +126,8 @@ class ThreadCaches {
   ThreadCache* biased_cache_{};
   std::size_t stops_{};
   bool fast_paths_disabled_{};
-  bool has_cacheless_thread_{};  // Some thread may be at work without a cache, so no other is alone.
+  // Some thread may be using the pool without a cache, so no cache may be biased.
+  bool has_cacheless_thread_{};
   std::vector<std::unique_ptr<ThreadCache>> caches_;
 };
 

@@ -24,7 +24,7 @@ void PoolState::wait_for_pending_frees() {
   // A block can be inspected only once its work is done.
   if (checking_) wait(checking_->checker().pending_marks());
   flush(true);
-  // Memory that is bound to a stream may wait for another one first.
+  // A stream-bound block may first have to wait for another stream, which takes a second round.
   for (int round = settings().traits.stream_bound ? 2 : 1; round != 0; --round) {
     wait(pending_marks());
     storage_.flush_caches();
@@ -119,7 +119,7 @@ std::size_t PoolState::excess_bytes() {
 
 void PoolState::trim() noexcept {
   if (device().lost_in_fork()) return;
-  // The call that came here has done its work. A driver's failure shows again at the next `collect`.
+  // The caller's own work has succeeded, so a driver's failure is left for the next `collect` to report.
   succeeds([&] {
     if (!settings().traits.poisoned && excess_bytes() == 0) return;
     if (settings().release_threshold && !in_stream_callback()) {
@@ -133,8 +133,8 @@ void PoolState::trim() noexcept {
       storage_.retire();
     }
     if ((in_stream_callback() && !settings().traits.process_memory) || device().capturing()) return;
-    // A free never waits for another thread's driver call. The next one will trim, but not so under
-    // retention.
+    // A free does not wait for another thread's driver call, since the next free will trim. Under `Retention`
+    // it may not, so there this one waits.
     if (retention_) {
       supply_.pages.mutex.lock();
     } else if (!supply_.pages.mutex.try_lock()) {
@@ -153,7 +153,7 @@ void PoolState::trim() noexcept {
 void PoolState::trim_thoroughly() noexcept {
   trim();
   if (device().lost_in_fork() || excess_bytes() == 0) return;
-  // Checked mode's delays are the point of it, so only a threshold that the user gave ends them.
+  // The quarantine is the purpose of checked mode, so only a threshold that the user set empties it.
   if (succeeds([&] { retention_ ? storage_.flush_caches() : flush(true); })) trim();
 }
 

@@ -8,9 +8,9 @@
 
 namespace forebay::detail {
 
-/// What one thread has allocated and freed since it last reported to the pool's `Usage`. It counts down from
-/// the pool's distance to its peak, and has its blocks in the low bits of the same word, so that one
-/// subtraction keeps both totals and the peak.
+/// What one thread has allocated and freed since it last reported to the pool's `Usage`. The balance counts
+/// down from the pool's distance to its peak, and holds the number of blocks in its low bits. So one
+/// subtraction updates both totals and detects a new peak.
 class ThreadUsage {
  public:
   /// Bytes and blocks in one number.
@@ -38,8 +38,8 @@ class ThreadUsage {
     std::int64_t blocks;
     std::int64_t drop;  ///< How far it has come down from a new peak that it set, if it did.
   };
-  /// Its thread may be at work, even half-way through `add`. `bytes + drop` is still no more than was
-  /// granted, so looking cannot raise the peak.
+  /// Another thread may call this at any time, even in the middle of `add`. `bytes + drop` still never
+  /// exceeds what was granted, so reading cannot inflate the peak.
   [[nodiscard]] Snapshot snapshot() const noexcept {
     const std::int64_t room = std::max<std::int64_t>(headroom(), 0);
     return {granted_ - room, blocks(), reached_peak_ ? room : 0};
@@ -80,8 +80,8 @@ class Usage {
   }
   /// Brings the figures up to date with the calling thread's share.
   void report(ThreadUsage& caller) noexcept { change(0, &caller); }
-  /// Takes over a share's blocks, which must be done whenever its cache is filled or emptied: the share has
-  /// few bits for them.
+  /// Moves a share's count of blocks here. That must be done whenever its cache is filled or emptied, since
+  /// the share has few bits for it.
   void absorb_blocks(ThreadUsage& share) noexcept {
     const std::int64_t moved = share.blocks();
     blocks += moved;

@@ -47,7 +47,7 @@ class Validator {
   }
 
   void check_count(const Heap& heap) {
-    require(heap.in_use_bytes == in_heap_[&heap], "a further heap's count of bytes in use is exact");
+    require(heap.in_use_bytes == in_heap_[&heap], "each other heap's count of bytes in use is exact");
   }
 
   void run(const PageTable::Runs& runs, std::size_t reserved, const Usage& usage, const SharedUses& uses) {
@@ -84,8 +84,8 @@ class Validator {
     std::size_t count = 0;
     lists.for_each([&](const Block* each) {
       require(each->state == state && each->flags == 0, "a listed block has its list's state", each->address);
-      require(state == Block::State::hole || each->stream_list == stream_list, "a free block is in its lane",
-              each->address);
+      require(state == Block::State::hole || each->stream_list == stream_list,
+              "a free block is in its stream's list", each->address);
       require(each->bin == FreeLists::bin_of(each->bytes), "a listed block is in its size's list",
               each->address);
       require(each->next == nullptr || each->next->previous == each, "a list links both ways", each->address);
@@ -93,7 +93,7 @@ class Validator {
       ++count;
       blocks_.push_back(each);
     });
-    require(bytes == lists.bytes() && count == lists.count(), "a lane's totals are exact");
+    require(bytes == lists.bytes() && count == lists.count(), "a free list's totals are exact");
   }
 
   void add_lists(const Arena& arena, const PendingFrees& pending_frees) {
@@ -166,9 +166,9 @@ class Validator {
               block->address);
     }
     if (before == nullptr || before->state != block->state) return;
-    require(block->state != Block::State::hole, "neighbouring holes are merged", block->address);
+    require(block->state != Block::State::hole, "neighbouring holes are coalesced", block->address);
     require(!is_free(block) || block->stream_list != ready_list || before->stream_list != ready_list,
-            "ready neighbours are merged", block->address);
+            "ready neighbours are coalesced", block->address);
   }
 
   void check_tiling(const PageTable::Runs& runs, std::size_t reserved) {

@@ -10,20 +10,20 @@
 namespace forebay::detail {
 namespace {
 
-// A driver charges by the handle, but only one that is wholly free can go back. So a small group has small
-// ones, and a large or scattered one about a thousand.
+// A driver's cost is per physical handle, but only a wholly free handle can be released. So a small group
+// gets small handles, and a large or scattered one gets about a thousand.
 constexpr std::size_t handles_in_a_large_group = 1024;
 constexpr std::size_t min_whole_handles = 64;
 
 }  // namespace
 
-/// One attempt.
+/// One attempt to wake a group.
 class GroupState::Waking {
  public:
   explicit Waking(GroupState& group) noexcept
       : group_{group}, pool_{group.pool_}, pages_{pool_.supply().pages} {}
 
-  /// Makes room first, so that a wake which cannot fit does not take, for a moment, all that there is.
+  /// Makes room first, so that a wake which cannot fit does not briefly take all the free memory.
   void prepare() {
     for (plan(); !fits(); plan()) make_room();
   }
@@ -62,7 +62,7 @@ class GroupState::Waking {
     // Each span ends in a handle that may be short.
     const std::size_t whole =
         handles_in_a_large_group - std::min(spans.size(), handles_in_a_large_group - min_whole_handles);
-    // As fine as growth would have made them, or a sleep would change what fits afterwards.
+    // Handles are no larger than growth would have made them, or a sleep would change what fits afterwards.
     const std::size_t grown = HandleSizes{pool_.settings(), pages_.limit(), total, 0}.largest();
     const std::size_t size = align_up(std::max(grown, total / whole), page_bytes);
     handles_.clear();
@@ -208,8 +208,8 @@ void GroupState::wake() {
   }
   become_awake();
   backup_.clear();
-  // A GPU's driver takes several times as long to pin and unpin memory as to copy it, so that serves the next
-  // sleep too, until a `collect`.
+  // A GPU's driver takes several times as long to pin and unpin memory as to copy it. So the backup memory is
+  // kept for the next sleep, until a `collect`.
   if (!pool_.device().backend().is_gpu()) backup_.trim();
 }
 

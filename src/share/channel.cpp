@@ -47,7 +47,7 @@ struct Envelope {
   msghdr header{};
 };
 
-// No fork may come between opening a descriptor and listing it.
+// No fork may happen between opening a descriptor and registering it.
 template <class Open>
 Descriptor open_unforked(const Open& open) {
   int error = 0;

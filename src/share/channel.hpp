@@ -7,9 +7,9 @@
 #include "base/span.hpp"
 #include "share/ticket.hpp"
 
-// How an importer talks to an exporter: one answer for each request, over a Unix socket in the abstract
-// namespace, which leaves no file behind. Each side learns of the other's death from the kernel. No call
-// blocks.
+// The IPC protocol between an importer and an exporter: one answer for each request, over a Unix socket in
+// the abstract namespace, which leaves no file behind. The kernel tells each side when the other dies. No
+// call blocks.
 namespace forebay::detail {
 
 struct Message {
@@ -23,7 +23,8 @@ struct Message {
   /// The importer's number for one import.
   std::uint64_t import{};
   Secret secret{};
-  /// Asked: the block to open, or the first page to describe. Answered: its handles, or the pages described.
+  /// In a request, the block to open or the first page to describe. In an answer, the block's physical
+  /// handles or the pages described.
   Span span;
   std::uint64_t offset{};
   std::array<char, 512> reason{};

@@ -13,7 +13,7 @@
 namespace forebay::detail {
 namespace {
 
-// An exporter that has died is noticed at once. These are for one that is stopped, as by a debugger.
+// An exporter's death is noticed at once. These time-outs are for one that is stopped, as by a debugger.
 constexpr std::chrono::seconds import_timeout{30};
 constexpr std::chrono::seconds close_timeout{2};
 constexpr std::chrono::milliseconds signal_interval{20};
@@ -73,7 +73,8 @@ void Connection::fail_for(Delivery delivery) const {
 Delivery Connection::exchange(Message& message, Descriptor& attached, Clock::duration timeout) {
   const std::lock_guard guard{mutex_};
   const std::uint64_t serial = message.serial = ++last_serial_;
-  // It must not take the answer that the interrupted call waits for, and that call skips a close's.
+  // A close from a signal handler must not consume the answer that the interrupted call awaits. That call
+  // skips the close's answer.
   if (waiting_ && message.kind == Message::Kind::close) return send_message(socket_, message);
   if (waiting_) {
     fail(ErrorCode::invalid_state,

@@ -96,7 +96,8 @@ class Importer {
       message.error = static_cast<std::int32_t>(ours != nullptr ? ours->code() : ErrorCode::out_of_memory);
       std::string_view{error.what()}.copy(message.reason.data(), message.reason.size() - 1);
     }
-    // One that does not read its answers goes without, but may still be using its blocks.
+    // An importer that does not read its answers loses them. It stays connected, since it may still be using
+    // its blocks.
     static_cast<void>(send_message(socket_, message, attached));
     return true;
   }
@@ -167,7 +168,7 @@ class Exporter {
   bool listening_{};
   ExporterId id_{};
   Descriptor listener_;
-  // The thread's own.
+  // Only the exporter's thread uses it.
   std::list<Importer> importers_;
   std::vector<pollfd> sockets_;
 };

@@ -131,9 +131,10 @@ class Import final : public AddressOwner, public BlockKeeper, public std::enable
     const Span theirs = message.span;
     const Address start = address_of(source_.reserve(theirs.bytes()));
     if (start == 0) {
-      fail(ErrorCode::out_of_memory,
-           "cannot import a block of {} on {}: the system refuses more addresses; raise ulimit -v",
-           format_size(bytes_), device.name());
+      fail(
+          ErrorCode::out_of_memory,
+          "cannot import a block of {} on {}: the system refuses more virtual address space; raise ulimit -v",
+          format_size(bytes_), device.name());
     }
     reserved_ = {start, start + theirs.bytes()};
     base_ = start + (ticket.address - theirs.begin);

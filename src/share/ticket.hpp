@@ -13,7 +13,8 @@ namespace forebay::detail {
 /// Random, and so never that of an earlier or a later process.
 using ExporterId = std::array<std::uint8_t, 16>;
 
-/// What a ticket says. Both processes are on one machine, so it is as memory has it.
+/// The contents of a ticket, which is Forebay's IPC handle. Both processes are on one machine, so it has the
+/// native layout.
 struct TicketFields {
   ExporterId exporter{};
   Secret secret{};

@@ -93,7 +93,7 @@ std::unique_ptr<OutputFile> claim_file(const std::string& path, OutputKind kind)
     try {
       return claim(with_suffix(path, rank + process + (attempt > 1 ? text("-{}", attempt) : "")));
     } catch (const OutputRefused& refusal) {
-      // Nobody asked for a name with the process's id, so another will do.
+      // The user did not choose a name with the process's id in it, so another name will do.
       const bool go_on = attempt != 0 || refusal.reason() == OutputRefused::Reason::taken;
       if (go_on && attempt != max_namesakes) continue;
       if (rank.empty()) throw;

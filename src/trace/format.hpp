@@ -66,7 +66,7 @@ inline constexpr std::size_t longest_number = 20;
   return row.op.size() + row.role.size() + without_text + in_place_of_zero.size() * text;
 }
 
-/// These two return the end of what they have written.
+/// The next two return the end of what they have written.
 inline char* write_text(char* out, std::string_view text) noexcept {
   if (text.empty()) return out;
   text = {text.data(), std::min(text.size(), longest_text)};

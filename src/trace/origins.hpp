@@ -33,8 +33,8 @@ class OriginRows {
   ~OriginRows() = default;
 };
 
-/// Each member is about the calling thread, and is called under the recording's lock, which so guards the
-/// source's own data. A pool's lock may be held too.
+/// Each member describes the calling thread. It is called under the recording's lock, which therefore guards
+/// the source's own data. A pool's lock may be held too.
 class OriginSource {
  public:
   /// A new file begins, in which no number is declared.
@@ -50,7 +50,8 @@ class OriginSource {
 
 // All of these are thread-safe.
 
-/// Null is none. Returns once the source before it is out of use. A source is never destroyed.
+/// Sets the source, or none for null. It returns once the previous source is out of use. A source is never
+/// destroyed.
 FOREBAY_API void set_origin_source(OriginSource* source);
 /// Calls `write` if a recording has its file open.
 FOREBAY_API void with_origin_rows(const std::function<void(OriginRows&)>& write);

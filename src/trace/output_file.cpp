@@ -26,15 +26,16 @@ constexpr int max_links = 40;  // The kernel's own limit.
 }
 
 int open_for_output(const std::string& path, int flags) noexcept {
-  return open(path.c_str(), flags | O_CLOEXEC, new_file_mode);  // NOLINT(*-vararg)
+  return open(path.c_str(), flags | O_CLOEXEC, new_file_mode);
 }
 
-/// A file system that has no locks fails with another error, and the file's time must do.
+/// On a file system without locks the call fails with another error, and only the file's modification time
+/// protects it.
 bool lock_alone(int descriptor) noexcept {
   return flock(descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
 }
 
-/// Also where the last link leads to nothing yet.
+/// Resolves symbolic links, even if the last one's target does not exist yet.
 std::string behind_links(const std::string& path) {
   std::filesystem::path file = std::filesystem::absolute(path);
   for (int links = 0; links < max_links && is_symlink(file); ++links) {
@@ -78,7 +79,7 @@ OutputFile::OutputFile(Output output, std::optional<timespec> claimed_since) : o
     }
     // As /dev/stdout is, when the shell sends that to a file: the bytes join that output.
     check_output(output_);
-    placed_ = Descriptor{fcntl(own, F_DUPFD_CLOEXEC, 0)};  // NOLINT(*-vararg)
+    placed_ = Descriptor{fcntl(own, F_DUPFD_CLOEXEC, 0)};
     if (!placed_) throw_errno();
   } else {
     regular_ = true;
@@ -119,7 +120,7 @@ void OutputFile::take_name(std::optional<timespec> claimed_since) {
 void OutputFile::begin_draft() {
   // A link in /proc may lead to a file that has no name, and so no folder.
   if (access(path().c_str(), F_OK) == 0 && access(target_.c_str(), F_OK) != 0) throw_errno();
-  // A draft with no name is gone with its process, however that ends. NFS has no such files.
+  // An O_TMPFILE draft vanishes with its process, however that ends. NFS does not support it.
   Descriptor draft{open_for_output(folder_of(target_), O_RDWR | O_TMPFILE)};
   if (!draft || access(name_in_proc(draft.get()).c_str(), F_OK) != 0) {
     draft_name_ = create_under_new_name(target_, [&](const std::string& name) {
@@ -195,7 +196,7 @@ void OutputFile::discard() noexcept {
   leave_no_draft();
   if (draft_) {
     draft_ = Descriptor{};
-    // What has the name is whole, so the next attempt needs a draft too.
+    // The named file is now complete, so the next attempt needs a draft too.
     committed_ = true;
   } else if (regular_ && !committed_) {
     std::ignore = ftruncate(placed_.get(), 0);

@@ -13,9 +13,10 @@
 
 namespace forebay::detail {
 
-/// The one way in which Forebay writes a file. The bytes go to a draft, which takes the file's place at
-/// `commit`; until then an earlier file is untouched. A stream and an empty file have nothing to lose, and
-/// are written in place. The file is locked against other `OutputFile`s. One thread at a time.
+/// Every file that Forebay writes goes through this class. The bytes go to a temporary *draft*, which
+/// atomically replaces the file at `commit`, so an earlier file is untouched until then. A stream or an empty
+/// file has nothing to lose, and is written in place. The file is locked against other `OutputFile`s. One
+/// thread may use it at a time.
 ///
 /// Calls throw `OutputRefused` or `std::system_error`, and raise no signal.
 class OutputFile {

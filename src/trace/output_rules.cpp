@@ -21,7 +21,7 @@ constexpr std::array names_of_kinds{"a recording", "a pool's state", "a converte
 /// Enough to tell its kind. Empty if it cannot be read.
 std::string head_of_file(const std::string& path) {
   std::string head(1024, '\0');
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);  // NOLINT(*-vararg)
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return {};
   const ssize_t length = read(descriptor, head.data(), head.size());
   close(descriptor);
@@ -29,8 +29,8 @@ std::string head_of_file(const std::string& path) {
   return head;
 }
 
-/// The time of a trace's first event tells who wrote it, in every release: a state's is 0, and `convert`
-/// gives none. A recording may have no event yet.
+/// The time of a trace's first event shows what wrote it: it is 0 in a state dump, and empty after `convert`.
+/// A recording may have no event yet.
 OutputKind kind_of_trace(std::string_view rows) {
   if (rows.empty() || rows.front() == '\0') return OutputKind::recording;
   constexpr int cells_before_time = 4;

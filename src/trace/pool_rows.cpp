@@ -18,7 +18,7 @@
 namespace forebay::detail {
 namespace {
 
-/// The room that live blocks take, or save, by an alignment or a step that their rows do not tell.
+/// The padding that live blocks gain or lose through an alignment or a step that their rows do not record.
 class UntoldPadding {
  public:
   void add(Address address, std::size_t bytes, std::size_t padding) noexcept {
@@ -140,8 +140,8 @@ class PoolRows final : public PoolObserver {
   PoolState& pool_;
   const std::uint64_t number_;
   std::optional<std::uint32_t> generation_;  ///< In which the pool was declared.
-  // Other threads may be half-way through a call when a recording joins a live pool, so that one of their
-  // blocks is told twice or not at all. `listed_` has those that the file takes for live.
+  // When a recording joins a live pool, other threads may be in the middle of a call, so one of their blocks
+  // could be reported twice or not at all. `listed_` holds the blocks that the file shows as live.
   const bool joins_late_ = process_options().trace.empty();
   std::pmr::unsynchronized_pool_resource nodes_;
   std::pmr::unordered_set<Address> listed_{&nodes_};
@@ -152,7 +152,7 @@ class PoolRows final : public PoolObserver {
   UntoldPadding padding_;
 };
 
-/// Has a live pool follow whether a recording runs. Its observer stays, and is idle between recordings.
+/// Attaches a live pool to the recording, or detaches it. Its observer stays, and is idle between recordings.
 void follow_recording(Recorder& recorder, PoolState& pool) {
   Storage& storage = pool.storage();
   if (pool.device().lost_in_fork()) return;

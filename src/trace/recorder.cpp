@@ -194,7 +194,7 @@ void Recorder::stop(const std::exception& error) noexcept {
 }
 
 std::uint64_t Recorder::elapsed() const noexcept {
-  // Never 0, by which a pool's state is known.
+  // Never 0, since that time identifies a state dump.
   const std::chrono::nanoseconds time{std::chrono::steady_clock::now() - began_};
   return std::max<std::uint64_t>(static_cast<std::uint64_t>(time.count()), 1);
 }

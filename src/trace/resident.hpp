@@ -4,10 +4,10 @@
 
 namespace forebay::detail {
 
-/// Makes this process's recording tell its peak resident size, at exit, as a fact of this pool of `host`.
+/// Makes the recording report the process's peak resident size at exit, as a fact of this `host` pool.
 void track_resident_memory(std::uint64_t pool) noexcept;
 
-/// Tells it now. Does nothing unless this process has called the above.
+/// Reports it now. It does nothing unless this process has called `track_resident_memory`.
 void record_resident_memory() noexcept;
 
 }  // namespace forebay::detail

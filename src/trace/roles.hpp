@@ -28,7 +28,7 @@ inline constexpr std::array<std::string_view, 8> role_words{
   return role_words[static_cast<std::size_t>(role)];
 }
 
-/// What is allocated below this frame is most likely for. The innermost frame that tells decides.
+/// The likely role of whatever is allocated below this frame. The innermost frame that gives a role decides.
 [[nodiscard]] inline Role role_by_frame(std::string_view file, std::string_view function) noexcept {
   struct Rule {
     std::string_view in_file;

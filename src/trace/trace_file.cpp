@@ -23,8 +23,8 @@ namespace {
 constexpr std::size_t smallest_window = 64 * kib;
 constexpr std::size_t largest_window = mib;
 
-/// Where copies are made on write, or over a network, a store to allocated space can still meet a full disk,
-/// and that would be a SIGBUS.
+/// On a copy-on-write or network file system, a store to preallocated space can still meet a full disk, which
+/// would raise SIGBUS.
 bool keeps_allocated_space(int descriptor) noexcept {
   struct statfs system{};
   if (fstatfs(descriptor, &system) != 0) return false;

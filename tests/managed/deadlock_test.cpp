@@ -8,7 +8,7 @@
 namespace forebay::test {
 namespace {
 
-/// Each cycle is closed once by the fault, and where the order can be forced, once by the other wait.
+/// Each cycle is formed once by the fault, and where the order can be forced, once by the other wait.
 class Deadlocks : public Paging {
  public:
   void SetUp() override {

@@ -1,4 +1,4 @@
-// What the warm paths put off or keep to one thread must not show.
+// Deferred coalescing and per-thread counters must not be visible to callers.
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -59,7 +59,7 @@ TEST_F(SteadyState, ALargeBlockThatCoalescesLateDoesNotWaitForLaterSmallFrees) {
   const Stream first{device};
   const Stream second{device};
   void* const large = pool.allocate(64 * mib, first);
-  // More than stay unmerged, so that the large block's neighbour reaches the lane before it.
+  // More than the quick lists hold, so the large block's neighbour reaches the stream's list before it.
   std::vector<void*> small(20);
   for (void*& each : small) each = pool.allocate(64 * kib, first);
   ASSERT_EQ(small.front(), offset(large, 64 * mib));
@@ -122,7 +122,7 @@ TEST_F(SteadyState, CountersAndThePeakStayExactWhileAnotherThreadLooksAndCollect
     bytes = round_up(random.size(21, 12), 256);
     block = pool.allocate(bytes);
     peak = std::max(peak, in_use += bytes);
-    // Far enough apart for the lock's favour to return.
+    // Far enough apart for the lock's bias to return.
     if (step % 25'000 == 0 && !invited.exchange(true)) invited.notify_one();
   }
   done = true;

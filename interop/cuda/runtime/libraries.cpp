@@ -9,7 +9,7 @@
 
 namespace {
 
-/// Programs key their caches by handle, so each is new. It stands for nothing, and takes no memory.
+/// Programs key their caches by handle, so each handle is unique. It refers to nothing, and takes no memory.
 int new_handle(std::uintptr_t* handle) {
   static std::atomic<std::uintptr_t> last;
   *handle = last += 16;

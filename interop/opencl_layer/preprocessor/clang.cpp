@@ -110,7 +110,7 @@ class Output : public clang::DiagnosticConsumer {
   std::size_t bytes_ = 0;
 };
 
-/// Hands a pragma that is the compiler's business on to the device's compiler.
+/// Passes a pragma through to the device's compiler.
 class PassPragma : public clang::PragmaHandler {
  public:
   PassPragma(Output& output, std::string prefix) : output_{output}, prefix_{std::move(prefix)} {}

@@ -60,7 +60,8 @@ class Translator {
         options_{options},
         request_{source, "", headers, options.folders, options.hides_warnings, options.fails_on_warnings} {}
 
-  /// Asks the device about every name in sight, until preprocessing shows no new one.
+  /// Asks the device's compiler whether each identifier is a macro, until preprocessing reveals no new
+  /// identifier.
   Variant variant_for(const Target& target) {
     Variant variant;
     std::set<std::string> asked{"defined", "__VA_ARGS__", "__VA_OPT__"};

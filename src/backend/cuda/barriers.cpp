@@ -59,7 +59,8 @@ std::vector<CudaBackend*> CudaBackend::with_active_peers() {
 std::shared_ptr<BackendEvent> CudaBackend::record_barrier() {
   const auto joint = std::make_shared<JointEvent>();
   for (CudaBackend* each : with_active_peers()) {
-    // The one kind of undeclared capture that the driver reveals without invalidating it.
+    // A capture on a blocking stream is the only undeclared capture that the driver reveals without
+    // invalidating it.
     unless_dead_peer(*each, *this, [&] {
       if (each->capture_status(CU_STREAM_LEGACY).state != CaptureStatus::State::none) {
         fail(ErrorCode::invalid_state, "{}: cannot take a barrier during a capture", each->context_.name());

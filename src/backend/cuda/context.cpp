@@ -8,8 +8,8 @@
 namespace forebay::detail::cuda {
 namespace {
 
-// After these, cuda.h says that the context, or the process, can do no more. Numbers, since older headers
-// lack some of the names.
+// After these sticky errors, cuda.h says that the context or the process is unusable. They are numbers, since
+// older headers lack some of the names.
 bool kills_context(CUresult result) {
   constexpr std::array sticky{226, 700, 702, 709, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911};
   return std::find(sticky.begin(), sticky.end(), static_cast<int>(result)) != sticky.end();

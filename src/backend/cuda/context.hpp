@@ -31,11 +31,11 @@ class Context {
     if (result != CUDA_SUCCESS) report(call, result);
   }
 
-  /// Runs `action(Current&)`, which a free may depend on and so must not fail at exit or in a forked child.
-  /// There it is skipped.
+  /// Runs `action(Current&)`, but skips it at exit and in a forked child, where a free that depends on it
+  /// must not fail.
   template <class Action>
   void unless_gone(Action action);
-  /// The same for giving something back, which a dead context has no need of either.
+  /// Like `unless_gone`, for releasing a resource. It is also skipped once the context has had a fatal error.
   template <class Action>
   void release(Action action);
 
@@ -85,9 +85,10 @@ class Current {
     return true;
   }
 
-  /// Never harms a capture.
+  /// This query never invalidates a capture.
   [[nodiscard]] Capture capture_of(CUstream stream);
-  /// The same before queuing work: throws `Error` where that would invalidate another stream's capture.
+  /// Like `capture_of`, before queuing work. Throws `Error` if that work would invalidate another stream's
+  /// capture.
   [[nodiscard]] Capture prepare(CUstream stream);
   /// A `CUmemorytype`, or 0 for memory that the driver does not know.
   [[nodiscard]] unsigned memory_type(CUdeviceptr address);

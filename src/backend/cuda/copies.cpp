@@ -18,7 +18,7 @@ Place place_of(Current& current, const Operand& operand) {
     if (operand.owner->family() != "cuda") return Place::pageable;
     return operand.memory == MemoryKind::device ? Place::device : Place::pinned;
   }
-  // Another library may have had it from the driver.
+  // Another library may have allocated it from the driver.
   const unsigned type = current.memory_type(device_pointer(operand.address));
   if (type == 0) return Place::pageable;
   return type == CU_MEMORYTYPE_HOST ? Place::pinned : Place::device;
@@ -49,7 +49,7 @@ void Copies::copy(CUstream stream, const Operand& to, const Operand& from, std::
          "{}: a copy between the device and ordinary host memory cannot be captured; use a pinned pool",
          context_.name());
   }
-  // On an idle stream, now is the copy's turn, and the driver's staging is faster than ours.
+  // On an idle stream the copy is due now, and the driver's staging is faster than ours.
   if (!pageable || current.call_unless(CUDA_ERROR_NOT_READY, &Driver::stream_query, stream)) {
     driver_copy(current, stream, to.address, from.address, bytes);
     return;
@@ -121,7 +121,7 @@ std::list<Copies::Stage> Copies::take_stage(std::uint64_t stream_id) {
   return taken;
 }
 
-// Without its event, a stage is left to the same stream.
+// If no event can be recorded, only the same stream may reuse the staging buffer.
 void Copies::give_back(std::list<Stage>& stage, CUstream stream) noexcept {
   stage.front().last_use = nullptr;
   succeeds([&] { stage.front().last_use = events_.record(stream); });

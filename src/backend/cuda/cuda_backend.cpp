@@ -15,8 +15,9 @@ CUstream as_cuda(NativeStream stream) noexcept {
   return static_cast<CUstream>(stream);
 }
 
-/// Ids for capturing streams, of which the driver refuses to give its own, and invalidates the capture. No
-/// handle changes its stream within one capture. A second id for one stream only costs it some reuse.
+/// Ids for streams that are being captured, since `cuStreamGetId` would fail and invalidate the capture. A
+/// handle names the same stream throughout one capture. Giving one stream a second id only costs it some
+/// reuse.
 class CapturedStreamIds {
  public:
   std::uint64_t of(CUstream stream, std::uint64_t capture_id) {

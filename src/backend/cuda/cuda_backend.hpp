@@ -72,8 +72,8 @@ class CudaBackend final : public Backend {
   Events events_;
   HostCalls host_calls_;
   Copies copies_;
-  /// One more than the ids of streams found to be this context's, by id. A borrowed stream is accepted anew
-  /// at each use.
+  /// A direct-mapped cache of the streams known to be this context's, as id + 1. A borrowed stream is checked
+  /// again at each use.
   std::array<std::atomic<std::uint64_t>, 256> accepted_{};
 };
 

@@ -9,7 +9,7 @@ namespace forebay::detail {
 namespace cuda {
 namespace {
 
-// Asks what needs no context, so that listing the devices costs none of them any memory.
+// Makes only queries that need no context, so that listing the devices takes none of their memory.
 class DeviceQuery {
  public:
   DeviceQuery(const Driver& driver, const Options& options) : driver_{driver}, options_{options} {
@@ -57,10 +57,11 @@ class DeviceQuery {
     facts.page.type = CU_MEM_ALLOCATION_TYPE_PINNED;
     facts.page.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
     facts.page.location.id = device;
-    // Network cards can reach cudaMalloc's memory, but pages only with this flag. The probe may clear it.
+    // GPUDirect RDMA works on cudaMalloc's memory, but on VMM pages only with this flag. The probe may clear
+    // it.
     facts.page.allocFlags.gpuDirectRDMACapable =
         has(device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED) ? 1 : 0;
-    // So must they be to reach another process, by a ticket or through UCX or NCCL.
+    // Pages must be exportable to reach another process, whether by a ticket or through UCX or NCCL.
     if (options_.cuda_exportable &&
         has(device, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED))
       facts.page.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;

@@ -57,8 +57,8 @@ const Driver& Driver::open() {
   if (const CUresult result = driver.init.pointer(0); result != CUDA_SUCCESS) {
     fail(ErrorCode::unavailable, "{}; {}", driver.describe(driver.init.name, result), remedy(result));
   }
-  // Registered after the driver's own handlers, so it runs before them. Should that fail, there is still
-  // CUDA_ERROR_DEINITIALIZED.
+  // Registered after the driver's own exit handlers, so it runs before them. If registration fails,
+  // CUDA_ERROR_DEINITIALIZED still reveals the shutdown.
   static_cast<void>(std::atexit(note_driver_shut_down));
   return driver;
 }

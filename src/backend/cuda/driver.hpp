@@ -123,7 +123,7 @@ class Driver {
                                         find_if_present("cuDevicePrimaryCtxGetState", 7000))};
 
   [[nodiscard]] bool is_12_5_or_later() const noexcept { return context_record_event.pointer != nullptr; }
-  // These are only for such a driver, whose headers the build does not need.
+  // These exist only from CUDA 12.5. They are declared here so that the build does not need those headers.
   using RecordBarrier = CUresult (*)(CUcontext context, CUevent event);
   using StreamContexts = CUresult (*)(CUstream stream, CUcontext* context, void** green_context);
   Function<RecordBarrier> context_record_event{

@@ -1,5 +1,5 @@
-// Pages of the host's memory, and pages that pass between processes. Each ability is tried before its first
-// use, since what a driver claims and what it does can differ.
+// VMM pages in host memory, and pages for IPC. Each ability is probed before its first use, since a driver
+// may claim one that does not work.
 #include <fcntl.h>
 
 #include <algorithm>
@@ -30,7 +30,7 @@ std::string DeviceMemory::lacks(PageKind kind) {
   std::optional<bool>& verdict = on_host ? has_host_pages_ : shares_pages_;
   if (!verdict) {
     const Trial trial = on_host ? try_host_pages() : try_a_page(PageKind::shareable);
-    // A full device is when sharing is wanted most, and a refusal will show at the export.
+    // A full device does not disable IPC, which is most needed then. A real refusal will show at the export.
     if (trial == Trial::no_room && !on_host) return {};
     if (trial == Trial::no_room) return "its driver has no host memory for even one page; free some";
     verdict = trial == Trial::works;

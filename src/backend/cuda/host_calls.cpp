@@ -103,7 +103,8 @@ void HostCalls::call(Current& current, CUstream stream, const Capture& capture, 
   } else if (const std::optional<Signal> signal = take_signal(current)) {
     hand_off(current, stream, std::move(function), *signal);
   } else {
-    // Or it could land between the two steps of another thread's hand-off, and run beside that function.
+    // Without the lock it could land between the two steps of another thread's hand-off, and run concurrently
+    // with that function.
     const std::scoped_lock lock{queuing_[address_of(stream) % queuing_.size()]};
     call_on_driver_thread(current, stream, std::move(function));
   }
@@ -137,7 +138,8 @@ void HostCalls::hand_off(Current& current, CUstream stream, HostFunction functio
   try {
     add_callback(current, stream, [job](CUresult /*status*/) { job->wait(); });
   } catch (...) {
-    // Nothing holds the stream back. The call fails if the function can be withdrawn, and else outlasts it.
+    // The stream could not be made to wait. The call fails if the function can still be withdrawn, and
+    // otherwise blocks until it has run.
     if (job->take()) {
       job->function = nullptr;
       job->finish();

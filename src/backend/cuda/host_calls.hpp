@@ -12,7 +12,7 @@
 
 namespace forebay::detail::cuda {
 
-/// The driver's own way, for a stream that is not captured.
+/// Runs the function as a driver callback. The stream must not be in a capture.
 void call_on_driver_thread(Current& current, CUstream stream, std::function<void()> function);
 
 /// The graph and its instances own the function from now on. Returns where they keep it.

@@ -12,7 +12,7 @@ namespace forebay::detail::cuda {
 namespace {
 
 constexpr std::size_t driver_alignment = 256;
-// Textures need it, and PyTorch and CuPy give it.
+// Textures need this alignment, and PyTorch and CuPy guarantee it.
 constexpr std::size_t device_alignment = 512;
 
 CUmemAccessDesc access_for(CUdevice device) {
@@ -127,7 +127,7 @@ DeviceMemory::Trial DeviceMemory::try_a_page(PageKind kind) {
   if (at == nullptr) return Trial::no_room;
   std::array<PageHandle, 1> page{{{.kind = kind}}};
   Trial trial = Trial::refused;
-  // Again if it fails, since the verdict is permanently.
+  // A failed probe is retried, since its result is permanent.
   succeeds_with_retries([&] { trial = map(at, page) ? Trial::works : Trial::no_room; });
   if (trial == Trial::works) {
     if (shared && !try_sharing(at, page[0])) trial = Trial::refused;
@@ -195,7 +195,8 @@ void DeviceMemory::give_up_on_peers(const Error& error) {
   warn(text("{}; other GPUs will reach its memory only by copies through the host", error.what()));
 }
 
-// Whole allocations need the contexts to be made peers, which waits until here because it creates both.
+// Access to whole allocations needs peer access between the contexts. It is enabled only now, because that
+// creates both contexts.
 bool DeviceMemory::open_to(Context& peer) noexcept {
   const auto found = std::find(facts_.peers.begin(), facts_.peers.end(), peer.device());
   if (found == facts_.peers.end() || peers_refused_) return false;

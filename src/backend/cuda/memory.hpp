@@ -63,8 +63,8 @@ class DeviceMemory final : public HandleMemory {
 
   [[nodiscard]] bool has_peers() const noexcept { return !facts_.peers.empty(); }
   [[nodiscard]] bool is_peer(CUdevice device) const noexcept;
-  /// Grants the pages, present and future, to a device that the process has begun to use, if it is a peer.
-  /// Not before, since each peer adds to the cost of every mapping, and most processes use one GPU.
+  /// Grants a peer access to all present and future pages, once the process begins to use that peer. It is
+  /// not granted earlier, since each peer slows every mapping and most processes use one GPU.
   void admit(CUdevice peer) noexcept;
   /// Makes all of this memory, present and future, accessible from `peer`, if the hardware allows.
   [[nodiscard]] bool open_to(Context& peer) noexcept;
@@ -78,7 +78,7 @@ class DeviceMemory final : public HandleMemory {
   void free_addresses(void* base, std::size_t bytes) override;
 
   enum class Trial { works, refused, no_room };
-  /// A shareable one is exported and imported again too.
+  /// Probes with one page. A shareable page is also exported and imported again.
   [[nodiscard]] Trial try_a_page(PageKind kind = PageKind::device);
   [[nodiscard]] Trial try_host_pages();
   [[nodiscard]] bool try_sharing(void* at, const PageHandle& page);

@@ -33,7 +33,8 @@ void for_each_kind(void* at, std::span<const PageHandle> handles, const Visit& v
 
 }  // namespace
 
-// A remapped page or an advised run adds at most two mappings, so together they take half of the process's.
+// A remapped page or an advised run adds at most two kernel mappings, so the two budgets together take half
+// of the process's limit.
 HostMemory::HostMemory()
     : HostMemory{{.largest_allocation = largest_request(),
                   .remapping = process_options().system_mremap ? probe_remapping() : Remapping::none,

@@ -19,8 +19,8 @@ class HostMemory final : public MemorySource {
   struct Settings {
     std::size_t largest_allocation{};
     Remapping remapping{};
-    /// A remapped page can be a kernel mapping of its own until it is unmapped. Past this many, `move` frees
-    /// pages and commits new ones, which is slower and merges.
+    /// A remapped page can remain a separate kernel mapping until it is unmapped. Past this many, `move`
+    /// frees pages and commits new ones, which is slower but lets mappings merge.
     std::size_t max_remapped_pages{};
     /// Past this many runs of huge pages, a large block gets ordinary ones. 0 turns them off.
     std::size_t max_advised_runs{};

@@ -12,8 +12,8 @@ namespace forebay::detail {
 /// Caches that the kernel can drop count as free.
 [[nodiscard]] MemoryInfo machine_memory(const std::string& root = {});
 
-/// The machine's memory and swap. The kernel refuses `malloc` one request for more, whatever a control group
-/// says.
+/// The machine's memory plus swap. The kernel refuses any single larger request, whatever a control group
+/// allows.
 [[nodiscard]] std::size_t largest_request(const std::string& root = {});
 
 /// How many kernel mappings a process may have.

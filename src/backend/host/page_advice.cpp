@@ -53,7 +53,7 @@ void PageAdvice::give(Span pages, bool huge) noexcept {
   erase(pages);
   Runs::iterator run;
   const bool noted = succeeds([&] { run = runs_.emplace(pages.begin, Run{pages.end, huge}).first; });
-  // Huge pages that nobody remembers could not be withdrawn.
+  // If the run could not be recorded, it gets no huge pages, since they could never be withdrawn.
   advise_pages(pointer_to(pages.begin), pages.bytes(), huge && noted ? PageSize::huge : PageSize::small);
   if (!noted) return;
   const auto join_next = [this](Runs::iterator first) {

@@ -27,7 +27,7 @@ class PageAdvice {
  private:
   struct Run {
     Address end{};
-    bool huge{};  ///< Or withdrawn. The kernel cannot be told to go back to no advice.
+    bool huge{};  ///< False if withdrawn: the kernel cannot be told to go back to having no advice.
   };
   using Runs = std::map<Address, Run>;
 

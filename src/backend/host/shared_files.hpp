@@ -11,9 +11,9 @@
 
 namespace forebay::detail {
 
-/// The memory behind the shareable pages of `host` and `sim`: a sparse file for each gibibyte of addresses
-/// that has any. A file for each handle would meet the limit on descriptors. With one for all, an importer
-/// that outlives this process would keep all of its pages. Thread-safe, and never destroyed.
+/// The memory behind the IPC pages of `host` and `sim`: one sparse memory file for each GiB of address space
+/// in use. A file for each handle would exhaust the descriptors. With a single file, an importer that
+/// outlives this process would keep all its pages allocated. Thread-safe, and never destroyed.
 class SharedFiles {
  public:
   using Attach = std::function<bool(Span part, int file, std::size_t offset)>;
@@ -22,7 +22,7 @@ class SharedFiles {
   void take(Span pages, const Attach& attach);
   /// Frees the memory of pages that are no longer mapped, unless it is a parent process's.
   void give_back(Span pages) noexcept;
-  /// The front of `wanted`, up to the end of its file.
+  /// Describes the start of `wanted`, up to the end of its file.
   [[nodiscard]] SharedPages describe(Span wanted);
 
  private:

@@ -54,8 +54,8 @@ bool commit_pages(void* at, std::size_t bytes, PageSize size) noexcept {
   return true;
 }
 
-// Linux holds a fixed mapping against the limit only as far as it adds addresses. Decommitting first would
-// not do: another thread could take the room, and leave the pages at neither address.
+// Linux counts a fixed mapping against the limit only where it adds address space. Decommitting first would
+// not work: another thread could take the room, and leave the pages at neither address.
 bool commit_in_exchange(void* at, std::size_t bytes) noexcept {
   return map_afresh(at, bytes, read_write);
 }

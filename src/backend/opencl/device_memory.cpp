@@ -9,8 +9,9 @@
 namespace forebay::detail::opencl {
 namespace {
 
-// Drivers may put off finding memory until a buffer's first use, where a failure would hit a user's kernel,
-// out of the pool's reach. The migration spares them uploading its contents; one byte written makes sure.
+// A driver may defer allocation until a buffer's first use, where a failure would hit a user's kernel and the
+// pool could not recover. Migrating avoids an upload of the contents, and writing one byte forces the
+// allocation.
 void commit(cl_command_queue queue, cl_mem buffer, std::size_t bytes) {
   cl_event migrated = nullptr;
   cl().enqueue_migrate(queue, 1U, &buffer, cl_mem_migration_flags{CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED},
@@ -49,7 +50,7 @@ MemoryInfo DeviceMemory::info() {
 
 void* DeviceMemory::allocate(std::size_t bytes, std::size_t alignment) {
   if (bytes > context_.facts().largest_buffer || !claim(bytes)) return nullptr;
-  // Addresses cost nothing, and whole aligned pages are looked up without a lock.
+  // Virtual address space is free, and whole aligned pages are looked up without a lock.
   void* base = reserve_addresses(bytes, bytes < page_bytes ? alignment : std::max(alignment, page_bytes));
   const auto undo = [&] {
     if (base != nullptr) release_addresses(base, bytes);

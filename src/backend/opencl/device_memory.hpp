@@ -11,7 +11,7 @@
 
 namespace forebay::detail::opencl {
 
-/// Buffers, each known by a range of host addresses that is reserved for it and cannot be touched.
+/// OpenCL buffers. Each is identified by an inaccessible range of host addresses that is reserved for it.
 class DeviceMemory final : public MemorySource {
  public:
   struct Place {

@@ -22,7 +22,7 @@ void HostFunctions::enqueue(cl_context context, cl_command_queue queue, std::fun
   task.function = std::move(function);
   task.returned.reset(api.create_user_event(context));
 
-  // Tasks must join the lane in the queue's order, and nothing may fail once the barrier is queued.
+  // Tasks must reach the worker in the queue's order, and nothing may fail once the barrier is queued.
   const std::lock_guard lock{mutex_};
   Worker& worker = worker_of(queue);
   task.earlier_work = mark(queue);

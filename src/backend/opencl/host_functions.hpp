@@ -31,7 +31,7 @@ class HostFunctions {
     void run() noexcept;
   };
 
-  /// An empty lane holds nothing of its queue, so a later queue with the same handle may take it over.
+  /// An idle worker holds nothing of its queue, so a later queue with the same handle may take it over.
   struct Worker {
     std::list<Task> tasks;
     std::condition_variable arrived;

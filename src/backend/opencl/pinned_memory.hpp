@@ -31,7 +31,7 @@ class PinnedMemory final : public MemorySource {
   void unmap_buffer(const Mapping& mapping);
 
   Context& context_;
-  /// The driver chooses the address. Once it has missed an alignment, buffers get room to spare.
+  /// The driver chooses the address. Once it has returned a misaligned one, later buffers are padded.
   std::atomic<bool> needs_slack_{};
   std::mutex mutex_;
   std::map<Address, Mapping> mappings_;

@@ -9,7 +9,8 @@ namespace {
 
 constexpr cl_bool non_blocking = CL_FALSE;
 
-// The command is queued whatever this says, so a failure is left for the next event, which flushes too.
+// The command is queued even if this flush fails, so the failure is left for the next event, which flushes
+// too.
 void start(cl_command_queue queue) {
   cl().flush.unchecked(queue);
 }

@@ -29,7 +29,8 @@ class AliasedRegion {
   void open(Span part) const noexcept;
   void close(Span part) const noexcept;
 
-  /// Keeps the addresses and cuts them off from the memory, which a forked child shares with its parent.
+  /// For a forked child: keeps the address ranges reserved, but unmaps the memory that it would share with
+  /// its parent.
   void disown() const noexcept;
 
  private:

@@ -15,7 +15,8 @@ namespace {
 // A region costs two kernel mappings, so small allocations share one, a chunk.
 constexpr std::size_t chunk_bytes = 64 * mib;
 constexpr std::size_t largest_in_chunk = 16 * mib;
-// So does each open span. A launch that declares more also gets the smallest gaps between them.
+// Each open span costs two kernel mappings too. A launch that declares more spans also gets access to the
+// smallest gaps between them.
 constexpr std::size_t max_open_spans = 1024;
 
 Span span_of(const void* start, std::size_t bytes) noexcept {

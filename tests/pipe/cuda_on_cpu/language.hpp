@@ -11,7 +11,7 @@
 
 // Enough of CUDA's language to run kernels on the CPU: a thread for each of a block's, and one block after
 // another. A thread that skips a collective call hangs, as it may on a GPU.
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
+// NOLINTBEGIN(readability-identifier-naming)
 #define __host__
 #define __device__
 #define __global__
@@ -106,7 +106,7 @@ inline void __nanosleep(unsigned /*nanoseconds*/) {
 inline unsigned atomicAdd(unsigned* sum, unsigned amount) {
   return std::atomic_ref{*sum}.fetch_add(amount, std::memory_order_relaxed);
 }
-// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+// NOLINTEND(readability-identifier-naming)
 
 namespace forebay::test::cpu {
 
