@@ -47,6 +47,7 @@ bool upload_from_pinned_memory() {
 
 }  // namespace
 
+// NOLINTNEXTLINE(bugprone-exception-escape): an error may end an example
 int main() {
   return index_in_a_pool() && upload_from_pinned_memory() ? EXIT_SUCCESS : EXIT_FAILURE;
 }

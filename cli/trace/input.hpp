@@ -13,7 +13,7 @@ namespace forebay::cli {
 /// What messages call a path: "-" is "standard input".
 [[nodiscard]] std::string input_name(const std::string& path);
 
-/// A file or standard input, unpacked if it is gzipped, and without a byte-order mark. It is read once, a
+/// A file or standard input, decoded as `open_bytes` says. It is read once, a
 /// piece at a time. Every failure is a `BadInput` that names the place.
 class Input {
  public:

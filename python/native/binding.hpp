@@ -41,10 +41,8 @@ class Held {
     close();
   }
 
-  // NOLINTBEGIN(bugprone-unchecked-optional-access): only scopes are closed, and not used afterwards
   const T& operator*() const noexcept { return *value_; }
   const T* operator->() const noexcept { return &*value_; }
-  // NOLINTEND(bugprone-unchecked-optional-access)
   void close() noexcept { value_.reset(); }
 
  private:

@@ -110,6 +110,7 @@ class Scheduler final : ForkParticipant {
     }
   }
 
+  // NOLINTNEXTLINE(bugprone-exception-escape): a failure to start a thread throws only if there is no worker
   static void* worker_main(void* scheduler) noexcept {
     pthread_setname_np(pthread_self(), "forebay-stream");
     static_cast<Scheduler*>(scheduler)->work();

@@ -58,6 +58,7 @@ void retain(forebay_graph_memory* memory) noexcept {
   memory->references.retain();
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only `Reuse::after_barrier` throws
 void release(forebay_graph_memory* memory) noexcept {
   if (!memory->references.release()) return;
   memory->try_release(forebay_graph_memory::Reuse::at_once);

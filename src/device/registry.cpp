@@ -65,7 +65,7 @@ class Registry final : ForkParticipant {
     const std::size_t index = family_index(backend.family()).value();
     static_cast<void>(open(index));
     const std::lock_guard guard{mutex_};
-    OpenedFamily& family = opened_[index].value();  // NOLINT(bugprone-unchecked-optional-access): just opened
+    OpenedFamily& family = opened_[index].value();
     for (DeviceState* each : family.devices) {
       if (&each->backend() == &backend) return *each;
     }

@@ -247,6 +247,7 @@ void PoolAllocator::wait_for(const Home& user, Address address) {
 }
 
 // If the uses cannot be recorded, a leak is the safe outcome.
+// NOLINTNEXTLINE(bugprone-exception-escape): a `shared_ptr` owns every home
 void PoolAllocator::settle(BusyBlock block, const Origin* origin) noexcept {
   const Address address = block->entry.address;
   const std::shared_ptr<Home> home = block->entry.home->shared_from_this();

@@ -25,6 +25,7 @@ void wait_for_fault_threads() {
   const std::lock_guard guard{serving};
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): a fault has no caller to report a failure to
 bool serve_fault(Fault fault) noexcept {
   const std::lock_guard guard{serving};
   const auto allocation = std::dynamic_pointer_cast<PagedAllocation>(Allocation::at(fault.address));

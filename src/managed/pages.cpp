@@ -27,6 +27,7 @@ Pages::Pages(Allocation& allocation, std::unique_ptr<HostView> view)
       copies_{view_->bytes()},
       forced_returns_{view_->bytes()} {}
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the lock throws only in a forked child, which never gets here
 Pages::~Pages() {
   const auto held = Pager::lock();
   for (Window* each : windows_) each->space.close(*each);

@@ -96,6 +96,7 @@ class PagedAllocation::Scope final : public Loan {
   Scope(const Scope&) = delete;
   Scope& operator=(const Scope&) = delete;
 
+  // NOLINTNEXTLINE(bugprone-exception-escape): the lock throws only in a forked child, which returns first
   ~Scope() override {
     if (!claim_ || allocation_->lost_in_fork()) return;
     if (Mark& last = (*claim_)->last_work; last.timeline != nullptr) {

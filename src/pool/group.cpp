@@ -102,6 +102,7 @@ void GroupState::require_own_pages(std::string_view action) const {
        action, name_);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): a `shared_ptr` owns every group and every pool
 void GroupState::close() noexcept {
   const std::shared_ptr<GroupState> self = shared_from_this();
   if (pool_.device().lost_in_fork()) return;

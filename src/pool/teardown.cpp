@@ -33,6 +33,7 @@ void Teardown::begin() noexcept {
   defer(*this);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the registry holds a `shared_ptr` to the pool until this ends
 bool Teardown::try_finish() noexcept {
   const std::shared_ptr<PoolState> pool = pool_.shared_from_this();
   succeeds([&] { pool->set_handler({}); });

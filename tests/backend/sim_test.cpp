@@ -317,7 +317,7 @@ TEST_F(StrictSim, ReleasedAllocationsGiveTheirMemoryAndChunksBack) {
   EXPECT_LE(kernel_mappings(), mappings + 6);
 }
 
-TEST(Extents, MergingAndSubtractingAgreeWithSetsOfBits) {
+TEST(Spans, MergingAndSubtractingAgreeWithSetsOfBits) {
   const auto bits_of = [](const std::vector<Span>& spans) {
     std::uint64_t bits = 0;
     for (const Span each : spans) bits |= (std::uint64_t{1} << each.end) - (std::uint64_t{1} << each.begin);

@@ -62,7 +62,7 @@ class Deb(InScratchFolder):
 
     def test_it_has_the_notice_of_all_that_is_compiled_in(self):
         folder = self.usr / "share/doc/forebay"
-        names = {"fmt", "cli11", "libcsv", "rapidjson", "zlib"}
+        names = {"fmt", "cli11", "libcsv", "rapidjson", "utfcpp", "zlib"}
         contents = b"".join(binary.read_bytes() for binary in self.binaries)
         optional = {
             b"dygraph-legend": {"dygraphs"},

@@ -2,7 +2,7 @@
 #ifndef FOREBAY_C_ARRAY_H
 #define FOREBAY_C_ARRAY_H
 
-/* NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): this is C */
+/* NOLINTBEGIN(modernize-*, readability-identifier-naming): this is C */
 #include <forebay/c/common.h>
 #include <forebay/c/workspace.h>
 
@@ -92,6 +92,6 @@ FOREBAY_API forebay_status forebay_array_stat(forebay_array* array, const char* 
 #ifdef __cplusplus
 }
 #endif
-/* NOLINTEND(modernize-*, readability-identifier-naming, performance-enum-size) */
+/* NOLINTEND(modernize-*, readability-identifier-naming) */
 
 #endif

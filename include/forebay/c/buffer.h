@@ -4,7 +4,7 @@
 #ifndef FOREBAY_C_BUFFER_H
 #define FOREBAY_C_BUFFER_H
 
-/* NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): this is C */
+/* NOLINTBEGIN(modernize-*, readability-identifier-naming): this is C */
 #include <forebay/c/common.h>
 #include <forebay/c/pool.h>
 
@@ -47,6 +47,6 @@ FOREBAY_API forebay_status forebay_live_labels(const char* device, const char* m
 #ifdef __cplusplus
 }
 #endif
-/* NOLINTEND(modernize-*, readability-identifier-naming, performance-enum-size) */
+/* NOLINTEND(modernize-*, readability-identifier-naming) */
 
 #endif

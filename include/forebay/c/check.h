@@ -2,7 +2,7 @@
 #ifndef FOREBAY_C_CHECK_H
 #define FOREBAY_C_CHECK_H
 
-/* NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): this is C */
+/* NOLINTBEGIN(modernize-*, readability-identifier-naming): this is C */
 #include <forebay/c/common.h>
 
 #ifdef __cplusplus
@@ -35,6 +35,6 @@ FOREBAY_API forebay_status forebay_take_findings(void (*visit)(const forebay_fin
 #ifdef __cplusplus
 }
 #endif
-/* NOLINTEND(modernize-*, readability-identifier-naming, performance-enum-size) */
+/* NOLINTEND(modernize-*, readability-identifier-naming) */
 
 #endif

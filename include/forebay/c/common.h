@@ -2,7 +2,7 @@
 #ifndef FOREBAY_C_COMMON_H
 #define FOREBAY_C_COMMON_H
 
-/* NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): this is C */
+/* NOLINTBEGIN(modernize-*, readability-identifier-naming): this is C */
 #include <forebay/export.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -50,6 +50,6 @@ FOREBAY_API const char* forebay_version(void);
 #ifdef __cplusplus
 }
 #endif
-/* NOLINTEND(modernize-*, readability-identifier-naming, performance-enum-size) */
+/* NOLINTEND(modernize-*, readability-identifier-naming) */
 
 #endif

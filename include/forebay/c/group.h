@@ -2,7 +2,7 @@
 #ifndef FOREBAY_C_GROUP_H
 #define FOREBAY_C_GROUP_H
 
-/* NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): this is C */
+/* NOLINTBEGIN(modernize-*, readability-identifier-naming): this is C */
 #include <forebay/c/common.h>
 
 #ifdef __cplusplus
@@ -30,6 +30,6 @@ FOREBAY_API const char* forebay_sleeping_group(const void* ptr);
 #ifdef __cplusplus
 }
 #endif
-/* NOLINTEND(modernize-*, readability-identifier-naming, performance-enum-size) */
+/* NOLINTEND(modernize-*, readability-identifier-naming) */
 
 #endif

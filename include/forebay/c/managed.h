@@ -3,7 +3,7 @@
 #ifndef FOREBAY_C_MANAGED_H
 #define FOREBAY_C_MANAGED_H
 
-/* NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): this is C */
+/* NOLINTBEGIN(modernize-*, readability-identifier-naming): this is C */
 #include <forebay/c/common.h>
 
 #ifdef __cplusplus
@@ -75,6 +75,6 @@ FOREBAY_API forebay_status forebay_managed_stat(const void* ptr, const char* nam
 #ifdef __cplusplus
 }
 #endif
-/* NOLINTEND(modernize-*, readability-identifier-naming, performance-enum-size) */
+/* NOLINTEND(modernize-*, readability-identifier-naming) */
 
 #endif

@@ -3,7 +3,7 @@
 #ifndef FOREBAY_C_PIPE_H
 #define FOREBAY_C_PIPE_H
 
-/* NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): this is C */
+/* NOLINTBEGIN(modernize-*, readability-identifier-naming): this is C */
 #include <forebay/c/common.h>
 
 #ifdef __cplusplus
@@ -60,6 +60,6 @@ FOREBAY_API forebay_status forebay_pipe_range(forebay_pipe* pipe, forebay_range*
 #ifdef __cplusplus
 }
 #endif
-/* NOLINTEND(modernize-*, readability-identifier-naming, performance-enum-size) */
+/* NOLINTEND(modernize-*, readability-identifier-naming) */
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef FOREBAY_C_POOL_H
 #define FOREBAY_C_POOL_H
 
-/* NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): this is C */
+/* NOLINTBEGIN(modernize-*, readability-identifier-naming): this is C */
 #include <forebay/c/common.h>
 
 #ifdef __cplusplus
@@ -97,6 +97,6 @@ FOREBAY_API const char* forebay_current_label(void);
 #ifdef __cplusplus
 }
 #endif
-/* NOLINTEND(modernize-*, readability-identifier-naming, performance-enum-size) */
+/* NOLINTEND(modernize-*, readability-identifier-naming) */
 
 #endif

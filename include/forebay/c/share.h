@@ -2,7 +2,7 @@
 #ifndef FOREBAY_C_SHARE_H
 #define FOREBAY_C_SHARE_H
 
-/* NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): this is C */
+/* NOLINTBEGIN(modernize-*, readability-identifier-naming): this is C */
 #include <forebay/c/common.h>
 
 #ifdef __cplusplus
@@ -27,6 +27,6 @@ FOREBAY_API forebay_status forebay_close_import(void* block);
 #ifdef __cplusplus
 }
 #endif
-/* NOLINTEND(modernize-*, readability-identifier-naming, performance-enum-size) */
+/* NOLINTEND(modernize-*, readability-identifier-naming) */
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef FOREBAY_C_SIM_H
 #define FOREBAY_C_SIM_H
 
-/* NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): this is C */
+/* NOLINTBEGIN(modernize-*, readability-identifier-naming): this is C */
 #include <forebay/c/common.h>
 
 #ifdef __cplusplus
@@ -28,6 +28,6 @@ FOREBAY_API void forebay_sim_hold_destroy(forebay_sim_hold* hold);
 #ifdef __cplusplus
 }
 #endif
-/* NOLINTEND(modernize-*, readability-identifier-naming, performance-enum-size) */
+/* NOLINTEND(modernize-*, readability-identifier-naming) */
 
 #endif

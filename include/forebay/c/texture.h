@@ -2,7 +2,7 @@
 #ifndef FOREBAY_C_TEXTURE_H
 #define FOREBAY_C_TEXTURE_H
 
-/* NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): this is C */
+/* NOLINTBEGIN(modernize-*, readability-identifier-naming): this is C */
 #include <forebay/c/common.h>
 
 #ifdef __cplusplus
@@ -26,6 +26,6 @@ FOREBAY_API forebay_status forebay_texture_view(const void* ptr, size_t element_
 #ifdef __cplusplus
 }
 #endif
-/* NOLINTEND(modernize-*, readability-identifier-naming, performance-enum-size) */
+/* NOLINTEND(modernize-*, readability-identifier-naming) */
 
 #endif

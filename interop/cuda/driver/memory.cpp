@@ -50,6 +50,7 @@ struct Physical {
   }
   Physical(const Physical&) = delete;
   Physical& operator=(const Physical&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): its device exists
   ~Physical() { device_at(device).used_bytes -= charged(); }
 
   [[nodiscard]] std::size_t charged() const { return origin == Origin::device ? bytes : 0; }

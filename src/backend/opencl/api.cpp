@@ -65,6 +65,7 @@ void watch_for_exit() noexcept {
   static_cast<void>(std::atexit([] { exiting = true; }));
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): whoever has an object has already opened the loader
 bool may_release() noexcept {
   return !exiting && loader().opened_at_depth == fork_depth();
 }
