@@ -23,11 +23,12 @@
  *
  *   packets held: load read.published, then write.published; the difference, or capacity if that is less
  *
- * No commit waits for another, because a GPU need not schedule the thread that it would wait for. So commits
- * are counted, not ordered. `done` never passes `reserved`, and a commit that finds them equal knows that
- * every position before that one is committed, whoever reserved it. Two such commits can publish out of order,
- * which is why `published` only moves forward. The other end reads no further than `published`, so it never
- * touches a slot that is still reserved. The price is that packets stay unpublished while reservations overlap.
+ * No commit waits for another, because a GPU need not schedule the thread that it would wait for. So
+ * commits are counted, not ordered. `done` never passes `reserved`, and a commit that finds them equal
+ * knows that every position before that one is committed, whoever reserved it. Two such commits can publish
+ * out of order, which is why `published` only moves forward. The other end reads no further than
+ * `published`, so it never touches a slot that is still reserved. The price is that packets stay
+ * unpublished while reservations overlap.
  */
 #ifndef FOREBAY_PIPE_LAYOUT_H
 #define FOREBAY_PIPE_LAYOUT_H
