@@ -182,7 +182,7 @@ CLI::App* add_replay(CLI::App& app, ReplayRequest& request) {
       ->add_option("--streams", request.streams,
                    "Deal the allocations out to N streams, in place of the trace's")
       ->type_name("N")
-      ->check(CLI::Range(1, static_cast<int>(most_streams)).description(""));
+      ->check(CLI::Range(1, static_cast<int>(max_streams)).description(""));
   command->add_flag("--native-streams", request.native_streams,
                     "Take each stream's native handle, as a program with kernels does");
   return command;
@@ -256,7 +256,7 @@ CLI::App* add_run(CLI::App& app, RunRequest& request) {
   return command;
 }
 
-/// CLI11 lists the words that it has no use for, backwards, and says nothing of what was meant.
+/// CLI11 lists unexpected arguments in reverse order, and does not suggest what was meant.
 std::string explain_extras(const CLI::App& app) {
   const std::string word = app.remaining(true).at(0);
   const auto chosen = app.get_subcommands();

@@ -44,7 +44,7 @@ Figure worst_of(Figure figure) {
   return figure;
 }
 
-/// With no value yet, unless the trace has no room, which misses any target.
+/// A figure that has no value yet. If the trace does not fit, its value is one that fails any target.
 Figure driver_figure(const Trace& trace, const Setting& setting, bool near_limit) {
   const Script script = make_script(trace);
   const std::optional<DriverCost> cost = near_limit
@@ -54,7 +54,7 @@ Figure driver_figure(const Trace& trace, const Setting& setting, bool near_limit
   return {.cost = cost,
           .note = text_of("{} cold, {}; {:.1f} a warm step, at most {}", format_count(cost->cold_calls),
                           count_of(cost->handles, "handle"), cost->mean_warm_calls(),
-                          format_count(cost->most_warm_calls()))};
+                          format_count(cost->max_warm_calls()))};
 }
 
 }  // namespace

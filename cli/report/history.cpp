@@ -11,7 +11,7 @@ namespace forebay::cli {
 namespace {
 
 Grouping grouping_of(const Trace& trace) {
-  // A reader may name what it rebuilt, and that alone does not make the trace a labelled one.
+  // A reader may label the blocks that it reconstructed, which alone does not make the trace a labelled one.
   const std::size_t first = trace.recorded_allocations() == 0 ? 0 : trace.held_blocks;
   const auto labelled = [](const Trace::Allocation& block) { return block.label != 0; };
   if (std::any_of(trace.allocations.begin() + first, trace.allocations.end(), labelled))
@@ -93,7 +93,7 @@ std::string History::name_of(std::uint32_t group) const {
   if (group == 0) return "blocks with no label";
   if (is_label(group)) return trace_.labels[group];
   if (group == held_group()) return "blocks from before the recording";
-  if (is_lump(group)) return "memory from before the recording";
+  if (is_aggregate(group)) return "memory from before the recording";
   const std::size_t kind = group - held_group() - 2;
   return "blocks of " + (grouping_ == Grouping::size ? size_class_name(kind) : trace_.sources[kind].name);
 }

@@ -27,7 +27,7 @@ bool is_plumbing(const Frame& frame) {
   return frame.worth() <= Frame::Worth::framework || (frame.worth() == Frame::Worth::package && decorates);
 }
 
-/// Numbers what the page uses, as it comes.
+/// Numbers the items that the page uses, in order of first use.
 class Used {
  public:
   std::size_t number(std::uint32_t item) {
@@ -60,7 +60,7 @@ class PageData : public CompactJson {
       field("series", excerpt.series.size());
       const std::vector<std::uint32_t>& named = groups_.items;
       const auto lump = std::find_if(named.begin(), named.end(),
-                                     [&](std::uint32_t group) { return history.is_lump(group); });
+                                     [&](std::uint32_t group) { return history.is_aggregate(group); });
       field_if(lump != named.end(), "lump", lump - named.begin());
       field_if(!excerpt.unlisted.empty(), "unlisted", excerpt.unlisted);
       values("names", named, [&](std::uint32_t group) { return showable(history.name_of(group)); });
@@ -124,7 +124,7 @@ class PageData : public CompactJson {
     });
   }
 
-  /// A column of differences, which are short.
+  /// A delta-encoded column, whose numbers are short.
   void differences(const char* key, const auto& items, const auto& pick) {
     std::uint64_t previous = 0;
     values(key, items, [&](const auto& item) {

@@ -30,7 +30,7 @@ std::uint16_t TraceBuilder::add_source(Trace::Source source) {
 
 std::uint16_t TraceBuilder::stream(std::string_view name) {
   const std::uint32_t number = name.empty() ? 0 : streams_.number(name);
-  if (number >= most_streams) input_.refuse(text_of("the trace has more than {} streams", most_streams));
+  if (number >= max_streams) input_.refuse(text_of("the trace has more than {} streams", max_streams));
   return static_cast<std::uint16_t>(number);
 }
 
@@ -183,7 +183,7 @@ void TraceBuilder::add_event(const Place& place, Kind kind, std::size_t index) {
     input_.refuse("a trace holds fewer than 2^31 events");
   if (place.time) {
     if (!first_time_) first_time_ = place.time;
-    // Threads read the clock before they take their turn to write, so times can step back.
+    // Threads read the clock before they take the writer's lock, so times can step back.
     if (*place.time > *first_time_) {
       now_ =
           std::max(now_, static_cast<std::uint64_t>(*place.time) - static_cast<std::uint64_t>(*first_time_));

@@ -8,13 +8,15 @@
 #include <string_view>
 #include <vector>
 
+#include "../../src/base/strings.hpp"
 #include "trace/input.hpp"
 
 namespace forebay::cli {
 
 class TraceBuilder;
 
-/// Splits lines into the fields of a row.
+/// Splits a row into fields, by libcsv. It is fed one line at a time, because libcsv has no line numbers for
+/// messages and cannot stop at the end of a row, as the search for a header needs.
 class CsvRow {
  public:
   explicit CsvRow(char separator);
@@ -86,7 +88,8 @@ class CsvTable {
   bool row_dropped_ = false;
 };
 
-[[nodiscard]] std::string lower_case(std::string_view text);
+using detail::lower_case;
+
 /// `word` is in lower case.
 [[nodiscard]] bool is_word(std::string_view text, std::string_view word);
 

@@ -6,13 +6,14 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "../../src/base/hash.hpp"
 #include "trace/live_blocks.hpp"
 #include "trace/sequence.hpp"
 
 namespace forebay::cli {
 
-/// Tells a second free from the free of a block that is older than the recording. A table of every id would
-/// outweigh the trace, so each free leaves a 64-bit hash, and those are searched once, at the end.
+/// Distinguishes a double free from the free of a block that is older than the recording. A table of every id
+/// would be larger than the trace, so each free leaves a 64-bit hash, and those are searched once at the end.
 class FreedIds {
  public:
   struct Stray {
@@ -43,8 +44,8 @@ class FreedIds {
 
  private:
   static std::uint64_t hash_of(std::uint16_t source, BlockId id) {
-    constexpr std::uint64_t golden_ratio = 0x9E3779B97F4A7C15;  // Its multiples lie far apart.
-    return (id.name.empty() ? id.address : std::hash<std::string_view>{}(id.name)) + source * golden_ratio;
+    return (id.name.empty() ? id.address : std::hash<std::string_view>{}(id.name)) +
+           detail::fibonacci_hash(source);
   }
 
   Sequence<std::uint64_t> hashes_;

@@ -40,17 +40,18 @@ int start_thread(void* (*body)(void*), void* argument) noexcept {
 /// Lends threads to the queues that can run. One lock guards every queue, so that a fork sees them all whole.
 class Scheduler final : ForkParticipant {
  public:
-  Scheduler() noexcept { join_forks(ForkStage::backends); }
+  Scheduler() noexcept { register_for_fork(ForkStage::backends); }
 
   void submit(WorkQueue& queue, WorkQueue::Step step) {
     std::list<WorkQueue::Step> steps;
     steps.push_back(std::move(step));
-    // The first enrolment is slow. Were it a worker's, a fork could leave it half done in the child for ever.
+    // Registering the first thread is slow. If a worker did it, a fork could leave it permanently half done
+    // in the child.
     static_cast<void>(this_thread());
     const std::scoped_lock lock{mutex_};
     if (queue.steps_.empty()) {
       Queues entry{queue.shared_from_this()};
-      summon_worker();
+      wake_worker();
       queue.entry_ = entry.begin();
       ready_.splice(ready_.end(), entry);
     }
@@ -80,9 +81,9 @@ class Scheduler final : ForkParticipant {
     Sleeper* next{};
   };
 
-  // One worker is on its way at a time, and summons the next if queues are left. So a burst of short
-  // functions on a thousand streams is served by a few threads.
-  void summon_worker() {
+  // Only one worker is woken at a time, and it wakes the next if runnable queues remain. So a few threads
+  // serve a burst of short functions on a thousand streams.
+  void wake_worker() {
     if (worker_on_its_way_) return;
     if (sleepers_ != nullptr) {
       Sleeper& sleeper = *std::exchange(sleepers_, sleepers_->next);
@@ -109,6 +110,7 @@ class Scheduler final : ForkParticipant {
     }
   }
 
+  // NOLINTNEXTLINE(bugprone-exception-escape): a failure to start a thread throws only if there is no worker
   static void* worker_main(void* scheduler) noexcept {
     pthread_setname_np(pthread_self(), "forebay-stream");
     static_cast<Scheduler*>(scheduler)->work();
@@ -149,7 +151,7 @@ class Scheduler final : ForkParticipant {
   }
 
   void run_front(WorkQueue& queue, Lock& lock) {
-    if (!ready_.empty()) summon_worker();
+    if (!ready_.empty()) wake_worker();
     queue.runner_ = std::this_thread::get_id();
     std::function<void()>& function = queue.steps_.front().function;
     lock.unlock();

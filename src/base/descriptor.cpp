@@ -16,14 +16,14 @@ namespace {
 class OpenDescriptors final : ForkParticipant {
  public:
   // After the back ends, which open files under their own locks.
-  OpenDescriptors() noexcept { join_forks(ForkStage::threads); }
+  OpenDescriptors() noexcept { register_for_fork(ForkStage::threads); }
 
   void add(int number) {
     const std::lock_guard guard{mutex_};
     numbers_.push_back(number);
   }
 
-  // Both under the lock, or a child could close a number that has been given to someone else.
+  // Both steps hold the lock, or a child could close a number that has been reused meanwhile.
   void close(int number) noexcept {
     const std::lock_guard guard{mutex_};
     std::erase(numbers_, number);

@@ -1,13 +1,14 @@
 #pragma once
 
+#include <forebay/export.h>
 #include <cstdint>
 
 namespace forebay::detail {
 
-/// Participants stop in this order and resume in the reverse, which is also the order in which locks nest.
-enum class ForkStage : std::uint8_t { devices, pools, streams, addresses, backends, threads, labels };
+/// The order in which `fork` takes the participants' locks, and so the order in which locks may nest.
+enum class ForkStage : std::uint8_t { devices, pools, streams, addresses, backends, threads, innermost };
 
-/// Process-wide state that a forked child goes on using, and so must not be copied half changed.
+/// Process-wide state that a forked child keeps using, so `fork` must not copy it in the middle of a change.
 class ForkParticipant {
  public:
   /// Takes its locks.
@@ -17,7 +18,7 @@ class ForkParticipant {
 
  protected:
   /// The object must never be destroyed.
-  void join_forks(ForkStage stage) noexcept;
+  void register_for_fork(ForkStage stage) noexcept;
   ~ForkParticipant() = default;
 
  private:
@@ -25,13 +26,14 @@ class ForkParticipant {
   ForkParticipant* next_{};
 };
 
-/// No fork happens during its life. Its thread may hold and take any lock, and may nest another.
-class ForksPutOff {
+/// Blocks `fork` on all threads while it lives. Its thread may hold or take any lock, and inhibitors may
+/// nest.
+class FOREBAY_API ForkInhibitor {
  public:
-  ForksPutOff() noexcept;
-  ForksPutOff(const ForksPutOff&) = delete;
-  ForksPutOff& operator=(const ForksPutOff&) = delete;
-  ~ForksPutOff();
+  ForkInhibitor() noexcept;
+  ForkInhibitor(const ForkInhibitor&) = delete;
+  ForkInhibitor& operator=(const ForkInhibitor&) = delete;
+  ~ForkInhibitor();
 };
 
 /// How many forks lie between this process and the one that loaded the library.

@@ -9,13 +9,13 @@
 
 #include "base/fail.hpp"
 #include "base/option_syntax.hpp"
-#include "base/words.hpp"
+#include "base/strings.hpp"
 
 namespace forebay {
 namespace detail {
 namespace {
 
-constexpr std::size_t most_sim_devices = 64;
+constexpr std::size_t max_sim_devices = 64;
 constexpr std::size_t largest_exit_status = 255;
 
 struct Option {
@@ -44,7 +44,7 @@ constexpr std::array table{
     Option{"release_threshold", pool,
            [](Options& to, Word value) { to.pool.release_threshold = parse_size(value); }},
     Option{"pending_limit", pool, [](Options& to, Word value) { to.pool.pending_limit = parse_size(value); }},
-    Option{"spill", pool, [](Options& to, Word value) { to.spill = parse_size(value); }},
+    Option{"spill", pool, [](Options& to, Word value) { to.pool.spill = parse_size(value); }},
     Option{"device", process, [](Options& to, Word value) { to.device = value; }},
     Option{"asan.poison", process, [](Options& to, Word value) { to.asan_poison = parse_switch(value); }},
     Option{"check", process, [](Options& to, Word value) { to.check = parse_switch(value); }},
@@ -92,7 +92,7 @@ constexpr std::array table{
            }},
     Option{"pipes.force", process, [](Options& to, Word value) { to.pipes_force = parse_switch(value); }},
     Option{"sim.devices", process,
-           [](Options& to, Word value) { to.sim_devices = parse_count(value, most_sim_devices); }},
+           [](Options& to, Word value) { to.sim_devices = parse_count(value, max_sim_devices); }},
     Option{"sim.memory", process, [](Options& to, Word value) { to.sim_memory = parse_size(value); }},
     Option{"sim.strict", process, [](Options& to, Word value) { to.sim_strict = parse_switch(value); }},
     Option{"sim.virtual_memory", process,
@@ -153,13 +153,7 @@ const Options& process_options() {
 }  // namespace detail
 
 PoolOptions PoolOptions::parse(std::string_view text) {
-  const detail::Options options = detail::parse_options(text, detail::OptionScope::pool);
-  if (options.spill) {
-    detail::fail(
-        ErrorCode::invalid_argument,
-        "PoolOptions has no field for 'spill'; give the text to Pool::from_options, or call set_spill");
-  }
-  return options.pool;
+  return detail::parse_options(text, detail::OptionScope::pool).pool;
 }
 
 }  // namespace forebay

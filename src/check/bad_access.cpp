@@ -1,5 +1,5 @@
-// The SIGSEGV handler of strict and checked mode. It only speaks: every signal goes on to whatever it
-// displaced.
+// The SIGSEGV handler of strict and checked mode. It only prints a report, and passes every signal on to the
+// handler that it replaced.
 #include "pool/bad_access.hpp"
 
 #include <execinfo.h>
@@ -16,10 +16,10 @@
 #include <deque>
 
 #include "base/fail.hpp"
+#include "base/fork_safe_mutex.hpp"
 #include "base/immortal.hpp"
 #include "base/sanitizers.hpp"
 #include "check/diagnosis.hpp"
-#include "check/lock.hpp"
 
 namespace forebay::detail {
 namespace {
@@ -161,7 +161,7 @@ class BadAccessHandler {
   }
 
  private:
-  InnermostLock lock_;
+  ForkSafeMutex lock_{ForkStage::innermost};
   std::deque<Disposition> displaced_;  // A handler may be reading any of them.
 };
 

@@ -112,7 +112,7 @@ std::vector<Mark> BlockChecker::pending_marks() {
   return marks;
 }
 
-void BlockChecker::give_way(bool may_call_driver) noexcept {
+void BlockChecker::flush_quarantine(bool may_call_driver) noexcept {
   exclusively([&] { quarantine_.release_everything(may_call_driver && driver_is_usable()); });
 }
 
@@ -142,7 +142,7 @@ std::vector<Mark> BlockChecker::before_close() {
   for (const auto& each : ledger_.blocks_of(*this)) marks.push_back(each.first->guards_written);
   std::erase_if(marks, [](const Mark& each) { return each.done(); });
   const BorrowedLabels borrowed;
-  // A forked child would list its parent's.
+  // Not in a forked child, which would list its parent's blocks.
   if (fork_depth() == depth_) list_leaks(pool_.blocks(), "in a pool that is dropped");
   return marks;
 }

@@ -24,7 +24,7 @@ class BlockChecker final : public PoolChecker {
                 const Position& position) noexcept override;
 
   [[nodiscard]] std::vector<Mark> pending_marks() override;
-  void give_way(bool may_call_driver) noexcept override;
+  void flush_quarantine(bool may_call_driver) noexcept override;
   [[nodiscard]] std::vector<Mark> before_close() override;
   void before_release() noexcept override;
   void before_fork() noexcept override { mutex_.lock(); }
@@ -37,7 +37,8 @@ class BlockChecker final : public PoolChecker {
 
  private:
   [[nodiscard]] bool driver_is_usable() const noexcept;
-  /// Runs `action` under the mutex, unless the memory has gone or a callback cannot get that. Says whether.
+  /// Runs `action` under the mutex, and returns true. It returns false if the memory has been released, or if
+  /// a callback cannot get the mutex.
   template <class Action>
   bool exclusively(const Action& action) noexcept;
   void write_guards(CheckedBlock& block, StreamState& stream, Timeline& timeline);

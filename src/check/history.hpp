@@ -11,7 +11,7 @@
 namespace forebay::detail {
 
 /// One range of a copy, fill or launch.
-struct Touch {
+struct RangeAccess {
   Epoch epoch;
   Span bytes;
   bool writes{};
@@ -21,35 +21,36 @@ struct Touch {
 
 /// Work on a freed block that may be unfinished. The stream of the free may reuse that memory at once.
 struct Hazard {
-  Touch touch;
+  RangeAccess access;
   BlockFacts block;
 };
 
-/// Adds one, keeping the latest of each stream that the host has not waited for.
+/// Adds a hazard. For each stream, only the latest one that the host has not waited for is kept.
 void add_hazard(std::vector<Hazard>& hazards, const Hazard& hazard);
 
 /// The queued work on one block that later work, or the block's free, could race with.
 class History {
  public:
-  /// The block may be the memory of these, which `allocation` follows.
+  /// Records that the block may reuse the memory of these hazards, all of which precede `allocation`.
   void inherit(std::vector<Hazard> hazards, Epoch allocation);
-  /// The block is not reused before what the clock covers when the free takes effect.
+  /// Delays the block's reuse until after the work that the clock covers at the time of the free.
   void keep_for(const std::shared_ptr<const Clock>& clock);
-  /// The same for what it covers now.
+  /// Likewise, for the work that the clock covers now.
   void keep_until(const Clock& clock) { kept_until_.join(clock); }
 
   /// Notes work that comes after `clock`. Gives the first race that it is part of.
-  [[nodiscard]] std::optional<Misuse> add(const Touch& touch, const Clock& clock, const BlockFacts& block);
+  [[nodiscard]] std::optional<Misuse> add(const RangeAccess& access, const Clock& clock,
+                                          const BlockFacts& block);
   /// Gives the first work that the block's free does not follow.
   [[nodiscard]] std::optional<Misuse> check_free(const BlockFacts& block) const;
-  /// Adds the work that `clock` follows: the rest is for the pool to wait for.
-  void bequeath(const Clock& clock, const BlockFacts& block, std::vector<Hazard>& hazards) const;
+  /// Appends the block's accesses that precede `clock`. The pool itself waits for the others.
+  void export_hazards(const Clock& clock, const BlockFacts& block, std::vector<Hazard>& hazards) const;
 
  private:
   [[nodiscard]] const Hazard* unordered_hazard(const Clock& clock) const;
-  void remember(const Touch& touch, const Clock& clock);
+  void remember(const RangeAccess& access, const Clock& clock);
 
-  std::vector<Touch> touches_;
+  std::vector<RangeAccess> accesses_;
   std::vector<Hazard> inherited_;
   Epoch allocation_;
   std::vector<std::shared_ptr<const Clock>> keepers_;

@@ -6,9 +6,9 @@
 #include <utility>
 #include <vector>
 
+#include "base/fork_safe_mutex.hpp"
 #include "check/findings.hpp"
 #include "check/history.hpp"
-#include "check/lock.hpp"
 #include "check/streams.hpp"
 
 namespace forebay::detail {
@@ -27,7 +27,8 @@ struct CheckedBlock {
 /// device memory and calls no driver. Every member is thread-safe, and reports what it finds.
 class Ledger final : public WorkObserver {
  public:
-  /// Null is for memory that is reused only once its work is done.
+  /// `reuser` is the timeline whose pending frees the block may come from. It is null for memory that is
+  /// reused only after its work is complete.
   void add(std::shared_ptr<CheckedBlock> block, StreamState& stream, const Timeline* reuser);
   void hand_over(const PoolChecker& checker, const Timeline& from, const Timeline& to);
   void note_use(Address address, StreamState& stream);
@@ -67,8 +68,8 @@ class Ledger final : public WorkObserver {
     bool self_ordering{};
   };
 
-  /// The work on what one stream has freed to one pool.
-  struct Lane {
+  /// The unfinished work on the blocks that one stream has freed to one pool.
+  struct StreamHazards {
     std::uint32_t generation{};
     std::vector<Hazard> hazards;
   };
@@ -81,10 +82,10 @@ class Ledger final : public WorkObserver {
   void keep_for(Live& live, StreamState& stream);
   [[nodiscard]] std::optional<Misuse> explain_refusal(Range range, std::string_view action);
 
-  InnermostLock lock_;
+  ForkSafeMutex lock_{ForkStage::innermost};
   std::map<Address, Live> live_;  // By the start of the front guard.
   std::deque<BlockFacts> freed_;  // Newest first. It includes those that went with their pool.
-  std::map<const PoolChecker*, std::map<const Timeline*, Lane>> lanes_;
+  std::map<const PoolChecker*, std::map<const Timeline*, StreamHazards>> hazards_;
   StreamClocks clocks_;
   std::deque<Address> lately_touched_;
 };

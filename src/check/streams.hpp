@@ -11,7 +11,7 @@
 namespace forebay::detail {
 
 /// Whether all that orders the stream's work passes through Forebay. A GPU's own events and kernels do not.
-[[nodiscard]] inline bool is_followed(const StreamState& stream) noexcept {
+[[nodiscard]] inline bool is_order_tracked(const StreamState& stream) noexcept {
   return stream.device().backend().stream_abilities().launch;
 }
 
@@ -28,7 +28,7 @@ class StreamClocks {
   };
 
   [[nodiscard]] Entry& of(const StreamState& stream);
-  /// All that the device's streams have had, those that are gone too.
+  /// The union of the clocks of all the device's streams, destroyed ones included.
   [[nodiscard]] Clock of(const DeviceState& device);
   void remove(const StreamState& stream);
 

@@ -13,7 +13,7 @@ class PrivatePools;
 
 struct OpenCapture {
   std::shared_ptr<Home> home;
-  /// Those with a route for it, if there are any.
+  /// The private pools that have a route for this capture, if there are any.
   std::weak_ptr<PrivatePools> routes;
   std::thread::id thread = std::this_thread::get_id();
 
@@ -27,6 +27,6 @@ void withdraw_capture(const Home& home) noexcept;
 
 /// Waits a while for other threads' captures, on any device, since they hold back the barriers that would
 /// free memory. False if there were none, if this thread has one, or if they outlast the wait.
-[[nodiscard]] bool outwait_captures();
+[[nodiscard]] bool wait_for_other_captures();
 
 }  // namespace forebay::detail::framework

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "device/lookup.hpp"
-#include "pool/cached_route.hpp"
+#include "pool/fast_path.hpp"
 
 namespace forebay::detail::framework {
 namespace {
@@ -36,7 +36,7 @@ void* PoolAllocator::allocate(std::size_t bytes, Home& home, const Call& call) {
                      !pool_.device().capturing() && this_thread().group == nullptr &&
                      pool_.supply().pages.spill_limit() == 0;
   if (!plain) [[unlikely]]
-    return allocate_with_care(bytes, home, call);
+    return allocate_slow(bytes, home, call);
   void* block = nullptr;
   try {
     block = allocate_on(pool_, bytes, stream_of(home));
@@ -52,7 +52,7 @@ void* PoolAllocator::allocate(std::size_t bytes, Home& home, const Call& call) {
   }
 }
 
-void* PoolAllocator::allocate_with_care(std::size_t bytes, Home& home, const Call& call) {
+void* PoolAllocator::allocate_slow(std::size_t bytes, Home& home, const Call& call) {
   pool_.device().require_present("allocate");
   const OriginScope scope{call.origin};
   if (!has_allocated_.load(std::memory_order_relaxed) && !has_allocated_.exchange(true)) share_pool();
@@ -62,7 +62,7 @@ void* PoolAllocator::allocate_with_care(std::size_t bytes, Home& home, const Cal
   if (!destination.pool && pools_->is_busy()) {
     settle_released(false);
     // No memory can move during a capture, so a program that captures for each request would only grow.
-    if (pools_->take_graphs_death()) pool_.trim_retired_heaps();
+    if (pools_->take_graph_destroyed()) pool_.trim_retired_heaps();
   }
   choose_group(bytes, home, call, destination);
   void* block = nullptr;
@@ -89,7 +89,7 @@ void* PoolAllocator::take(std::size_t bytes, Home& home, const Destination& dest
 void* PoolAllocator::recover(std::size_t bytes, Home& home, Destination& destination, const Call& call) {
   try {
     const bool ended = pools_->end_failed_routes();
-    const bool outwaited = !destination.pool && pool_.idle_bytes() >= bytes && outwait_captures();
+    const bool outwaited = !destination.pool && pool_.idle_bytes() >= bytes && wait_for_other_captures();
     if (settle_released(true) || ended || outwaited) {
       check_limit(bytes, destination);
       return take(bytes, home, destination, nullptr);
@@ -215,8 +215,8 @@ std::shared_ptr<PrivatePool> PoolAllocator::graph_of_free(const Entry& entry, co
   return is_temporary ? nullptr : pools_->graph_of(*current);
 }
 
-// A graph may read a block that was freed in its capture. PyTorch's own allocator keeps such memory mapped
-// until it empties its cache or runs short, so one of a route is kept for just as long.
+// A graph may read a block that was freed during its capture. PyTorch's own allocator keeps such memory
+// mapped until it empties its cache or runs short, so a routed block is kept just as long.
 void PoolAllocator::hold_or_settle(BusyBlock block, const Call& call) {
   Entry::Details& details = *block->entry.details;
   bool yields = false;
@@ -247,6 +247,7 @@ void PoolAllocator::wait_for(const Home& user, Address address) {
 }
 
 // If the uses cannot be recorded, a leak is the safe outcome.
+// NOLINTNEXTLINE(bugprone-exception-escape): a `shared_ptr` owns every home
 void PoolAllocator::settle(BusyBlock block, const Origin* origin) noexcept {
   const Address address = block->entry.address;
   const std::shared_ptr<Home> home = block->entry.home->shared_from_this();
@@ -296,7 +297,8 @@ void PoolAllocator::empty_pool(PoolId id, const Origin* origin) {
   pool_.trim_retired_heaps();
 }
 
-// No memory can move during the capture, so what a warm-up left idle goes back if the graph may miss it.
+// No memory can move during the capture, so memory that a warm-up left idle is released now if the graph may
+// need the room.
 void PoolAllocator::begin_capture(Home& home) {
   constexpr std::size_t negligible_share = 16;
   settle_released(false);
@@ -306,7 +308,7 @@ void PoolAllocator::begin_capture(Home& home) {
   announce_capture(home);
 }
 
-// No barrier is taken just to look, since a capture that nobody announced may be under way.
+// Polling takes no device-wide barrier, since a capture that nobody announced may be under way.
 void PoolAllocator::poll() {
   if (pool_.device().capturing()) return;
   std::vector<Mark> marks = ledger_.awaited(nullptr);

@@ -11,7 +11,8 @@
 namespace forebay::detail::framework {
 namespace {
 
-// With the driver's number for a capture, it names a pool that no framework has. PyTorch's count up from 1.
+// Paired with the driver's id of a capture, it makes a pool id that no framework uses. PyTorch's ids count up
+// from 1.
 constexpr unsigned long long drivers_graph = LLONG_MAX;
 
 }  // namespace
@@ -20,7 +21,7 @@ PrivateHeap::PrivateHeap(std::shared_ptr<SharedPool> shared, PoolId id, Home& ho
     : shared_{std::move(shared)},
       home_{home.shared_from_this()},
       heap_{shared_->state().add_exclusive_heap(std::make_shared<HeapOwner>(HeapOwner{id, home.handle}))} {
-  if (group != nullptr) group->enrol(heap_);
+  if (group != nullptr) group->add_heap(heap_);
 }
 
 // The last replay may still be running.
@@ -124,8 +125,9 @@ void PrivatePools::end_route(PoolId id) {
   }
 }
 
-// Between a route's beginning and its capture's, and between their ends, the thread makes no other call here.
-// One that served no stream may never have been a capture's, so it stays.
+// A thread makes no other call here between beginning a route and beginning its capture, nor between ending
+// the two. So an open route whose capture is over has failed. A route that served no stream may never have
+// had a capture, so it stays.
 bool PrivatePools::end_failed_routes() {
   const Locked guard{mutex_};
   bool ended = false;
@@ -236,7 +238,7 @@ std::shared_ptr<PrivatePool> PrivatePools::graph_of(const Home& home) {
                                           const std::shared_ptr<PrivatePools> self = weak.lock();
                                           if (!self) return;
                                           const Locked guard{self->mutex_};
-                                          self->graph_died_ = true;
+                                          self->graph_destroyed_ = true;
                                           self->drop_reference(id);
                                         }};
   return state_of(home.stream).device().backend().keep_for_graph(home.handle, reference) ? pool : nullptr;
@@ -278,9 +280,9 @@ std::vector<BusyBlock> PrivatePools::take_released(bool shortage) {
   return released;
 }
 
-bool PrivatePools::take_graphs_death() {
+bool PrivatePools::take_graph_destroyed() {
   const Locked guard{mutex_};
-  const bool died = std::exchange(graph_died_, false);
+  const bool died = std::exchange(graph_destroyed_, false);
   note_change();
   return died;
 }

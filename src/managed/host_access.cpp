@@ -7,9 +7,11 @@
 namespace forebay::detail::paging {
 namespace {
 
-// A fault costs about as much as copying this, and reading in order soon reaches `largest_fault`.
+// A fault costs about as much as copying this much. Read-ahead soon grows it to `largest_fault` for
+// sequential access.
 constexpr std::size_t first_fault_bytes = 64 * kib;
-// Faults in order fetch four times as much each, and from here on twice, since more may go unread.
+// Read-ahead grows fourfold with each sequential fault up to this size, and then twofold, since more may go
+// unread.
 constexpr std::size_t end_of_fast_growth = mib;
 
 std::mutex serving;
@@ -24,6 +26,7 @@ void wait_for_fault_threads() {
   const std::lock_guard guard{serving};
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): a fault has no caller to report a failure to
 bool serve_fault(Fault fault) noexcept {
   const std::lock_guard guard{serving};
   const auto allocation = std::dynamic_pointer_cast<PagedAllocation>(Allocation::at(fault.address));
@@ -31,11 +34,11 @@ bool serve_fault(Fault fault) noexcept {
 }
 
 Waiter PagedAllocation::WaitingFault::waiter() const {
-  const Visitor visitor = allocation.visitor_of(fault);
+  const HostAccess host_access = allocation.host_access_of(fault);
   Waiter waiter{
       .thread = fault.thread, .need = Waiter::Need::every_end, .callback = callback_of(fault.thread)};
   for (const Claim& each : allocation.claims_) {
-    if (each.span.overlaps(visitor.page) && visitor.waits_for(each)) waiter.claims.push_back(&each);
+    if (each.span.overlaps(host_access.page) && host_access.waits_for(each)) waiter.claims.push_back(&each);
   }
   return waiter;
 }
@@ -43,7 +46,7 @@ Waiter PagedAllocation::WaitingFault::waiter() const {
 std::string PagedAllocation::WaitingFault::describe() const {
   const std::vector<const Claim*> claims = waiter().claims;
   return text("touched the page at byte {} of {} through the host's pointer while it is acquired on {}",
-              allocation.visitor_of(fault).page.begin, allocation.describe(),
+              allocation.host_access_of(fault).page.begin, allocation.describe(),
               claims.empty() ? "a device" : claims.front()->window->device.name());
 }
 
@@ -56,17 +59,17 @@ void PagedAllocation::WaitingFault::dismiss() {
   allocation.waiting_faults_.remove_if([&](const WaitingFault& each) { return &each == this; });
 }
 
-bool PagedAllocation::Visitor::waits_for(const Claim& claim) const noexcept {
+bool PagedAllocation::HostAccess::waits_for(const Claim& claim) const noexcept {
   return claim.acquired && (claim.writes || !may_share);
 }
 
-PagedAllocation::Visitor PagedAllocation::visitor_of(const Fault& fault) {
+PagedAllocation::HostAccess PagedAllocation::host_access_of(const Fault& fault) {
   const std::size_t offset = align_down(fault.address - layout().base, managed::page_bytes);
   return {.page = {offset, offset + managed::page_bytes},
           .may_share = !fault.write && attributes().at(offset).value.read_mostly};
 }
 
-// A launch that reads beside a scope has its pages, even if reclaim has closed them.
+// A launch that reads alongside a scope is served at once, even if reclaim has unmapped its pages.
 PagedAllocation::Turn PagedAllocation::turn_of(const Fault& fault) {
   const std::size_t offset = fault.address - layout().base;
   const auto has_it = [&](const Claim& each) {
@@ -107,16 +110,16 @@ bool PagedAllocation::serve_or_abort(const Fault& fault, Turn turn) noexcept {
 }
 
 bool PagedAllocation::try_to_serve(const Fault& fault, Turn turn) {
-  const Visitor visitor = visitor_of(fault);
-  const Span page = visitor.page;
-  const auto awaited = [&](const Claim& each) { return visitor.waits_for(each); };
+  const HostAccess host_access = host_access_of(fault);
+  const Span page = host_access.page;
+  const auto awaited = [&](const Claim& each) { return host_access.waits_for(each); };
   if (turn == Turn::after_scopes && outside(claims_, page, awaited).empty()) return false;
 
   const auto [advised, advice] = attributes().at(page.begin);
   const auto [alike, copies] = pages_.at(page.begin);
   // The host cannot map a device's memory, so a copy is the nearest thing to leaving the page there.
   const bool keep =
-      !fault.write && (copies.on_host || visitor.may_share || copies.on(advice.preferred) != nullptr ||
+      !fault.write && (copies.on_host || host_access.may_share || copies.on(advice.preferred) != nullptr ||
                        (advice.preferred != &host_device() && advice.is_accessed_by(host_device())));
   const std::vector<Span> open_to_all =
       outside(claims_, read_ahead(page.begin).within(alike).within(advised), awaited);
@@ -171,7 +174,7 @@ void PagedAllocation::return_to_host(Span span) {
   }
 }
 
-void PagedAllocation::shut_host_out(Span span, Access access) {
+void PagedAllocation::revoke_host_access(Span span, Access access) {
   if (access != Access::read) {
     pages_.view().restrict(span, Rights::none);
     return;

@@ -6,7 +6,8 @@
 namespace forebay::detail::paging {
 namespace {
 
-// More than a program's set-up, checks and checkpoints would cause; a loop that shares a page soon gets here.
+// More forced migrations than a program's set-up, checks and checkpoints would cause. A loop that shares a
+// page soon reaches it.
 constexpr std::uint8_t returns_that_are_thrashing = 32;
 // A claim pins its whole window, so a small range gets one of its own if a large one is a fair part of the
 // room.
@@ -26,6 +27,7 @@ Pages::Pages(Allocation& allocation, std::unique_ptr<HostView> view)
       copies_{view_->bytes()},
       forced_returns_{view_->bytes()} {}
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the lock throws only in a forked child, which never gets here
 Pages::~Pages() {
   const auto held = Pager::lock();
   for (Window* each : windows_) each->space.close(*each);
@@ -58,7 +60,7 @@ Window* Pages::window_for(const DeviceState& device, Span span) const {
 
 Window* Pages::open_window(DeviceSpace& space, Span span) {
   std::erase_if(windows_, [&](Window* each) {
-    const bool idle = &each->space == &space && each->claims == 0 && stake_in(*each) == Stake::no_pages;
+    const bool idle = &each->space == &space && each->claims == 0 && usage_of(*each) == Usage::no_pages;
     if (idle) space.close(*each);
     return idle;
   });
@@ -187,13 +189,13 @@ void Pages::note_forced_return(Span span) {
            allocation_.describe(), span.begin, returns_that_are_thrashing));
 }
 
-Tenant::Stake Pages::stake_in(const Window& window) const {
-  Stake stake = Stake::no_pages;
+WindowOwner::Usage Pages::usage_of(const Window& window) const {
+  Usage stake = Usage::no_pages;
   for (const auto& [part, copies] : copies_.in(window.span)) {
     if (!copies.in(&window)) continue;
-    stake = Stake::pages;
+    stake = Usage::pages;
     for (const auto& advised : allocation_.attributes().in(part)) {
-      if (advised.value.preferred == &window.device) return Stake::preferred_pages;
+      if (advised.value.preferred == &window.device) return Usage::preferred_pages;
     }
   }
   return stake;

@@ -33,7 +33,7 @@ enum class Counted : std::uint8_t { no, yes };
 /// Where one allocation's pages are, and the means to change that. It has no policy. A place is a window, or
 /// null for the host. The view is writable only where the host has the only copy. A failure leaves every page
 /// valid somewhere. Call it under the pager's lock.
-class Pages final : public Tenant {
+class Pages final : public WindowOwner {
  public:
   using Run = RunMap<Copies>::Run;
 
@@ -70,13 +70,13 @@ class Pages final : public Tenant {
   void forget_devices(Span span) { copies_.assign(span, {}); }
   /// Lets the program use the host's copies as far as it safely can, and `most` allows.
   void open_view(Span span, Rights most);
-  /// Notes that a fault or an eviction is taking pages back, and warns once if that keeps happening.
+  /// Counts a migration to the host that a fault or an eviction forced, and warns once if the pages thrash.
   void note_forced_return(Span span);
 
   managed::Stats stats;
 
  private:
-  [[nodiscard]] Stake stake_in(const Window& window) const override;
+  [[nodiscard]] Usage usage_of(const Window& window) const override;
   void vacate(Window& window) override;
 
   /// Takes the view's rights beyond `most`, and copies those of the pages that can be copied meanwhile.

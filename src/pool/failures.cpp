@@ -1,11 +1,11 @@
-// What a pool says when it cannot do what was asked.
+// The pool's error messages.
 #include <forebay/size.hpp>
 
 #include <algorithm>
 
 #include "base/borrowed_labels.hpp"
 #include "base/fail.hpp"
-#include "base/words.hpp"
+#include "base/strings.hpp"
 #include "device/lookup.hpp"
 #include "pool/pool_state.hpp"
 

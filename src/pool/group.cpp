@@ -1,4 +1,4 @@
-// A group's making and ending, and its public face.
+// The creation and destruction of groups, and the public class `Group`.
 #include <algorithm>
 
 #include "base/option_syntax.hpp"
@@ -14,7 +14,8 @@ namespace {
        group);
 }
 
-/// A group that was dropped in its sleep never wakes, which is when it would give its freed addresses up.
+/// A sleeping group releases the address ranges of its freed blocks when it wakes. One that was dropped never
+/// wakes, so they are released here.
 void release_dropped_sleepers(PoolState& pool) {
   if (pool.closed()) return;
   for (const auto& each : groups_of(pool)) {
@@ -31,7 +32,7 @@ void Heap::fail_asleep() const {
 }
 
 const char* Region::sleeping_group() const noexcept {
-  return heap_.rest == Rest::asleep ? heap_.group->name() : nullptr;
+  return heap_.sleep_state == SleepState::asleep ? heap_.group->name() : nullptr;
 }
 
 const char* GroupState::checked_name(std::string_view name, const GroupOptions& options) {
@@ -86,11 +87,11 @@ Heap& GroupState::heap() const {
   return *heap_;
 }
 
-void GroupState::enrol(Heap& heap) {
+void GroupState::add_heap(Heap& heap) {
   const Locked guard{pool_.storage().lock};
   heap.pages = pages_;
   heap.group = shared_from_this();
-  heap.rest = Rest{rest_};
+  heap.sleep_state = SleepState{sleep_state_};
 }
 
 void GroupState::require_own_pages(std::string_view action) const {
@@ -101,6 +102,7 @@ void GroupState::require_own_pages(std::string_view action) const {
        action, name_);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): a `shared_ptr` owns every group and every pool
 void GroupState::close() noexcept {
   const std::shared_ptr<GroupState> self = shared_from_this();
   if (pool_.device().lost_in_fork()) return;
@@ -109,7 +111,7 @@ void GroupState::close() noexcept {
     self->forget_contents();
     if (self->asleep()) succeeds([&] { release_dropped_sleepers(*pool); });
   };
-  // Giving pinned memory back would break a capture.
+  // Deferred, since releasing pinned memory would invalidate a capture.
   succeeds([&] { run_after(pool_.device(), {}, forget); });
 }
 

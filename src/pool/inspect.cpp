@@ -72,7 +72,7 @@ PoolStats PoolState::stats() {
     stats.reserved_blocks +=
         each.blocks.block_count() + each.slabs.slot_count() + each.slab_space.free_blocks();
     stats.metadata_bytes += each.blocks.metadata_bytes() + each.slab_space.metadata_bytes() +
-                            each.slabs.metadata_bytes() + each.backlog.metadata_bytes();
+                            each.slabs.metadata_bytes() + each.pending_frees.metadata_bytes();
   });
   return stats;
 }
@@ -169,7 +169,7 @@ PoolState::Reclaimable PoolState::reclaimable() {
 }
 
 std::vector<LabelTotal> PoolState::labels() {
-  // With no list of blocks: this runs when memory is short.
+  // This builds no list of blocks, since it runs when memory is short.
   LabelTally tally;
   const Locked guard{storage_.lock};
   for (const auto& [base, region] : storage_.regions.all()) {

@@ -21,19 +21,18 @@ PoolState::PoolState(DeviceState& device, const Settings& settings)
   if (strict || checking_) explain_bad_accesses();
 }
 
-PoolState* PoolState::create(DeviceState& device, const PoolOptions& options,
-                             std::optional<std::size_t> spill) {
+PoolState* PoolState::create(DeviceState& device, const PoolOptions& options) {
   device.require_driver("create a pool");
   run_deferred_tasks();
   // Not make_shared: threads that once used the pool would keep all of its record allocated.
-  const std::shared_ptr<PoolState> pool{new PoolState{device, settle_options(device, options)}};
+  const std::shared_ptr<PoolState> pool{new PoolState{device, resolve_options(device, options)}};
   Storage& storage = pool->storage_;
   storage.regions.set_keeper(pool);
   storage.caches.set_self({pool, &storage.caches});
   register_pool(pool);
   try {
     if (const std::size_t initial = pool->settings().initial; initial != 0) {
-      // As an allocation, so that it recovers and fails as one does.
+      // It is taken as an allocation, so that it recovers and fails in the same way.
       const std::size_t bytes =
           pool->settings().traits.exact ? initial : std::max(initial, largest_small_bytes + 1);
       const Request request = pool->prepare(bytes, 1, pool->default_stream_, nullptr);
@@ -44,8 +43,10 @@ PoolState* PoolState::create(DeviceState& device, const PoolOptions& options,
       }
       if (pool->checking_) pool->checking_->end_delay(block, {});
     }
-    // Only now, since `initial` must not spill. The process's default is not meant for pinned pools.
-    if (!spill && pool->settings().memory == MemoryKind::device) spill = process_options().spill;
+    // Spilling is enabled only now, since `initial` must not spill. The process-wide default does not apply
+    // to pinned pools.
+    std::optional<std::size_t> spill = options.spill;
+    if (!spill && pool->settings().memory == MemoryKind::device) spill = process_options().pool.spill;
     pool->spill_.set_limit(spill.value_or(0));
     std::unique_ptr<PoolObserver> observer = pools_observer().on_creation(*pool);
     // Another pool's recovery may be at work in this one already.
@@ -79,17 +80,18 @@ std::shared_ptr<const PoolState::Handler> PoolState::handler() {
   return handler_;
 }
 
-// A pool whose work is done takes no host memory here, since dropping it may be the cure for a lack of that.
+// A pool whose work is complete allocates no host memory here, since it may be dropped to cure a shortage of
+// that.
 void PoolState::close(std::vector<Mark>& work) {
   const std::vector<Mark> checked_work =
       checking_ ? checking_->checker().before_close() : std::vector<Mark>{};
   const StoppedCaches stopped{storage_.caches, storage_.lock};
-  storage_.caches.spill_all();
+  storage_.caches.flush_all();
   storage_.retire();
   std::vector<Mark> marks = storage_.all_marks();
   marks.insert(marks.end(), checked_work.begin(), checked_work.end());
   if (storage_.caches.total_usage().blocks != 0) {
-    // A live block may be in the hands of any stream.
+    // Any stream may be using a live block.
     const std::vector<Mark> device_work = device().unfinished_work();
     marks.insert(marks.end(), device_work.begin(), device_work.end());
   }
@@ -97,7 +99,7 @@ void PoolState::close(std::vector<Mark>& work) {
   work = std::move(marks);
   storage_.closed = true;
   if (storage_.observer) storage_.observer->on_close();
-  storage_.caches.stop_for_good();
+  storage_.caches.stop_permanently();
 }
 
 bool PoolState::closed() {
@@ -117,7 +119,7 @@ void PoolState::before_fork() noexcept {
 void PoolState::after_fork(bool in_child) noexcept {
   if (in_child) {
     storage_.caches.forget_other_stops();
-    if (storage_.closed || device().lost_in_fork()) storage_.caches.stop_for_good();
+    if (storage_.closed || device().lost_in_fork()) storage_.caches.stop_permanently();
   }
   storage_.caches.resume();
   if (!device().backend().survives_fork()) return;

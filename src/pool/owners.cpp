@@ -1,27 +1,27 @@
 // Blocks that an owner, such as a buffer, holds: only it may free them.
 #include <utility>
 
-#include "pool/cached_route.hpp"
+#include "pool/fast_path.hpp"
 
 namespace forebay::detail {
 namespace {
 
-/// Whoever hears of an allocation, or of its failure, goes by the thread's label.
+/// Observers and error messages take the label from the thread, so it is overridden there.
 [[gnu::noinline]] void* allocate_labelled(PoolState& pool, std::size_t bytes, StreamState& stream,
                                           LabelId label) {
   const LabelOverride labelled{this_thread_or_throw().label, label};
   return pool.allocate_locked(bytes, stream);
 }
 
-/// A late `record_use`, meant for the last block at an address, may be changing the new one's flags too. But
-/// a second thread waits for this one's section before it first does that, so while this one is alone in the
-/// pool `change` needs neither the lock nor an atomic instruction. False, without running it, if it is not.
+/// Runs `change` without a lock or an atomic instruction if this thread's cache is biased, and otherwise
+/// returns false. A late `record_use` for the previous block at this address could race with the change, but
+/// its thread must first revoke the bias, which waits for this reader.
 template <class Change>
-[[gnu::always_inline]] inline bool change_if_alone(const ThreadCaches& caches,
-                                                   const Change& change) noexcept {
+[[gnu::always_inline]] inline bool change_if_biased(const ThreadCaches& caches,
+                                                    const Change& change) noexcept {
   ThreadState& thread = this_thread();
-  const ReadSection section{thread, ReadSection::unfenced};
-  if (!caches.has_shortcut(thread) || !cache_of(thread).alone) return false;
+  const RcuReadLock rcu{thread, RcuReadLock::unfenced};
+  if (!caches.has_fast_path(thread) || !cache_of(thread).biased) return false;
   change();
   return true;
 }
@@ -31,7 +31,7 @@ template <class Change>
                                                const Change& change) noexcept {
   const auto load = [&] { return slot.word.load(std::memory_order_relaxed); };
   const auto plainly = [&] { slot.word.store(change(SlotWord{load()}).bits, std::memory_order_release); };
-  if (change_if_alone(caches, plainly)) return;
+  if (change_if_biased(caches, plainly)) return;
   SlotWord word{load()};
   while (!slot.word.compare_exchange_weak(word.bits, change(word).bits)) {
   }
@@ -40,7 +40,7 @@ template <class Change>
 template <class Change>
 [[gnu::always_inline]] inline void change_block(const ThreadCaches& caches, PoolLock& lock,
                                                 const Change& change) noexcept {
-  if (change_if_alone(caches, change)) return;
+  if (change_if_biased(caches, change)) return;
   const Locked guard{lock};
   change();
 }

@@ -11,10 +11,11 @@ namespace forebay::detail {
 
 /// What is fixed about a pool's memory.
 struct Traits {
-  bool paged{};  ///< It grows by pages; otherwise by whole driver allocations.
+  bool paged{};  ///< It grows by mapping pages (VMM), and not by whole driver allocations.
   bool exact{};
-  /// The driver orders access by allocation, so a segment changes stream only when it is empty.
-  bool bound{};
+  /// The driver orders access by whole allocation, as OpenCL does, so a segment changes stream only when it
+  /// is empty.
+  bool stream_bound{};
   /// The CPU writes it, so even the freeing stream must wait for a free to complete.
   bool cpu_written{};
   bool process_memory{};
@@ -23,11 +24,11 @@ struct Traits {
   std::size_t alignment{};
 };
 
-/// Which of the three routes a pool's allocations and frees may take.
+/// Which paths a pool's allocations and frees may take.
 enum class Mode : std::uint8_t {
-  uncached,  ///< The general route alone, with no thread caches.
-  careful,   ///< The general route alone: each call is recorded, poisoned or followed by a trim.
-  fast,      ///< The cached and the locked route first.
+  uncached,      ///< Only the slow path, with no thread caches.
+  instrumented,  ///< Only the slow path, since each call is recorded, poisoned or followed by a trim.
+  fast,          ///< The fast and locked paths are tried first.
 };
 
 /// A pool's options, with every default filled in and checked against its device.
@@ -51,8 +52,8 @@ struct Settings {
 };
 
 // These throw `Error` for values that cannot work.
-[[nodiscard]] Settings settle_options(DeviceState& device, const PoolOptions& options);
-/// That the pool can map pages of the kind. `action` completes "cannot ... on sim:0".
+[[nodiscard]] Settings resolve_options(DeviceState& device, const PoolOptions& options);
+/// Checks that the pool can map pages of this kind. `action` completes "cannot ... on sim:0".
 void check_pages(DeviceState& device, const Settings& settings, PageKind kind, std::string_view action);
 void check_step(std::size_t bytes);
 void check_limit(std::size_t bytes, const Traits& traits);

@@ -47,12 +47,12 @@ struct Envelope {
   msghdr header{};
 };
 
-// No fork may come between opening a descriptor and listing it.
+// No fork may happen between opening a descriptor and registering it.
 template <class Open>
 Descriptor open_unforked(const Open& open) {
   int error = 0;
   Descriptor opened = [&] {
-    const ForksPutOff whole;
+    const ForkInhibitor whole;
     const int number = open();
     error = errno;
     return Descriptor{number};

@@ -4,12 +4,12 @@
 #include <cstdint>
 
 #include "base/descriptor.hpp"
-#include "base/extents.hpp"
+#include "base/span.hpp"
 #include "share/ticket.hpp"
 
-// How an importer talks to an exporter: one answer for each request, over a Unix socket in the abstract
-// namespace, which leaves no file behind. Each side learns of the other's death from the kernel. No call
-// blocks.
+// The IPC protocol between an importer and an exporter: one answer for each request, over a Unix socket in
+// the abstract namespace, which leaves no file behind. The kernel tells each side when the other dies. No
+// call blocks.
 namespace forebay::detail {
 
 struct Message {
@@ -23,8 +23,9 @@ struct Message {
   /// The importer's number for one import.
   std::uint64_t import{};
   Secret secret{};
-  /// Asked: the block to open, or the first page to describe. Answered: its handles, or the pages described.
-  Extent extent;
+  /// In a request, the block to open or the first page to describe. In an answer, the block's physical
+  /// handles or the pages described.
+  Span span;
   std::uint64_t offset{};
   std::array<char, 512> reason{};
 };

@@ -25,7 +25,7 @@ constexpr std::chrono::milliseconds pause_after_refusal{20};
 std::shared_ptr<PoolState> pool_holding(Address address) {
   std::shared_ptr<BlockKeeper> keeper;
   {
-    const ReadSection section{this_thread()};
+    const RcuReadLock rcu{this_thread()};
     if (const AddressOwner* owner = owner_of(address)) keeper = owner->keeper();
   }
   return std::dynamic_pointer_cast<PoolState>(keeper);
@@ -43,7 +43,7 @@ std::shared_ptr<PoolState> pool_to_share(Address address, std::string_view actio
 /// One import of a block, which keeps the block and its pool.
 class OpenExport {
  public:
-  explicit OpenExport(const Message& request) : address_{request.extent.start} {
+  explicit OpenExport(const Message& request) : address_{request.span.begin} {
     const std::shared_ptr<PoolState> pool = pool_holding(address_);
     if (pool && pool->references.try_retain()) {
       pool_.emplace(Counted<forebay_pool>{pool.get()});
@@ -60,7 +60,7 @@ class OpenExport {
     succeeds([&] { state_of(*pool_).close_export(address_); });
   }
 
-  [[nodiscard]] Extent handles() const noexcept { return {handles_.begin, handles_.end}; }
+  [[nodiscard]] Span handles() const noexcept { return handles_; }
 
   [[nodiscard]] SharedPages describe(Address page) const {
     if (page % page_bytes != 0 || page < align_down(address_, page_bytes) || page >= end_)
@@ -96,7 +96,8 @@ class Importer {
       message.error = static_cast<std::int32_t>(ours != nullptr ? ours->code() : ErrorCode::out_of_memory);
       std::string_view{error.what()}.copy(message.reason.data(), message.reason.size() - 1);
     }
-    // One that does not read its answers goes without, but may still be using its blocks.
+    // An importer that does not read its answers loses them. It stays connected, since it may still be using
+    // its blocks.
     static_cast<void>(send_message(socket_, message, attached));
     return true;
   }
@@ -104,7 +105,7 @@ class Importer {
  private:
   Descriptor answer(Message& message) {
     if (message.kind == Message::Kind::open) {
-      message.extent = open_.try_emplace(message.import, message).first->second.handles();
+      message.span = open_.try_emplace(message.import, message).first->second.handles();
       return {};
     }
     const auto found = open_.find(message.import);
@@ -113,8 +114,8 @@ class Importer {
       open_.erase(found);
       return {};
     }
-    SharedPages pages = found->second.describe(message.extent.start);
-    message.extent = pages.extent;
+    SharedPages pages = found->second.describe(message.span.begin);
+    message.span = pages.span;
     message.offset = pages.offset;
     return std::move(pages.descriptor);
   }
@@ -167,7 +168,7 @@ class Exporter {
   bool listening_{};
   ExporterId id_{};
   Descriptor listener_;
-  // The thread's own.
+  // Only the exporter's thread uses it.
   std::list<Importer> importers_;
   std::vector<pollfd> sockets_;
 };

@@ -53,7 +53,7 @@ Recorder* Recorder::get() {
 
 Recorder::Recorder()
     : by_option_{!process_options().trace.empty()}, asked_path_{absolute_path(process_options().trace)} {
-  join_forks(ForkStage::backends);
+  register_for_fork(ForkStage::backends);
   recorder_exists = true;
   // Now, since a source makes its data at its first call, which must not come under a pool's lock.
   renew_source();
@@ -197,7 +197,7 @@ void Recorder::stop(const std::exception& error) noexcept {
 }
 
 std::uint64_t Recorder::elapsed() const noexcept {
-  // Never 0, by which a pool's state is known.
+  // Never 0, since that time identifies a state dump.
   const std::chrono::nanoseconds time{std::chrono::steady_clock::now() - began_};
   return std::max<std::uint64_t>(static_cast<std::uint64_t>(time.count()), 1);
 }

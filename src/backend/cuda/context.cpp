@@ -8,8 +8,8 @@
 namespace forebay::detail::cuda {
 namespace {
 
-// After these, cuda.h says that the context, or the process, can do no more. Numbers, since older headers
-// lack some of the names.
+// After these sticky errors, cuda.h says that the context or the process is unusable. They are numbers, since
+// older headers lack some of the names.
 bool kills_context(CUresult result) {
   constexpr std::array sticky{226, 700, 702, 709, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911};
   return std::find(sticky.begin(), sticky.end(), static_cast<int>(result)) != sticky.end();
@@ -26,7 +26,7 @@ ErrorCode code_of(CUresult result) {
 
 CUcontext Context::handle() {
   require_driver();
-  if (dead_) report_death();
+  if (dead_) report_fatal_error();
   CUcontext handle = handle_.load(std::memory_order_acquire);
   if (handle != nullptr) return handle;
 
@@ -55,18 +55,18 @@ void Context::report(const char* call, CUresult result) {
   }
   const std::string message = driver_.describe(call, result);
   if (!kills_context(result)) fail(code_of(result), "{}: {}", name_, message);
-  if (const std::scoped_lock lock{death_mutex_}; !dead_) {
-    cause_of_death_ = message;
+  if (const std::scoped_lock lock{fatal_error_mutex_}; !dead_) {
+    fatal_error_ = message;
     dead_ = true;
   }
-  report_death();
+  report_fatal_error();
 }
 
-void Context::report_death() const {
+void Context::report_fatal_error() const {
   fail(ErrorCode::driver,
        "{}: {}. The cause may be any earlier work on this device, which is unusable until the process "
        "restarts",
-       name_, cause_of_death_);
+       name_, fatal_error_);
 }
 
 Current::Current(Context& context) : context_{context} {

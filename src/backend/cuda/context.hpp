@@ -33,25 +33,25 @@ class Context {
     if (result != CUDA_SUCCESS) report(call, result);
   }
 
-  /// Runs `action(Current&)`, which a free may depend on and so must not fail at exit or in a forked child.
-  /// There it is skipped.
+  /// Runs `action(Current&)`, but skips it at exit and in a forked child, where a free that depends on it
+  /// must not fail.
   template <class Action>
   void unless_gone(Action action);
-  /// The same for giving something back, which a dead context has no need of either.
+  /// Like `unless_gone`, for releasing a resource. It is also skipped once the context has had a fatal error.
   template <class Action>
   void release(Action action);
 
  private:
   [[noreturn]] void report(const char* call, CUresult result);
-  [[noreturn]] void report_death() const;
+  [[noreturn]] void report_fatal_error() const;
 
   const Driver& driver_;
   CUdevice device_;
   std::string name_;
   std::atomic<CUcontext> handle_{};
   std::atomic<bool> dead_{};
-  std::mutex death_mutex_;
-  std::string cause_of_death_;  ///< Written once, before `dead_`.
+  std::mutex fatal_error_mutex_;
+  std::string fatal_error_;  ///< Written once, before `dead_`.
 };
 
 /// What a stream's capture is, for the calls that add to it.
@@ -87,9 +87,10 @@ class Current {
     return true;
   }
 
-  /// Never harms a capture.
+  /// This query never invalidates a capture.
   [[nodiscard]] Capture capture_of(CUstream stream);
-  /// The same before queuing work: throws `Error` where that would invalidate another stream's capture.
+  /// Like `capture_of`, before queuing work. Throws `Error` if that work would invalidate another stream's
+  /// capture.
   [[nodiscard]] Capture prepare(CUstream stream);
   /// A `CUmemorytype`, or 0 for memory that the driver does not know.
   [[nodiscard]] unsigned memory_type(CUdeviceptr address);

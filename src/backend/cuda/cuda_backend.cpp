@@ -15,20 +15,21 @@ CUstream as_cuda(NativeStream stream) noexcept {
   return static_cast<CUstream>(stream);
 }
 
-/// Ids for capturing streams, of which the driver refuses to give its own, and invalidates the capture. No
-/// handle changes its stream within one capture. A second id for one stream only costs it some reuse.
+/// Ids for streams that are being captured, since `cuStreamGetId` would fail and invalidate the capture. A
+/// handle names the same stream throughout one capture. Giving one stream a second id only costs it some
+/// reuse.
 class CapturedStreamIds {
  public:
   std::uint64_t of(CUstream stream, std::uint64_t capture_id) {
     const std::thread::id thread =
         stream == CU_STREAM_PER_THREAD ? std::this_thread::get_id() : std::thread::id{};
     const std::scoped_lock lock{mutex_};
-    if (ids_.size() > most_remembered) ids_.erase(ids_.begin());
+    if (ids_.size() > max_remembered) ids_.erase(ids_.begin());
     return ids_.try_emplace({capture_id, address_of(stream), thread}, ++last_).first->second;
   }
 
  private:
-  static constexpr std::size_t most_remembered = 1024;
+  static constexpr std::size_t max_remembered = 1024;
 
   std::mutex mutex_;
   std::map<std::tuple<std::uint64_t, Address, std::thread::id>, std::uint64_t> ids_;

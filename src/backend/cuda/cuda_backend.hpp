@@ -23,7 +23,7 @@ class CudaBackend final : public Backend {
  public:
   CudaBackend(const Driver& driver, DeviceFacts facts, bool callback_threads);
   /// Tells it of all the driver's devices, before its first use.
-  void meet(std::vector<CudaBackend*> devices) { devices_ = std::move(devices); }
+  void set_devices(std::vector<CudaBackend*> devices) { devices_ = std::move(devices); }
 
   [[nodiscard]] std::string_view family() const noexcept override { return "cuda"; }
   [[nodiscard]] std::string description() const override { return description_; }
@@ -74,8 +74,8 @@ class CudaBackend final : public Backend {
   Events events_;
   HostCalls host_calls_;
   Copies copies_;
-  /// One more than the ids of streams found to be this context's, by id. A borrowed stream is accepted anew
-  /// at each use.
+  /// A direct-mapped cache of the streams known to be this context's, as id + 1. A borrowed stream is checked
+  /// again at each use.
   std::array<std::atomic<std::uint64_t>, 256> accepted_{};
 };
 

@@ -18,7 +18,7 @@ struct Function {
 /// The functions of `libcuda.so.1`, in their variants for the legacy default stream.
 class Driver {
  public:
-  /// Opens and initialises the driver, for good. Throws `Error` saying why there is none.
+  /// Opens and initialises the driver, permanently. Throws `Error` saying why there is none.
   [[nodiscard]] static const Driver& open();
 
   /// "cuMemAlloc failed with CUDA_ERROR_OUT_OF_MEMORY (2): out of memory".
@@ -123,7 +123,7 @@ class Driver {
                                         find_if_present("cuDevicePrimaryCtxGetState", 7000))};
 
   [[nodiscard]] bool is_12_5_or_later() const noexcept { return context_record_event.pointer != nullptr; }
-  // These are only for such a driver, whose headers the build does not need.
+  // These exist only from CUDA 12.5. They are declared here so that the build does not need those headers.
   using RecordBarrier = CUresult (*)(CUcontext context, CUevent event);
   using StreamContexts = CUresult (*)(CUstream stream, CUcontext* context, void** green_context);
   Function<RecordBarrier> context_record_event{

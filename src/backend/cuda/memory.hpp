@@ -55,16 +55,16 @@ class DeviceMemory final : public HandleMemory {
   void release(void* base, std::size_t bytes) override;
   [[nodiscard]] void* reserve(std::size_t bytes) override;
 
-  // other_pages.cpp
+  // host_and_ipc_pages.cpp
   [[nodiscard]] std::string lacks(PageKind kind) override;
-  [[nodiscard]] SharedPages export_pages(const Extent& wanted, void* at, const PageHandle& first) override;
+  [[nodiscard]] SharedPages export_pages(const Span& wanted, void* at, const PageHandle& first) override;
   [[nodiscard]] PageHandle import_pages(void* at, const SharedPages& pages) override;
   [[nodiscard]] DeviceIdentity identity() const noexcept override { return facts_.identity; }
 
   [[nodiscard]] bool has_peers() const noexcept { return !facts_.peers.empty(); }
   [[nodiscard]] bool is_peer(CUdevice device) const noexcept;
-  /// Grants the pages, present and future, to a device that the process has begun to use, if it is a peer.
-  /// Not before, since each peer adds to the cost of every mapping, and most processes use one GPU.
+  /// Grants a peer access to all present and future pages, once the process begins to use that peer. It is
+  /// not granted earlier, since each peer slows every mapping and most processes use one GPU.
   void admit(CUdevice peer) noexcept;
   /// Makes all of this memory, present and future, accessible from `peer`, if the hardware allows.
   [[nodiscard]] bool open_to(Context& peer) noexcept;
@@ -78,7 +78,7 @@ class DeviceMemory final : public HandleMemory {
   void free_addresses(void* base, std::size_t bytes) override;
 
   enum class Trial { works, refused, no_room };
-  /// A shareable one is exported and imported again too.
+  /// Probes with one page. A shareable page is also exported and imported again.
   [[nodiscard]] Trial try_a_page(PageKind kind = PageKind::device);
   [[nodiscard]] Trial try_host_pages();
   [[nodiscard]] bool try_sharing(void* at, const PageHandle& page);

@@ -9,8 +9,9 @@
 namespace forebay::detail::opencl {
 namespace {
 
-// Drivers may put off finding memory until a buffer's first use, where a failure would hit a user's kernel,
-// out of the pool's reach. The migration spares them uploading its contents; one byte written makes sure.
+// A driver may defer allocation until a buffer's first use, where a failure would hit a user's kernel and the
+// pool could not recover. Migrating avoids an upload of the contents, and writing one byte forces the
+// allocation.
 void commit(cl_command_queue queue, cl_mem buffer, std::size_t bytes) {
   cl_event migrated = nullptr;
   cl().enqueue_migrate(queue, 1U, &buffer, cl_mem_migration_flags{CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED},
@@ -23,6 +24,11 @@ void commit(cl_command_queue queue, cl_mem buffer, std::size_t bytes) {
   cl().flush(queue);
   wait_for(migrated);
   wait_for(written);
+}
+
+Span offsets_from(Address base, Range range) noexcept {
+  const std::size_t offset = address_of(range.data) - base;
+  return {offset, offset + range.bytes};
 }
 
 }  // namespace
@@ -44,7 +50,7 @@ MemoryInfo DeviceMemory::info() {
 
 void* DeviceMemory::allocate(std::size_t bytes, std::size_t alignment) {
   if (bytes > context_.facts().largest_buffer || !claim(bytes)) return nullptr;
-  // Addresses cost nothing, and whole aligned pages are looked up without a lock.
+  // Virtual address space is free, and whole aligned pages are looked up without a lock.
   void* base = reserve_addresses(bytes, bytes < page_bytes ? alignment : std::max(alignment, page_bytes));
   const auto undo = [&] {
     if (base != nullptr) release_addresses(base, bytes);
@@ -76,15 +82,14 @@ void DeviceMemory::release(void* base, std::size_t bytes) {
 DeviceMemory::Place DeviceMemory::locate(Range range) {
   const auto held = lock();
   const auto& [base, buffer] = *holder_of(range);
-  return {buffer.memory.get(), {address_of(range.data) - base, range.bytes}, range.bytes == buffer.bytes};
+  return {buffer.memory.get(), offsets_from(base, range), range.bytes == buffer.bytes};
 }
 
 cl_mem DeviceMemory::sub_buffer(Range block, Range part) {
   const auto held = lock();
   auto& [base, buffer] = *holder_of(block);
   if (part.bytes == buffer.bytes) return buffer.memory.get();
-  return buffer.sub_buffers.get(buffer.memory.get(), {address_of(block.data) - base, block.bytes},
-                                {address_of(part.data) - base, part.bytes});
+  return buffer.sub_buffers.get(buffer.memory.get(), offsets_from(base, block), offsets_from(base, part));
 }
 
 // Some drivers never refuse, and swap or crash instead, so the device's stated size is enforced here.

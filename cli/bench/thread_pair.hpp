@@ -10,14 +10,15 @@
 namespace forebay::cli {
 
 /// The calling thread and one more, which lasts from round to round so that its allocator caches stay warm.
-class Duet {
+class ThreadPair {
  public:
-  Duet();
-  Duet(const Duet&) = delete;
-  Duet& operator=(const Duet&) = delete;
-  ~Duet();
+  ThreadPair();
+  ThreadPair(const ThreadPair&) = delete;
+  ThreadPair& operator=(const ThreadPair&) = delete;
+  ~ThreadPair();
 
-  /// Starts both at once, and returns the nanoseconds until both have ended. Throws what either throws.
+  /// Runs `here` and `there` concurrently, and returns the nanoseconds until both have ended. It rethrows an
+  /// exception of either.
   [[nodiscard]] double run(const std::function<void()>& here, const std::function<void()>& there);
 
   /// Spins for the other side. Returns false if that has failed.

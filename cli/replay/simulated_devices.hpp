@@ -10,14 +10,14 @@
 
 namespace forebay::cli {
 
-/// Those of the chosen source with the highest peak.
+/// The facts of the chosen source that has the highest peak.
 [[nodiscard]] const Trace::Facts& recorded_facts(const Trace& trace);
 
 /// The recorded pool's options, but for its limit.
 [[nodiscard]] PoolOptions recorded_options(const Trace::Facts& facts);
 
 /// Simulated devices with the abilities of recorded ones, and room for far more than this machine has.
-class Lookalikes {
+class SimulatedDevices {
  public:
   /// The simulation keeps about 150 bytes for each page of 2 MiB, and takes time to match.
   static constexpr std::uint64_t largest_peak = std::uint64_t{2} << 40;

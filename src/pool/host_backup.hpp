@@ -6,14 +6,14 @@
 #include <vector>
 
 #include "backend/backend.hpp"
-#include "base/extents.hpp"
+#include "base/span.hpp"
 
 namespace forebay::detail {
 
 class PoolState;
 
-/// Streams for one sleep or wake, which no other work is on. Several, since where the CPU copies, page faults
-/// take as long as the copy does. Its end waits for their work.
+/// Private streams for the copies of one sleep or wake. There are several, since page faults take as long as
+/// the copy itself where the CPU copies. The destructor waits for their work.
 class Transfers {
  public:
   explicit Transfers(PoolState& pool) noexcept : pool_{pool} {}
@@ -23,28 +23,28 @@ class Transfers {
 
   /// What follows goes to another stream.
   void rotate() noexcept { ++turn_; }
-  void download(std::byte* to, Extent from);
-  void upload(Extent to, const std::byte* from);
-  void zero(Extent extent);
-  /// Follows the work since `rotate`.
+  void download(std::byte* to, Span from);
+  void upload(Span to, const std::byte* from);
+  void zero(Span span);
+  /// Records an event behind the work that was queued since `rotate`.
   [[nodiscard]] std::shared_ptr<BackendEvent> record();
   void finish();
 
  private:
-  static constexpr std::size_t most_streams = 4;
+  static constexpr std::size_t max_streams = 4;
 
   [[nodiscard]] Backend& backend() const noexcept;
   [[nodiscard]] NativeStream stream();
-  [[nodiscard]] Operand on_device(Extent extent) const noexcept;
+  [[nodiscard]] Operand on_device(Span span) const noexcept;
 
   PoolState& pool_;
-  std::array<NativeStream, most_streams> streams_{};
+  std::array<NativeStream, max_streams> streams_{};
   std::size_t turn_{};
   bool finished_ = true;
 };
 
 /// A sleeping group's contents, packed into pinned memory of their own size. One thread at a time.
-class KeptContents {
+class HostBackup {
  public:
   /// Once the event is done, no copy reads an address before `end`.
   struct Progress {
@@ -52,20 +52,20 @@ class KeptContents {
     Address end{};
   };
 
-  explicit KeptContents(PoolState& pool) noexcept : pool_{pool} {}
+  explicit HostBackup(PoolState& pool) noexcept : pool_{pool} {}
 
-  /// Queues a copy of the extents, which are by address. False if the host has no room. After a failure, the
-  /// caller ends the transfers and then calls `clear`.
-  [[nodiscard]] bool save(const std::vector<Extent>& extents, Transfers& transfers,
+  /// Queues a copy of the spans, which are in address order. Returns false if the host has no room. After a
+  /// failure, the caller must finish the transfers and then call `clear`.
+  [[nodiscard]] bool save(const std::vector<Span>& spans, Transfers& transfers,
                           std::vector<Progress>& progress);
-  /// Queues the way back for all that it has of `pages`.
-  void restore(Extent pages, Transfers& transfers) const;
-  [[nodiscard]] std::size_t bytes_in(Extent pages) const noexcept;
+  /// Queues the upload of everything that was saved from `pages`.
+  void restore(Span pages, Transfers& transfers) const;
+  [[nodiscard]] std::size_t bytes_in(Span pages) const noexcept;
 
   /// Forgets the contents. Their memory may serve the next `save`.
   void clear() noexcept { pieces_.clear(); }
-  /// Forgets all that is in none of the extents, which are by address.
-  void narrow_to(const std::vector<Extent>& extents) noexcept;
+  /// Forgets everything outside the spans, which are in address order.
+  void narrow_to(const std::vector<Span>& spans) noexcept;
   /// Gives back the memory that holds no contents.
   void trim() noexcept;
 
@@ -75,17 +75,17 @@ class KeptContents {
     std::size_t bytes{};
   };
   struct Piece {
-    Extent extent;
+    Span span;
     std::byte* copy{};
     std::byte* store{};
   };
 
   [[nodiscard]] MemorySource& source() const noexcept;
-  /// Makes `stores_[index]` one of that size.
+  /// Ensures that `stores_[index]` has exactly that size. Returns false if the host has no room.
   [[nodiscard]] bool provide(std::size_t index, std::size_t bytes);
   void release(Store& store) noexcept;
   template <class Visit>
-  void for_each_part(Extent pages, const Visit& visit) const;
+  void for_each_part(Span pages, const Visit& visit) const;
 
   PoolState& pool_;
   std::vector<Store> stores_;

@@ -1,5 +1,5 @@
-// Pages of the host's memory, and pages that pass between processes. Each ability is tried before its first
-// use, since what a driver claims and what it does can differ.
+// VMM pages in host memory, and pages for IPC. Each ability is probed before its first use, since a driver
+// may claim one that does not work.
 #include <fcntl.h>
 
 #include <algorithm>
@@ -30,7 +30,7 @@ std::string DeviceMemory::lacks(PageKind kind) {
   std::optional<bool>& verdict = on_host ? has_host_pages_ : shares_pages_;
   if (!verdict) {
     const Trial trial = on_host ? try_host_pages() : try_a_page(PageKind::shareable);
-    // A full device is when sharing is wanted most, and a refusal will show at the export.
+    // A full device does not disable IPC, which is most needed then. A real refusal will show at the export.
     if (trial == Trial::no_room && !on_host) return {};
     if (trial == Trial::no_room) return "its driver has no host memory for even one page; free some";
     verdict = trial == Trial::works;
@@ -56,16 +56,16 @@ DeviceMemory::Trial DeviceMemory::try_host_pages() {
 }
 
 bool DeviceMemory::try_sharing(void* at, const PageHandle& page) {
-  const Extent extent{address_of(at), address_of(at) + page.bytes};
-  void* const again = pointer_to(extent.end);
+  const Span span{address_of(at), address_of(at) + page.bytes};
+  void* const again = pointer_to(span.end);
   PageHandle imported;
-  if (!succeeds_with_retries([&] { imported = import_pages(again, export_pages(extent, at, page)); }))
+  if (!succeeds_with_retries([&] { imported = import_pages(again, export_pages(span, at, page)); }))
     return false;
   succeeds_with_retries([&] { unmap(again, {&imported, 1}); });
   return true;
 }
 
-SharedPages DeviceMemory::export_pages(const Extent& /*wanted*/, void* at, const PageHandle& first) {
+SharedPages DeviceMemory::export_pages(const Span& /*wanted*/, void* at, const PageHandle& first) {
   int number = -1;
   Current{context_}.call(&Driver::page_export, static_cast<void*>(&number), first.id,
                          CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0ULL);
@@ -78,7 +78,7 @@ PageHandle DeviceMemory::import_pages(void* at, const SharedPages& pages) {
   Current{context_}.call(&Driver::page_import, &id,
                          pointer_to(static_cast<Address>(pages.descriptor.number())),
                          CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
-  const PageHandle handle{.bytes = pages.extent.bytes(), .id = id, .kind = PageKind::imported};
+  const PageHandle handle{.bytes = pages.span.bytes(), .id = id, .kind = PageKind::imported};
   attach_or_discard(at, {&handle, 1});
   return handle;
 }

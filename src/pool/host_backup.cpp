@@ -1,4 +1,4 @@
-#include "pool/kept_contents.hpp"
+#include "pool/host_backup.hpp"
 
 #include <algorithm>
 
@@ -8,8 +8,7 @@
 namespace forebay::detail {
 namespace {
 
-// A millisecond or so on the bus: enough to hide a driver call, and little to wait for before the first
-// unmap.
+// Copying this much takes about a millisecond. That hides a driver call, and hardly delays the first unmap.
 constexpr std::size_t store_bytes = 64 * mib;
 
 }  // namespace
@@ -27,28 +26,28 @@ Backend& Transfers::backend() const noexcept {
 }
 
 NativeStream Transfers::stream() {
-  NativeStream& current = streams_[turn_ % most_streams];
+  NativeStream& current = streams_[turn_ % max_streams];
   if (current == nullptr) current = backend().create_stream();
   finished_ = false;
   return current;
 }
 
-Operand Transfers::on_device(Extent extent) const noexcept {
-  return {pointer_to(extent.start), &pool_.device().backend(), pool_.settings().memory};
+Operand Transfers::on_device(Span span) const noexcept {
+  return {pointer_to(span.begin), &pool_.device().backend(), pool_.settings().memory};
 }
 
-void Transfers::download(std::byte* to, Extent from) {
+void Transfers::download(std::byte* to, Span from) {
   backend().copy(stream(), {to, &pool_.device().backend(), MemoryKind::pinned}, on_device(from),
                  from.bytes());
 }
 
-void Transfers::upload(Extent to, const std::byte* from) {
+void Transfers::upload(Span to, const std::byte* from) {
   backend().copy(stream(), on_device(to),
                  {pointer_to(address_of(from)), &pool_.device().backend(), MemoryKind::pinned}, to.bytes());
 }
 
-void Transfers::zero(Extent extent) {
-  backend().fill(stream(), on_device(extent), 0, extent.bytes());
+void Transfers::zero(Span span) {
+  backend().fill(stream(), on_device(span), 0, span.bytes());
 }
 
 std::shared_ptr<BackendEvent> Transfers::record() {
@@ -62,12 +61,12 @@ void Transfers::finish() {
   finished_ = true;
 }
 
-MemorySource& KeptContents::source() const noexcept {
+MemorySource& HostBackup::source() const noexcept {
   ++pool_.storage().driver_calls;
   return pool_.device().backend().memory(MemoryKind::pinned);
 }
 
-bool KeptContents::provide(std::size_t index, std::size_t bytes) {
+bool HostBackup::provide(std::size_t index, std::size_t bytes) {
   Store& store = stores_[index];
   if (store.bytes == bytes) return true;
   release(store);
@@ -77,15 +76,14 @@ bool KeptContents::provide(std::size_t index, std::size_t bytes) {
   return true;
 }
 
-void KeptContents::release(Store& store) noexcept {
+void HostBackup::release(Store& store) noexcept {
   if (store.data != nullptr) succeeds_with_retries([&] { source().release(store.data, store.bytes); });
   pool_.kept_bytes -= std::exchange(store, {}).bytes;
 }
 
-bool KeptContents::save(const std::vector<Extent>& extents, Transfers& transfers,
-                        std::vector<Progress>& progress) {
+bool HostBackup::save(const std::vector<Span>& spans, Transfers& transfers, std::vector<Progress>& progress) {
   std::size_t left = 0;
-  for (const Extent& each : extents) left += each.bytes();
+  for (const Span& each : spans) left += each.bytes();
   const std::size_t count = (left + store_bytes - 1) / store_bytes;
   for (; stores_.size() > count; stores_.pop_back()) release(stores_.back());
   stores_.resize(count);
@@ -94,54 +92,54 @@ bool KeptContents::save(const std::vector<Extent>& extents, Transfers& transfers
   // The system would grant more than it has, and kill the process during the copy.
   if (left > spare && left - spare > source().info().free_bytes) return false;
 
-  auto next = extents.begin();
-  Extent rest;
+  auto next = spans.begin();
+  Span rest;
   for (std::size_t index = 0; index < count; ++index, transfers.rotate()) {
     if (!provide(index, std::min(left, store_bytes))) return false;
     const Store& store = stores_[index];
     for (std::size_t used = 0; used < store.bytes;) {
       if (rest.bytes() == 0) rest = *next++;
-      const Extent part{rest.start, rest.start + std::min(rest.bytes(), store.bytes - used)};
+      const Span part{rest.begin, rest.begin + std::min(rest.bytes(), store.bytes - used)};
       pieces_.push_back({part, store.data + used, store.data});
       transfers.download(store.data + used, part);
       used += part.bytes();
-      rest.start = part.end;
+      rest.begin = part.end;
     }
     left -= store.bytes;
-    progress.push_back({transfers.record(), rest.start});
+    progress.push_back({transfers.record(), rest.begin});
   }
   return true;
 }
 
 template <class Visit>
-void KeptContents::for_each_part(Extent pages, const Visit& visit) const {
-  const auto before = [&](const Piece& each) { return each.extent.end <= pages.start; };
+void HostBackup::for_each_part(Span pages, const Visit& visit) const {
+  const auto before = [&](const Piece& each) { return each.span.end <= pages.begin; };
   for (auto each = std::partition_point(pieces_.begin(), pieces_.end(), before);
-       each != pieces_.end() && each->extent.start < pages.end; ++each) {
-    const Extent part{std::max(each->extent.start, pages.start), std::min(each->extent.end, pages.end)};
-    visit(part, each->copy + (part.start - each->extent.start));
+       each != pieces_.end() && each->span.begin < pages.end; ++each) {
+    const Span part = each->span.within(pages);
+    visit(part, each->copy + (part.begin - each->span.begin));
   }
 }
 
-void KeptContents::restore(Extent pages, Transfers& transfers) const {
-  for_each_part(pages, [&](Extent part, const std::byte* copy) { transfers.upload(part, copy); });
+void HostBackup::restore(Span pages, Transfers& transfers) const {
+  for_each_part(pages, [&](Span part, const std::byte* copy) { transfers.upload(part, copy); });
 }
 
-std::size_t KeptContents::bytes_in(Extent pages) const noexcept {
+std::size_t HostBackup::bytes_in(Span pages) const noexcept {
   std::size_t bytes = 0;
-  for_each_part(pages, [&](Extent part, const std::byte* /*copy*/) { bytes += part.bytes(); });
+  for_each_part(pages, [&](Span part, const std::byte* /*copy*/) { bytes += part.bytes(); });
   return bytes;
 }
 
-void KeptContents::narrow_to(const std::vector<Extent>& extents) noexcept {
+void HostBackup::narrow_to(const std::vector<Span>& spans) noexcept {
   std::erase_if(pieces_, [&](const Piece& piece) {
-    const auto next = std::partition_point(
-        extents.begin(), extents.end(), [&](const Extent& each) { return each.end <= piece.extent.start; });
-    return next == extents.end() || next->start >= piece.extent.end;
+    const auto next = std::partition_point(spans.begin(), spans.end(),
+                                           [&](const Span& each) { return each.end <= piece.span.begin; });
+    return next == spans.end() || next->begin >= piece.span.end;
   });
 }
 
-void KeptContents::trim() noexcept {
+void HostBackup::trim() noexcept {
   auto piece = pieces_.begin();
   for (Store& store : stores_) {
     const auto first = piece;

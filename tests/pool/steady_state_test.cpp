@@ -1,4 +1,4 @@
-// What the warm paths put off or keep to one thread must not show.
+// Deferred coalescing and per-thread counters must not be visible to callers.
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -8,7 +8,7 @@
 #include <tuple>
 #include <vector>
 
-#include "pool/unmerged.hpp"
+#include "pool/quick_lists.hpp"
 #include "pool/usage.hpp"
 #include "support/checks.hpp"
 #include "support/random.hpp"
@@ -16,16 +16,16 @@
 namespace forebay::test {
 namespace {
 
-using detail::Unmerged;
+using detail::QuickLists;
 
-class WarmPaths : public testing::Test {
+class SteadyState : public testing::Test {
  protected:
   Device device{"sim:0"};
   Pool pool{device};
 };
 
-TEST_F(WarmPaths, AnUnmergedBlockIsNotLiveToAnyCall) {
-  for (const std::size_t bytes : {48 * kib, Unmerged::bulky_bytes}) {
+TEST_F(SteadyState, ABlockInAQuickListIsNotLiveToAnyCall) {
+  for (const std::size_t bytes : {48 * kib, QuickLists::big_bytes}) {
     void* const block = pool.allocate(bytes);
     pool.free(block);
     EXPECT_TRUE(pool.blocks().empty());
@@ -37,7 +37,7 @@ TEST_F(WarmPaths, AnUnmergedBlockIsNotLiveToAnyCall) {
   EXPECT_TRUE(lost_nothing(pool));
 }
 
-TEST_F(WarmPaths, UnmergedBlocksServeALargerRequestBeforeThePoolGrows) {
+TEST_F(SteadyState, QuickListsAreCoalescedForALargerRequestBeforeThePoolGrows) {
   std::vector<void*> blocks(8);
   for (void*& each : blocks) each = pool.allocate(page / blocks.size());
   for (void* each : blocks) pool.free(each);
@@ -45,21 +45,21 @@ TEST_F(WarmPaths, UnmergedBlocksServeALargerRequestBeforeThePoolGrows) {
   EXPECT_EQ(pool.stats().reserved_bytes, page);
 }
 
-TEST_F(WarmPaths, AHugeRequestTakesTheGapThatUnmergedBlocksComplete) {
-  pool.free(pool.allocate(4 * Unmerged::huge_bytes));
-  void* const first = pool.allocate(Unmerged::huge_bytes - 64 * kib);
+TEST_F(SteadyState, AHugeRequestTakesTheGapThatQuickListBlocksComplete) {
+  pool.free(pool.allocate(4 * QuickLists::huge_bytes));
+  void* const first = pool.allocate(QuickLists::huge_bytes - 64 * kib);
   void* const second = pool.allocate(64 * kib);
   std::ignore = pool.allocate(mib);
   pool.free(first);
   pool.free(second);
-  EXPECT_EQ(pool.allocate(Unmerged::huge_bytes), first);
+  EXPECT_EQ(pool.allocate(QuickLists::huge_bytes), first);
 }
 
-TEST_F(WarmPaths, ALargeBlockThatMergesLateDoesNotWaitForLaterSmallFrees) {
+TEST_F(SteadyState, ALargeBlockThatCoalescesLateDoesNotWaitForLaterSmallFrees) {
   const Stream first{device};
   const Stream second{device};
   void* const large = pool.allocate(64 * mib, first);
-  // More than stay unmerged, so that the large block's neighbour reaches the lane before it.
+  // More than the quick lists hold, so the large block's neighbour reaches the stream's list before it.
   std::vector<void*> small(20);
   for (void*& each : small) each = pool.allocate(64 * kib, first);
   ASSERT_EQ(small.front(), offset(large, 64 * mib));
@@ -79,7 +79,7 @@ TEST_F(WarmPaths, ALargeBlockThatMergesLateDoesNotWaitForLaterSmallFrees) {
   first.synchronize();
 }
 
-TEST_F(WarmPaths, WatchingOneThreadsSmallBlocksDoesNotRaiseThePeak) {
+TEST_F(SteadyState, WatchingOneThreadsSmallBlocksDoesNotRaiseThePeak) {
   std::vector<void*> blocks(8);
   const auto cycle = [&] {
     for (void*& each : blocks) each = pool.allocate(kib);
@@ -100,7 +100,7 @@ TEST_F(WarmPaths, WatchingOneThreadsSmallBlocksDoesNotRaiseThePeak) {
   EXPECT_EQ(pool.stats().peak_in_use_bytes, blocks.size() * kib);
 }
 
-TEST_F(WarmPaths, CountersAndThePeakStayExactWhileAnotherThreadLooksAndCollects) {
+TEST_F(SteadyState, CountersAndThePeakStayExactWhileAnotherThreadLooksAndCollects) {
   std::atomic<bool> invited{};
   std::atomic<bool> done{};
   std::thread visitor{[&] {
@@ -122,7 +122,7 @@ TEST_F(WarmPaths, CountersAndThePeakStayExactWhileAnotherThreadLooksAndCollects)
     bytes = round_up(random.size(21, 12), 256);
     block = pool.allocate(bytes);
     peak = std::max(peak, in_use += bytes);
-    // Far enough apart for the lock's favour to return.
+    // Far enough apart for the lock's bias to return.
     if (step % 25'000 == 0 && !invited.exchange(true)) invited.notify_one();
   }
   done = true;
@@ -135,7 +135,7 @@ TEST_F(WarmPaths, CountersAndThePeakStayExactWhileAnotherThreadLooksAndCollects)
   EXPECT_EQ(stats.peak_in_use_bytes, peak);
 }
 
-TEST_F(WarmPaths, AShareThatIsOnlyEverDrainedDoesNotOverflowItsBitsForBlocks) {
+TEST_F(SteadyState, AShareThatIsOnlyEverDrainedDoesNotOverflowItsBitsForBlocks) {
   detail::Usage usage;
   detail::ThreadUsage share;
   constexpr std::int64_t blocks = 5'000'000;
