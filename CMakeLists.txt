@@ -10,7 +10,7 @@ option(FOREBAY_BUILD_CLI "Build the forebay command" ${PROJECT_IS_TOP_LEVEL})
 option(FOREBAY_BUILD_TESTS "Build the tests, the examples and the benchmarks" OFF)
 option(FOREBAY_CCACHE "Compile through ccache where it is installed" OFF)
 set(FOREBAY_WERROR OFF CACHE STRING "Treat warnings as errors: ON, OFF, or AUTO for only with the compiler of CI")
-option(FOREBAY_UNITY "Compile the files of each folder together" OFF)
+option(FOREBAY_UNITY "Compile the files of each folder together" ON)
 option(FOREBAY_ASSERTIONS "Check internal invariants, and abort at a broken one" OFF)
 set(FOREBAY_SANITIZE "" CACHE STRING "The value of -fsanitize=, such as address,undefined")
 

@@ -23,13 +23,18 @@ target_link_libraries(forebay_cli_parts
           Threads::Threads ${CMAKE_DL_LIBS})
 # The pool is then called as its peers are, through one pointer.
 target_compile_options(forebay_cli_parts PRIVATE -fno-plt)
-# These run once, and take several times as long to compile when optimised.
-set_source_files_properties(arguments.cpp output/json.cpp output/text.cpp bench/targets.cpp compare/compare.cpp compare/forms.cpp
-  PROPERTIES COMPILE_OPTIONS -O0)
 include(report/Report.cmake)
+# These run once, and take several times as long to compile when optimised.
+set_source_files_properties(
+  arguments.cpp convert.cpp dry_run.cpp info.cpp install_paths.cpp layer_check.cpp run.cpp
+  bench/bench.cpp bench/targets.cpp compare/compare.cpp compare/difference.cpp compare/forms.cpp
+  output/json.cpp output/output_file.cpp output/table.cpp output/text.cpp
+  report/advice.cpp report/comparison.cpp report/failure_finding.cpp report/findings.cpp report/report.cpp
+  report/role_findings.cpp report/text.cpp report/to_json.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(forebay_cli main.cpp)
-target_link_libraries(forebay_cli PRIVATE forebay_cli_parts)
+# In the archive's order, so that the optimised copy of each inline function is the one that is kept.
+target_link_libraries(forebay_cli PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,forebay_cli_parts>)
 file(RELATIVE_PATH library_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(forebay_cli PROPERTIES OUTPUT_NAME forebay INSTALL_RPATH $ORIGIN/${library_from_bin})
 install(TARGETS forebay_cli)
@@ -38,7 +43,7 @@ install(TARGETS forebay_cli)
 set(trace_folder ${PROJECT_SOURCE_DIR}/benchmarks/traces)
 file(GLOB_RECURSE traces CONFIGURE_DEPENDS RELATIVE ${trace_folder} ${trace_folder}/*.csv.gz)
 file(RELATIVE_PATH traces_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_DATADIR}/forebay/traces)
-set_property(SOURCE install_paths.cpp PROPERTY COMPILE_DEFINITIONS
+target_compile_definitions(forebay_cli_parts PRIVATE
   FOREBAY_TRACES_FROM_BIN="${traces_from_bin}" FOREBAY_LIBRARY_FROM_BIN="${library_from_bin}")
 foreach(trace IN LISTS traces)
   configure_file(${trace_folder}/${trace} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${traces_from_bin}/${trace} COPYONLY)

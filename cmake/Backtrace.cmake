@@ -19,7 +19,7 @@ if(EXISTS ${backtrace_library} AND EXISTS ${backtrace_header})
 endif()
 
 if(FOREBAY_HAS_BACKTRACE)
-  set_property(SOURCE check/stack.cpp APPEND PROPERTY COMPILE_DEFINITIONS FOREBAY_BACKTRACE_HEADER="${backtrace_header}")
+  target_compile_definitions(forebay_objects PRIVATE FOREBAY_BACKTRACE_HEADER="${backtrace_header}")
   target_link_libraries(forebay_objects PUBLIC ${backtrace_library})
 else()
   message(STATUS "No libbacktrace: checked mode's stacks will have no file names or line numbers")

@@ -43,7 +43,9 @@ def read_units(build: Path) -> dict[Path, Unit]:
     for entry in json.loads((build / "compile_commands.json").read_text()):
         for source in sources_in(Path(entry["file"]).resolve()):
             if source.suffix in SOURCE_SUFFIXES:
-                arguments = [*shlex.split(entry["command"])[:-1], str(source)]
+                # Clang warns of GCC's parameters.
+                words = [word for word in shlex.split(entry["command"]) if not word.startswith("--param=")]
+                arguments = [*words[:-1], str(source)]
                 units.setdefault(source, Unit(source, entry["directory"], arguments))
     return units
 

@@ -16,6 +16,11 @@ target_compile_definitions(forebay_objects PRIVATE FOREBAY_VERSION="${PROJECT_VE
 target_compile_options(forebay_objects PRIVATE -fno-semantic-interposition)
 # Pairs of links and counters that are stored as one vector stall the scalar loads that follow.
 target_compile_options(forebay_objects PRIVATE -fno-tree-slp-vectorize)
+# Their time goes to system calls and to unwinding stacks, so more optimisation would only be slower to compile.
+file(GLOB cold_sources check/*.cpp share/*.cpp)
+if(CMAKE_BUILD_TYPE STREQUAL "Release")
+  set_property(SOURCE ${cold_sources} PROPERTY COMPILE_OPTIONS -O1)
+endif()
 target_link_libraries(forebay_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 include(${PROJECT_SOURCE_DIR}/cmake/Backtrace.cmake)
 include(${PROJECT_SOURCE_DIR}/cmake/Cuda.cmake)

@@ -59,8 +59,3 @@ file(GLOB report_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.cpp)
 target_sources(forebay_cli_parts PRIVATE ${report_sources} ${CMAKE_CURRENT_BINARY_DIR}/report/assets.cpp)
 set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/report/assets.cpp
   PROPERTIES COMPILE_OPTIONS -Wno-overlength-strings)
-# These run once, and take several times as long to compile when optimised. Options would keep them from being joined.
-if(NOT FOREBAY_UNITY)
-  set_source_files_properties(report/advice.cpp report/comparison.cpp report/failure_finding.cpp report/findings.cpp
-    report/report.cpp report/role_findings.cpp report/text.cpp report/to_json.cpp PROPERTIES COMPILE_OPTIONS -O0)
-endif()

@@ -173,7 +173,8 @@ class Consumers(MovedInstall):
 
     def test_as_a_subdirectory_it_adds_only_the_library_and_no_warning_is_an_error(self):
         for language, program in PROGRAMS.items():
-            build = self.configure(language, f"-DFOREBAY_SOURCE={ROOT}", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON")
+            each_source = ["-DCMAKE_EXPORT_COMPILE_COMMANDS=ON", "-DFOREBAY_UNITY=OFF"]
+            build = self.configure(language, f"-DFOREBAY_SOURCE={ROOT}", *each_source)
             entries = json.loads((build / "compile_commands.json").read_text())
             flags = {Path(entry["file"]): shlex.split(entry["command"]) for entry in entries}
 

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 import tempfile
 import unittest
 from pathlib import Path
@@ -26,10 +27,11 @@ class OptionalParts(unittest.TestCase):
         self.addCleanup(folder.cleanup)
         self.scratch = Path(folder.name)
 
-    def configure(self, *options: str, require: str = "") -> tuple[int, str]:
+    def configure(self, *options: str, require: str = "", **variables: str) -> tuple[int, str]:
         """Its exit status, and its messages on one line."""
         command = [CMAKE, "-S", ROOT, "-B", self.scratch / "build", "-GNinja", "-DFOREBAY_BUILD_CLI=OFF"]
-        environment = ENVIRONMENT | {"FOREBAY_REQUIRE_PARTS": require}
+        command.append("-DFOREBAY_UNITY=OFF")  # So that the rules name each source.
+        environment = ENVIRONMENT | {"FOREBAY_REQUIRE_PARTS": require} | variables
         result = subprocess.run(
             [*command, *options], env=environment, capture_output=True, text=True, check=False
         )
@@ -78,3 +80,11 @@ class OptionalParts(unittest.TestCase):
         others = ["-DFOREBAY_CUDA=OFF", "-DFOREBAY_HIP=OFF", f"-DFOREBAY_OPENCL_INCLUDE_DIR={self.scratch}"]
         self.assert_leaves_out(["PIPES"], *others)
         self.assertIn("libclang-19-dev", self.assert_leaves_out(["PIPES"], "-DFOREBAY_LLVM_CONFIG=OFF"))
+
+    def test_a_build_by_pip_names_all_that_is_missing_in_one_error(self):
+        nowhere = [f"-DCMAKE_FIND_ROOT_PATH={self.scratch}", "-DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY"]
+        by_pip = ["-DSKBUILD=2", f"-DPython_EXECUTABLE={sys.executable}", "-DFOREBAY_BUILD_CLI=ON"]
+        status, messages = self.configure(*by_pip, *nowhere, CXX=str(self.scratch / "absent"))
+        self.assertEqual((status, messages.count("CMake Error")), (1, 1), messages)
+        [line] = re.findall(r"apt-get install (.*) Fedora", messages)
+        self.assertLessEqual({"g++", "python3-dev", "libfmt-dev", "libcsv-dev"}, set(line.split()))
