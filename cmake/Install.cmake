@@ -12,9 +12,8 @@ install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}
 install(EXPORT forebay NAMESPACE forebay:: FILE forebay-targets.cmake DESTINATION ${package_folder})
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/package/forebay-config.cmake @ONLY
      CONTENT "include(\"\${CMAKE_CURRENT_LIST_DIR}/forebay-targets.cmake\")\n")
-# Before 1.0, a minor version may change the API.
 write_basic_package_version_file(${PROJECT_BINARY_DIR}/package/forebay-config-version.cmake
-                                 COMPATIBILITY SameMinorVersion)
+                                 COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/package/forebay-config.cmake
               ${PROJECT_BINARY_DIR}/package/forebay-config-version.cmake
         DESTINATION ${package_folder})

@@ -11,8 +11,7 @@ function(add_python_test module class)
            COMMAND Python3::Interpreter -B -m unittest --verbose ${module}.${class})
   set_property(TEST install.${class} PROPERTY ENVIRONMENT
     BUILD=${PROJECT_BINARY_DIR} CMAKE=${CMAKE_COMMAND} CC=${CMAKE_C_COMPILER} CXX=${CMAKE_CXX_COMPILER}
-    LIBDIR=${CMAKE_INSTALL_LIBDIR} VERSION=${PROJECT_VERSION} HAS_COMMAND=$<BOOL:${FOREBAY_BUILD_CLI}>
-    HAS_PYTHON=$<BOOL:${FOREBAY_PYTHON}>)
+    LIBDIR=${CMAKE_INSTALL_LIBDIR} VERSION=${PROJECT_VERSION} HAS_COMMAND=$<BOOL:${FOREBAY_BUILD_CLI}>)
 endfunction()
 
 add_python_test(layers_test Layers)
@@ -24,7 +23,7 @@ endforeach()
 
 add_python_test(setup_test SetupWithoutRoot)
 add_python_test(parts_test OptionalParts)
-add_python_test(released_test ReleasedNames)
+add_subdirectory(released)
 if(FOREBAY_BUILD_CLI)
   add_python_test(released_test ReleasedTraces)
   add_python_test(deb_test Deb)

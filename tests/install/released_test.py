@@ -1,43 +1,16 @@
-"""Holds a release's two promises: its public names stay, and its traces open."""
+"""The first release's traces open whole."""
 
 import csv
 import io
 import json
 import os
+import subprocess
 import unittest
 from pathlib import Path
 
-import public_names
-from public_names import RELEASED, capture, complaints, kept
-
 BUILD = Path(os.environ["BUILD"])
-TRACES = sorted(RELEASED.glob("*.csv"))
+TRACES = sorted(Path(__file__).parent.glob("released/*.csv"))
 OPS = {"version", "pool", "held", "alloc", "free", "use", "fail", "reserved", "segment", "release", "step"}
-
-
-class ReleasedNames(unittest.TestCase):
-    def assert_kept(self, find):
-        if text := complaints(kept(find.__name__), find(BUILD)):
-            self.fail(f"{RELEASED / find.__name__}.txt\n{text}")
-
-    def test_the_librarys_symbols(self):
-        self.assert_kept(public_names.symbols)
-
-    @unittest.skipUnless(os.environ["HAS_COMMAND"] == "1", "the command is not built")
-    def test_the_commands_flags(self):
-        self.assert_kept(public_names.command)
-
-    @unittest.skipUnless(os.environ["HAS_COMMAND"] == "1", "the command is not built")
-    def test_the_option_keys(self):
-        self.assert_kept(public_names.options)
-
-    @unittest.skipUnless(os.environ["HAS_PYTHON"] == "1", "the Python package is not built")
-    def test_the_python_names(self):
-        self.assert_kept(public_names.python)
-
-    def test_a_name_that_goes_or_comes_is_told_as_it_is_written(self):
-        text = complaints({"_ZN7forebay4Pool4goneEv", "same"}, {"same", "forebay_new"})
-        self.assertRegex(text, r"back:\nforebay::Pool::gone\(\)\n.*keep-names:\nforebay_new\n$")
 
 
 def rows_of(text: str) -> list[dict[str, str]]:
@@ -70,10 +43,12 @@ def meaning(rows: list[dict[str, str]]) -> list[dict[str, object]]:
 
 class ReleasedTraces(unittest.TestCase):
     def forebay(self, subcommand: str, trace: Path, *flags: str) -> str:
-        result = capture(BUILD / "bin/forebay", subcommand, trace, "--source=all", *flags)
+        command = [BUILD / "bin/forebay", subcommand, trace, "--source=all", *flags]
+        # Text mode would change the line ends inside a trace's labels.
+        result = subprocess.run(command, capture_output=True, timeout=120, check=False)
         self.assertEqual(result.returncode, 0, result.stderr)
-        self.assertNotIn("warning", result.stderr)
-        return result.stdout
+        self.assertNotIn(b"warning", result.stderr)
+        return result.stdout.decode()
 
     def test_they_have_every_kind_of_row(self):
         self.assertEqual({row["op"] for trace in TRACES for row in rows_of(trace.read_text("utf-8"))}, OPS)

@@ -1,19 +1,19 @@
 """Builds the library inside a user's project, from the files as they are now, committed or not."""
 
+import re
 import shutil
 import unittest
 from pathlib import Path
 
 from includes import ROOT
 from install_test import BUILD, CMAKE, PROGRAMS, run
-from public_names import complaints, kept, symbols
 
 # Always the same path, so that the compiler cache also serves the next run.
 SCRATCH = Path(BUILD) / "consumers"
 PROJECT = SCRATCH / "build"
 
 # As on a machine with no vendor's headers. With no build type, nothing is optimised.
-OPTIONS = ["-DFOREBAY_CUDA=OFF", "-DFOREBAY_OPENCL=OFF", "-DFOREBAY_UNITY=ON", "-DFOREBAY_CCACHE=ON"]
+OPTIONS = ["-DFOREBAY_CUDA=OFF", "-DFOREBAY_OPENCL=OFF", "-DFOREBAY_CCACHE=ON"]
 CLANG = ["-DCMAKE_C_COMPILER=clang-19", "-DCMAKE_CXX_COMPILER=clang++-19", "-DFOREBAY_WERROR=ON"]
 
 
@@ -26,6 +26,12 @@ def commit_a_copy(repository: Path) -> None:
     settings = ["-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=false"]
     for words in ["init", "--initial-branch=main"], ["add", "."], ["commit", "-m", "Snapshot"]:
         run("git", "-C", repository, *settings, *words)
+
+
+def symbols(build: Path) -> set[str]:
+    """The strong ones. A weak one comes and goes with inlining, and a program has its own copy."""
+    table = run("nm", "--dynamic", "--defined-only", build / "lib/libforebay.so")
+    return set(re.findall(r"^\w+ [TDBRi] (\S+)$", table, re.MULTILINE))
 
 
 class FromSource(unittest.TestCase):
@@ -41,7 +47,7 @@ class FromSource(unittest.TestCase):
         run(CMAKE, "--build", PROJECT, "--parallel", 2)
         self.assertIn("in use", run(PROJECT / "consumer"))
         # Neither the compiler, the optimisation level nor the back ends change what is exported.
-        self.assertEqual(complaints(kept("symbols"), symbols(PROJECT / "_deps/forebay-build")), "")
+        self.assertEqual(symbols(PROJECT / "_deps/forebay-build"), symbols(Path(BUILD)))
 
     def test_by_fetch_content_and_then_by_add_subdirectory(self):
         self.build_and_run("CXX", f"-DFOREBAY_URL=file://{self.repository}")
