@@ -1,10 +1,11 @@
 cmake_minimum_required(VERSION 3.25)
-project(forebay VERSION 0.1.0 LANGUAGES C CXX
+project(forebay VERSION 0.2.0 LANGUAGES NONE
         DESCRIPTION "One memory runtime for programs that compute on CPUs and accelerators")
 
 if(SKBUILD AND PROJECT_IS_TOP_LEVEL)
   include(cmake/Wheel.cmake)
 endif()
+enable_language(C CXX)
 
 option(FOREBAY_BUILD_CLI "Build the forebay command" ${PROJECT_IS_TOP_LEVEL})
 option(FOREBAY_BUILD_TESTS "Build the tests, the examples and the benchmarks" OFF)

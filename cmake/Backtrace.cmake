@@ -3,7 +3,10 @@
 include(CheckCXXSourceCompiles)
 include(CMakePushCheckState)
 
-execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libbacktrace.a
+if(NOT FOREBAY_BACKTRACE_COMPILER)
+  set(FOREBAY_BACKTRACE_COMPILER ${CMAKE_CXX_COMPILER})
+endif()
+execute_process(COMMAND ${FOREBAY_BACKTRACE_COMPILER} -print-file-name=libbacktrace.a
                 OUTPUT_VARIABLE backtrace_library OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 cmake_path(REPLACE_FILENAME backtrace_library include/backtrace.h OUTPUT_VARIABLE backtrace_header)
 

@@ -35,6 +35,12 @@ if(TARGET forebay_preprocess)
   forebay_install_notice(llvm llvm-19-dev)
 endif()
 
+if(SKBUILD)
+  get_directory_property(nanobind_folder DIRECTORY ${PROJECT_SOURCE_DIR}/python DEFINITION nanobind_DIR)
+  file(GLOB notice ${nanobind_folder}/../../nanobind-*.dist-info/licenses/LICENSE)
+  install(FILES ${notice} DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME nanobind-copyright)
+endif()
+
 get_property(missing_notices GLOBAL PROPERTY forebay_missing_notices)
 if(missing_notices)
   list(JOIN missing_notices ", " names)

@@ -2,10 +2,6 @@
 if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
   message(FATAL_ERROR "Forebay runs only on Linux.")
 endif()
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 12)
-  message(FATAL_ERROR "Forebay needs GCC 12 or later, and ${CMAKE_CXX_COMPILER} is ${CMAKE_CXX_COMPILER_VERSION}. "
-                      "Install one (Ubuntu: g++-12), and name it: CXX=g++-12 pip install ...")
-endif()
 
 set(FOREBAY_PYTHON ON CACHE STRING "")
 set(CMAKE_INSTALL_LIBDIR lib CACHE PATH "" FORCE)
@@ -15,29 +11,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -c "import nvidia; print(*(p + '/cu
                 OUTPUT_VARIABLE nvidia_wheels OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 list(APPEND CMAKE_SYSTEM_PREFIX_PATH ${nvidia_wheels})
 
-# All that is missing is named at once, since each try of pip takes a while. A row is: header, Debian, Fedora.
-set(needed "fmt/format.h libfmt-dev fmt-devel")
-if(NOT DEFINED FOREBAY_BUILD_CLI OR FOREBAY_BUILD_CLI)
-  list(APPEND needed "CLI/CLI.hpp libcli11-dev cli11-devel" "csv.h libcsv-dev libcsv-devel"
-       "rapidjson/reader.h rapidjson-dev rapidjson-devel" "zlib.h zlib1g-dev zlib-devel")
-endif()
-foreach(row IN LISTS needed)
-  separate_arguments(row)
-  list(POP_FRONT row header debian fedora)
-  unset(found)
-  find_path(found ${header} NO_CACHE)
-  if(NOT found)
-    string(APPEND for_debian " ${debian}")
-    string(APPEND for_fedora " ${fedora}")
-  endif()
-endforeach()
-if(for_debian)
-  message(FATAL_ERROR "Building Forebay needs libraries that this machine lacks. Install them, and run pip again:\n"
-                      "  Debian, Ubuntu:  sudo apt-get install${for_debian}\n"
-                      "  Fedora:          sudo dnf install${for_fedora}\n"
-                      "Elsewhere, CMAKE_PREFIX_PATH can name the folder that they are installed in. All but fmt are for "
-                      "the forebay command, which pip leaves out with -C cmake.define.FOREBAY_BUILD_CLI=OFF.")
-endif()
+include(${CMAKE_CURRENT_LIST_DIR}/Needs.cmake)
 
 # A wheel has no links, and a copy in the place of one could load a second libforebay. So a library is stored
 # under its soname, and the name that linkers look for is a script that points there.

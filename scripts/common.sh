@@ -34,3 +34,24 @@ read_preset() {
   [[ $preset =~ ^[[:alnum:]_-]+$ ]] || die "--preset needs a name: release, assertions, asan or tsan"
   rest=("$@")
 }
+
+cache_root=${XDG_CACHE_HOME:-$HOME/.cache}/forebay
+
+# once FOLDER INSTALLER ARGUMENT...: gives the installer an empty place, unless it has finished there before.
+once() {
+  [[ -f $1/installed && $(<"$1/installed") == "${*:2}" ]] && return
+  say "installing in $1"
+  rm -rf "$1"
+  "$2" "$1" "${@:3}" >&2 || die "the installation in $1 failed"
+  echo "${*:2}" >"$1/installed"
+}
+
+# install_environment FOLDER WHEEL...
+install_environment() { python3 -m venv "$1" && "$1/bin/pip" install --quiet "${@:2}"; }
+
+find_conda() { command -v micromamba || command -v mamba || command -v conda; }
+
+# install_conda FOLDER PACKAGE...
+install_conda() {
+  "$(find_conda)" create --quiet --yes --prefix "$1" --override-channels --channel conda-forge "${@:2}"
+}

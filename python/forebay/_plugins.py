@@ -7,6 +7,7 @@ import os
 import threading
 from collections.abc import Iterable
 from ctypes import c_bool, c_char_p, c_int, c_size_t, c_uint64, c_ulong, c_void_p
+from importlib.machinery import EXTENSION_SUFFIXES
 
 from ._arguments import require
 from ._command import PREFIX
@@ -14,7 +15,7 @@ from ._device import Device
 from ._errors import ArgumentError, StateError
 from ._pool import Pool
 
-LIBRARY_PATH = PREFIX / "libforebay_plugins.so"
+LIBRARY_PATH = PREFIX / f"libforebay_plugins{EXTENSION_SUFFIXES[0]}"
 MOST_GPUS = 128
 
 

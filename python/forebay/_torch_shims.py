@@ -168,7 +168,10 @@ def _compile(torch: ModuleType, arguments: list[str]) -> None:
     found = [path for name in ("c++", "g++", "clang++") if (path := shutil.which(name))]
     compiler = shlex.split(os.environ.get("CXX", "")) or found[:1]
     if not compiler:
-        raise UnavailableError(f"{task}: there is no C++ compiler. Install g++, or name one in CXX")
+        raise UnavailableError(
+            f"{task}: there is no C++ compiler. Install g++ (RHEL 8: gcc-toolset-12-gcc-c++), "
+            "or name one for C++20 in CXX"
+        )
     try:
         result = subprocess.run(
             [*compiler, *arguments],

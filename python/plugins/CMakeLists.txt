@@ -1,7 +1,8 @@
 # What NumPy, PyTorch and CuPy call. The package loads it with ctypes, and the PyTorch shims link it by its soname.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp *.c)
 add_library(forebay_plugins SHARED ${sources})
-set_target_properties(forebay_plugins PROPERTIES
+# It reads the interpreter's frames, so a wheel has one for each version of Python.
+set_target_properties(forebay_plugins PROPERTIES SUFFIX ${NB_SUFFIX}
   C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 target_include_directories(forebay_plugins PRIVATE ../forebay/_shims)
 target_compile_options(forebay_plugins PRIVATE -fno-plt)

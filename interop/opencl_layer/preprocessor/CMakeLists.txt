@@ -20,4 +20,7 @@ find_package(Threads REQUIRED)
 target_link_libraries(forebay_preprocess PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 # Dropping what is not called also drops the need for the libraries that the rest of LLVM links.
 target_link_options(forebay_preprocess PRIVATE LINKER:--gc-sections LINKER:--strip-all)
+if(FOREBAY_MANYLINUX)
+  target_sources(forebay_preprocess PRIVATE ${PROJECT_SOURCE_DIR}/cmake/manylinux/for_llvm.c)
+endif()
 install(TARGETS forebay_preprocess RUNTIME DESTINATION ${CMAKE_INSTALL_LIBDIR}/forebay)
