@@ -60,8 +60,8 @@ def test_a_gpu_pool_works_on_the_stand_in(tmp_path):
         import forebay, numpy
         stream = forebay.Stream("cuda:0")
         buffer, back = forebay.Pool("cuda:0").buffer(64, "numbers", stream), numpy.zeros(8)
-        forebay.copy(buffer, numpy.arange(8.0), stream)
-        forebay.copy(back, buffer, stream)
+        forebay.copy(buffer, numpy.arange(8.0), stream=stream)
+        forebay.copy(back, buffer, stream=stream)
         stream.synchronize()
         print(back.sum())
     """
@@ -70,7 +70,7 @@ def test_a_gpu_pool_works_on_the_stand_in(tmp_path):
 
 def test_the_pipe_layers_preprocessor_loads():
     loader = ["/lib64/ld-linux-x86-64.so.2", PACKAGE / "lib/forebay/forebay-preprocess"]
-    trace = {"LD_TRACE_LOADED_OBJECTS": "1", "LD_WARN": "1", "LD_BIND_NOW": "1"}
+    trace = os.environ | {"LD_TRACE_LOADED_OBJECTS": "1", "LD_WARN": "1", "LD_BIND_NOW": "1"}
     result = subprocess.run(loader, env=trace, capture_output=True, text=True, timeout=60, check=True)
     assert "libc.so.6 => " in result.stdout
     assert "not found" not in result.stdout and result.stderr == ""
