@@ -1,1 +1,1 @@
-"""Runs the CUDA wheels of PyTorch and CuPy on the stand-in, with no GPU and none of NVIDIA's libraries."""
+"""Runs CUDA wheels such as PyTorch's on the stand-in, with no GPU and none of NVIDIA's libraries."""

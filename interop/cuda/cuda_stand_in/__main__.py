@@ -1,7 +1,7 @@
 """usage: python -m cuda_stand_in DRIVER COMMAND...
 
 Runs a command on the stand-in, whose libcuda.so.1 is in the folder DRIVER. The libraries that it replaces are
-those of the PyTorch and CuPy that this Python would import.
+those of the PyTorch, CuPy and RMM that this Python would import.
 """
 
 import os

@@ -4,6 +4,7 @@ Each is empty but for its name and symbol versions, and depends on the stand-in 
 stubs for the functions that the stand-in lacks.
 """
 
+import bisect
 import hashlib
 import importlib.util
 import json
@@ -23,6 +24,10 @@ _SUCCEEDING = ("cublas", "cudnn", "nvml", "nvrtc", "nvtx")
 # A program sizes its memory by their answers, so they cannot succeed without one.
 _FAILING = re.compile(r"cudnn.*(RNN|CTC|Size|Algorithm)|cublasGet(Matrix|Vector)")
 _NOT_SUPPORTED = 801
+_RUNTIME_FUNCTION = re.compile(rb"(cuda[A-Z]\w+)\0")
+# x86-64's `lea offset(%rip), %register`. It only looks ahead, since a false match may overlap a true one.
+_ADDRESS_LOAD = re.compile(rb"(?=[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....))", re.DOTALL)
+_ADDRESS_LOAD_BYTES = 7
 _MISS = r"""
 #include <stdio.h>
 #include <stdlib.h>
@@ -78,9 +83,9 @@ def _binaries_of(*packages: str) -> list[Path]:
 
 def _cached_libraries(stand_in: Path, cache: Path) -> Path:
     linking, embedding = _binaries_of("torch"), _binaries_of("cupy", "cupy_backends")
-    stamps = [
-        (str(each), each.stat().st_mtime_ns) for each in (stand_in, Path(__file__), *linking, *embedding)
-    ]
+    stripped = _binaries_of("librmm", "rmm")
+    files = (stand_in, Path(__file__), *linking, *embedding, *stripped)
+    stamps = [(str(each), each.stat().st_mtime_ns) for each in files]
     folder = cache / hashlib.sha256(repr(stamps).encode()).hexdigest()[:24]
     if folder.is_dir():
         return folder
@@ -88,7 +93,10 @@ def _cached_libraries(stand_in: Path, cache: Path) -> Path:
     draft = Path(tempfile.mkdtemp(dir=cache))
     try:
         _build_libraries(draft, stand_in, linking)
-        (draft / "static_runtimes.json").write_text(json.dumps(_static_runtimes(embedding)))
+        runtimes = {str(each.resolve()): _named_functions(each) for each in embedding}
+        runtimes |= {str(each.resolve()): _stripped_functions(each) for each in stripped}
+        found = {path: functions for path, functions in runtimes.items() if functions}
+        (draft / "static_runtimes.json").write_text(json.dumps(found))
         draft.rename(folder)
     except OSError:
         # Another process may have been quicker.
@@ -151,14 +159,26 @@ def _build_libraries(folder: Path, stand_in: Path, files: list[Path]) -> None:
         link(name, "", f"-Wl,--version-script={script}", stand_in, folder / stubs)
 
 
-def _static_runtimes(files: list[Path]) -> dict[str, dict[str, int]]:
-    """For each module that has the runtime linked in, its functions' offsets from the module's entry."""
-    found = {}
-    for file in files:
-        table = _output("nm", "--quiet", "--defined-only", file)
-        functions = re.findall(
-            r"^(\w+) t (cuda[A-Z]\w+|__cuda(?:Launch|Get|Push|Pop)\w+)$", table, re.MULTILINE
-        )
-        if functions and (entry := re.search(r"^(\w+) T PyInit_", table, re.MULTILINE)):
-            found[str(file.resolve())] = {name: int(at, 16) - int(entry[1], 16) for at, name in functions}
-    return found
+def _named_functions(file: Path) -> dict[str, int]:
+    """The addresses of the runtime's functions in a library that has it linked in."""
+    table = _output("nm", "--quiet", "--defined-only", file)
+    functions = re.findall(r"^(\w+) t (cuda[A-Z]\w+|__cuda(?:Launch|Get|Push|Pop)\w+)$", table, re.MULTILINE)
+    return {name: int(address, 16) for address, name in functions}
+
+
+def _stripped_functions(file: Path) -> dict[str, int]:
+    """The same without a symbol table. Each function loads its own name, to tell profilers of the call.
+
+    It takes an offset in the file for an address, as holds for code and constants in GNU ld's output.
+    """
+    code = file.read_bytes()
+    loads = {}
+    for load in _ADDRESS_LOAD.finditer(code):
+        target = load.start() + _ADDRESS_LOAD_BYTES + int.from_bytes(load[1], "little", signed=True)
+        if name := _RUNTIME_FUNCTION.match(code, max(target, 0)):
+            loads[name[1].decode()] = load.start()
+    if "cudaGetDevice" not in loads:
+        return {}
+    frames = _output("readelf", "--debug-dump=frames", file)
+    starts = sorted(int(each, 16) for each in re.findall(r"pc=(\w+)\.\.", frames))
+    return {name: starts[bisect.bisect(starts, place) - 1] for name, place in loads.items()}

@@ -75,6 +75,17 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   });
 }
 
+CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
+  return enter("cuDevicePrimaryCtxRelease", Needs::init, [&] {
+    if (device_at(device).references == 0) refuse(CUDA_ERROR_INVALID_CONTEXT);
+    --device_at(device).references;
+  });
+}
+
+CUresult cuDevicePrimaryCtxReset(CUdevice /*device*/) {
+  return enter("cuDevicePrimaryCtxReset", Needs::init, [] {});
+}
+
 CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned* flags, int* active) {
   return enter("cuDevicePrimaryCtxGetState", Needs::nothing, [&] {
     *flags = 0;
@@ -89,6 +100,8 @@ CUresult cuCtxGetCurrent(CUcontext* context) {
 }
 
 CUresult cuCtxGetDevice(CUdevice* device) {
+  // Programs ask this to learn whether the thread has a context.
+  if (context_depth == 0) return CUDA_ERROR_INVALID_CONTEXT;
   return enter("cuCtxGetDevice", Needs::context, [&] { *device = current_device(); });
 }
 

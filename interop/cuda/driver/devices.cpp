@@ -53,6 +53,7 @@ CUresult look_up(const char* call, CUresult result, const char* ErrorText::* fie
 int cuda_stand_in::attribute_of_card(CUdevice_attribute attribute) {
 #define ATTRIBUTE(name, value) {CU_DEVICE_ATTRIBUTE_##name, value}
   const std::initializer_list<std::pair<CUdevice_attribute, int>> attributes{
+      ATTRIBUTE(CAN_MAP_HOST_MEMORY, 1),
       ATTRIBUTE(CLOCK_RATE, 1'980'000),
       ATTRIBUTE(COMPUTE_CAPABILITY_MAJOR, settings().capability / 10),
       ATTRIBUTE(COMPUTE_CAPABILITY_MINOR, settings().capability % 10),

@@ -93,8 +93,14 @@ void wait_for_device(int device);
 /// The function of that name, in its latest form up to `version`; null if there is none. It needs no lock.
 [[nodiscard]] void* entry_point(std::string_view name, int version);
 
+/// The allocation or the mapping that holds the address; empty if there is none.
+[[nodiscard]] Span range_of(CUdeviceptr address);
+
 // The forms of CUDA 8.0, which later headers no longer declare.
 CUresult advise_by_ordinal(CUdeviceptr start, std::size_t bytes, CUmem_advise advice, CUdevice device);
 CUresult prefetch_by_ordinal(CUdeviceptr start, std::size_t bytes, CUdevice device, CUstream handle);
 
 }  // namespace cuda_stand_in
+
+/// In the place of any function that the stand-in lacks.
+extern "C" CUresult cuda_stand_in_unsupported();

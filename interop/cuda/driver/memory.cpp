@@ -165,6 +165,11 @@ int holder_of(CUdeviceptr address) {
   return found != nullptr && found->second.memory ? found->second.memory->device : -1;
 }
 
+Span range_of(CUdeviceptr address) {
+  const auto* found = holding(memory().usable, address);
+  return found != nullptr ? Span{found->first, found->second.bytes} : Span{};
+}
+
 bool is_accessible(const void* address, int device) {
   bool accessible = false;
   locked([&] {
@@ -303,15 +308,6 @@ CUresult cuMemHostGetDevicePointer(CUdeviceptr* address, void* host, unsigned fl
   return enter("cuMemHostGetDevicePointer", Needs::context, [&] {
     *address = reinterpret_cast<CUdeviceptr>(host);
     require(flags == 0 && place_of(*address) == Place::pinned, "flags of 0, and pinned memory");
-  });
-}
-
-CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** answers,
-                                CUdeviceptr address) {
-  return enter("cuPointerGetAttributes", Needs::context, [&] {
-    require(count == 1 && *attributes == CU_POINTER_ATTRIBUTE_MEMORY_TYPE, "an attribute that it knows");
-    constexpr std::array<unsigned, 3> types{CU_MEMORYTYPE_DEVICE, CU_MEMORYTYPE_HOST, 0};
-    *static_cast<unsigned*>(*answers) = types.at(static_cast<std::size_t>(place_of(address)));
   });
 }
 

@@ -85,7 +85,7 @@ CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr fro
 
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, std::size_t bytes, CUstream handle) {
   return enter("cuMemsetD8Async", Needs::context, [&] {
-    require(place_of(to) == Place::device, "device memory");
+    require(place_of(to) != Place::pageable, "device or pinned memory");
     Work work{.uses = {{to, bytes}}};
     if (!holds_nothing(to)) work.on_device = [=] { fill_bytes({to, bytes}, value); };
     submit(use_stream(handle), std::move(work));

@@ -74,7 +74,6 @@ using namespace cuda_stand_in;
 
 extern "C" {
 
-/// In the place of any function that the stand-in lacks.
 CUresult cuda_stand_in_unsupported() {
   return CUDA_ERROR_NOT_SUPPORTED;
 }

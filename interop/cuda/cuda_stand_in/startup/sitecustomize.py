@@ -1,4 +1,4 @@
-"""Sends the calls of a statically linked CUDA runtime, such as CuPy's, to the stand-in's.
+"""Sends the calls of a statically linked CUDA runtime, such as CuPy's or RMM's, to the stand-in's.
 
 That runtime needs undocumented tables of the real driver, and the loader cannot replace it. So as each such
 module is loaded, the start of each of its runtime functions is overwritten, in memory, with a jump. NVIDIA's
@@ -48,12 +48,19 @@ def _refill(table: dict[str, object]) -> None:
             )
 
 
-def _redirect(spec: ModuleSpec, offsets: dict[str, int]) -> None:
-    if os.uname().machine != "x86_64":
-        raise ImportError(f"the CUDA stand-in can run {spec.name} only on x86-64")
-    entry = _address(ctypes.CDLL(spec.origin)[f"PyInit_{spec.name.rpartition('.')[2]}"])
-    for name, offset in offsets.items():
-        _overwrite(entry + offset, _JUMP + struct.pack("P", _replacement(name)))
+def _redirect_loaded(runtimes: dict[str, dict[str, int]]) -> None:
+    """Takes the libraries that it has dealt with out of `runtimes`."""
+    for path in list(runtimes):
+        try:
+            library = ctypes.CDLL(path, mode=os.RTLD_NOLOAD)
+        except OSError:
+            continue
+        if os.uname().machine != "x86_64":
+            raise ImportError(f"the CUDA stand-in can run {path} only on x86-64")
+        # glibc's handle points to a link_map, which starts with the load address.
+        base = ctypes.c_size_t.from_address(library._handle).value
+        for name, offset in runtimes.pop(path, {}).items():
+            _overwrite(base + offset, _JUMP + struct.pack("P", _replacement(name)))
 
 
 def _watch_extensions(runtimes: dict[str, dict[str, int]]) -> None:
@@ -61,8 +68,7 @@ def _watch_extensions(runtimes: dict[str, dict[str, int]]) -> None:
 
     def create_module(self: ExtensionFileLoader, spec: ModuleSpec) -> ModuleType:
         module = create(self, spec)
-        if offsets := runtimes.get(os.path.realpath(self.path)):
-            _redirect(spec, offsets)
+        _redirect_loaded(runtimes)
         return module
 
     def exec_module(self: ExtensionFileLoader, module: ModuleType) -> None:
