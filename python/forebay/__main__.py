@@ -1,4 +1,4 @@
-"""Runs an unchanged Python program with NumPy, PyTorch and CuPy on Forebay's pools."""
+"""Runs an unchanged Python program with its array libraries' memory on Forebay's pools."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from typing import NoReturn
 from . import Error, __version__, parse_size
 from ._command import PREFIX
 from ._launched import LEADER, SWITCHES
-from ._record import PLUG_INS
+from ._libraries import PLUG_INS
 
 _TAKE_A_VALUE = ("--limit", "--spill", "--trace", "--options", "--without")
 
@@ -85,7 +85,8 @@ def _parser() -> argparse.ArgumentParser:
         action="append",
         default=[],
         choices=PLUG_INS,
-        help="leave a plug-in out; may be repeated",
+        metavar="NAME",
+        help=f"leave out one of the plug-ins {', '.join(PLUG_INS)}; may be repeated",
     )
     add(
         "--labels",

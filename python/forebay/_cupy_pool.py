@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import functools
 import gc
 import sys
@@ -12,22 +11,14 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from . import _errors, _plugins
-from ._device import Device
+from . import Error, OutOfMemory, _plugin_core, _plugins
+from ._plugin_core import CupyStream
 
 _PER_THREAD_STREAM = 2
-_NO_LIMIT = ctypes.c_size_t(-1).value
+_NO_LIMIT = 2 * sys.maxsize + 1
 _UNIT = 512
 
-_native = _plugins.native
-# In a dead cycle, the collector could run a finaliser before that of an object which still uses its array.
-_hide_from_collector = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyObject_GC_UnTrack", ctypes.pythonapi))
 _threads_own = threading.local()
-
-
-def check(succeeded: object) -> None:
-    if not succeeded:
-        raise _errors.from_native(_native.forebay_plugin_error_code(), _native.forebay_plugin_error())
 
 
 def make(cuda: ModuleType, earlier: Any) -> Any:
@@ -53,7 +44,7 @@ class _MemoryPool:
         cuda = self._cuda
         device = cuda.runtime.getDevice()
         if device not in self._limits:
-            _admit_peers(cuda)
+            _plugin_core.admit_peers()
             self._apply_limit(device)
         if hooks := cuda.memory_hook.get_memory_hooks():
             return self._allocate_with_hooks(size, device, list(hooks.values()))
@@ -62,12 +53,12 @@ class _MemoryPool:
     def free_all_blocks(self, stream: object = None) -> None:
         """Idle memory belongs to no stream, so all of it goes."""
         self._earlier.free_all_blocks()
-        check(_native.forebay_plugin_cupy_free_all_blocks(self._cuda.runtime.getDevice()))
+        _plugin_core.cupy_free_all_blocks(self._cuda.runtime.getDevice())
 
     free_all_free = free_all_blocks
 
     def used_bytes(self) -> int:
-        used: int = _native.forebay_plugin_cupy_used_bytes(self._cuda.runtime.getDevice())
+        used = _plugin_core.cupy_used_bytes(self._cuda.runtime.getDevice())
         return used + int(self._earlier.used_bytes())
 
     def free_bytes(self) -> int:
@@ -91,7 +82,7 @@ class _MemoryPool:
     def _apply_limit(self, device: int) -> None:
         limit = self.get_limit()
         left = max(limit - self._earlier.total_bytes(), 0) if limit else _NO_LIMIT
-        check(_native.forebay_plugin_cupy_set_limit(device, left))
+        _plugin_core.cupy_set_limit(device, left)
         self._limits[device] = limit
 
     def _allocate(self, size: int, device: int) -> Any:
@@ -105,23 +96,28 @@ class _MemoryPool:
         home = home_of(cuda, stream, device)
         # Another library may have begun a capture there, and a graph's blocks must never move.
         capturing = stream.ptr >= _PER_THREAD_STREAM and stream.is_capturing()
-        address = _native.forebay_plugin_cupy_allocate(home, size, capturing)
-        if not address and _native.forebay_plugin_ran_out_of_memory():
-            # As CuPy's own pool does: arrays in reference cycles may hold the memory.
-            gc.collect()
-            self._earlier.free_all_blocks()
-            self._apply_limit(device)
-            address = _native.forebay_plugin_cupy_allocate(home, size, capturing)
-        if not address:
-            check(_native.forebay_plugin_ran_out_of_memory())
-            message = _native.forebay_plugin_error().decode(errors="replace")
-            error = cuda.memory.OutOfMemoryError(size, self.total_bytes(), self._limits[device])
-            error.args = (message,)
-            raise error
+        try:
+            address = home.allocate(size, capturing)
+        except OutOfMemory:
+            address = 0
+        address = address or self._allocate_again(size, device, home, capturing)
         block = _Block(cuda, address, device, stream.ptr, capturing)
         memory = cuda.UnownedMemory(address, size, block, device)
         block.size, block.memory_id = -(-size // _UNIT) * _UNIT, id(memory)
         return cuda.MemoryPointer(memory, 0)
+
+    def _allocate_again(self, size: int, device: int, home: CupyStream, capturing: bool) -> int:
+        """As CuPy's own pool does: arrays in reference cycles may hold the memory."""
+        gc.collect()
+        self._earlier.free_all_blocks()
+        self._apply_limit(device)
+        try:
+            return home.allocate(size, capturing)
+        except OutOfMemory as failure:
+            message = str(failure)
+        error = self._cuda.memory.OutOfMemoryError(size, self.total_bytes(), self._limits[device])
+        error.args = (message,)
+        raise error
 
     def _allocate_with_hooks(self, size: int, device: int, hooks: list[Any]) -> Any:
         """The hooks of an `alloc` hear of growth, which is known only afterwards."""
@@ -144,36 +140,15 @@ class _MemoryPool:
 
 
 @functools.cache
-def _admit_peers(cuda: ModuleType) -> None:
-    """CuPy runs a kernel on another GPU's array with no word to an allocator. This starts no context."""
-    for index in range(cuda.runtime.getDeviceCount()):
-        _ = Device(f"cuda:{index}").default_stream
-
-
-class _Home:
-    """What the native side knows a stream by."""
-
-    def __init__(self, device: int, handle: int, own: bool) -> None:
-        native = _native.forebay_plugin_cupy_open_stream(device, handle, own)
-        self._as_parameter_ = ctypes.c_void_p(native)
-        check(native)
-        _hide_from_collector(self)
-
-    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
-        if not is_finalizing():
-            _native.forebay_plugin_cupy_close_stream(self)
-
-
-@functools.cache
-def _shared_home(device: int, handle: int) -> _Home:
-    return _Home(device, handle, own=False)
+def _shared_home(device: int, handle: int) -> CupyStream:
+    return CupyStream(device, handle, False)
 
 
 def _is_external(cuda: ModuleType, stream: Any) -> bool:
     return isinstance(stream, cuda.ExternalStream) or vars(stream).get("_foreign_stream_ref") is not None
 
 
-def home_of(cuda: ModuleType, stream: Any, device: int) -> _Home:
+def home_of(cuda: ModuleType, stream: Any, device: int) -> CupyStream:
     """A stream that dies with its object or its thread has its own, as a later one may get its handle."""
     if stream.ptr == _PER_THREAD_STREAM:
         homes = vars(_threads_own)
@@ -182,7 +157,7 @@ def home_of(cuda: ModuleType, stream: Any, device: int) -> _Home:
     else:
         homes = vars(stream)
     key = f"_forebay_home_{device}"
-    home: _Home = homes.get(key) or homes.setdefault(key, _Home(device, stream.ptr, own=True))
+    home: CupyStream = homes.get(key) or homes.setdefault(key, CupyStream(device, stream.ptr, True))
     return home
 
 
@@ -195,7 +170,8 @@ class _Block:
         self._cuda, self._address, self._device = cuda, address, device
         self._handle, self._captured = handle, captured
         self.size = self.memory_id = 0
-        _hide_from_collector(self)
+        # In a dead cycle, the collector could finalise it before an object that still uses its array.
+        _plugin_core.hide_from_collector(self)
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         if is_finalizing():
@@ -223,11 +199,11 @@ class _Block:
         # Any other thread may be the driver's own, where even asking for the current stream is forbidden.
         if getattr(_threads_own, "has_allocated", False):
             # CUDA may have failed or been lost in a fork, or the current stream may not be of this GPU.
-            with contextlib.suppress(RuntimeError, _errors.Error):
+            with contextlib.suppress(RuntimeError, Error):
                 stream = self._cuda.get_current_stream(self._device)
                 external = stream.ptr > _PER_THREAD_STREAM and _is_external(self._cuda, stream)
                 # An external stream may have been destroyed, so it is never asked anything.
                 if not external or stream.ptr == self._handle:
                     current = home_of(self._cuda, stream, self._device)
         may_be_captured = self._captured and not external
-        _native.forebay_plugin_cupy_free(self._device, self._address, current, may_be_captured)
+        _plugin_core.cupy_free(self._device, self._address, current, may_be_captured)

@@ -17,6 +17,7 @@ from . import (
     Pool,
     UnsupportedError,
     _core,
+    _plugin_core,
     _plugins,
     _recording,
     format_size,
@@ -24,7 +25,7 @@ from . import (
     trace_path,
 )
 from ._import_hooks import when_imported
-from ._record import PLUG_INS
+from ._libraries import LIBRARIES, PLUG_INS, Library
 
 SWITCHES = "FOREBAY_LAUNCHER"
 """The variable that lists, with commas between, the plug-ins and features that are on."""
@@ -43,6 +44,7 @@ def start() -> None:
 class _Process:
     def __init__(self, switches: set[str]) -> None:
         self._switches = switches
+        self._served: list[Library] = []
         self._rank = next(filter(None, map(os.environ.get, _RANK_VARIABLES)), "")
         # The program itself and each rank report. Their workers would only repeat them.
         self._leader = os.getpid() if os.environ.get(LEADER) != self._rank else None
@@ -61,6 +63,9 @@ class _Process:
                 _core.require_whole_recording()
         for library, hook in (("numpy", self._on_numpy), ("torch", self._on_torch), ("cupy", self._on_cupy)):
             when_imported(library, hook)
+        for each in LIBRARIES:
+            if each.switch in self._switches:
+                when_imported(each.module, functools.partial(self._on_library, each))
 
     def _check_options(self) -> None:
         """Also claims the trace's own name, before any child can."""
@@ -81,6 +86,14 @@ class _Process:
         from .cupy import install
 
         self._try("cupy", "CuPy keeps its own allocator", install)
+
+    def _on_library(self, library: Library, _module: ModuleType) -> None:
+        try:
+            library.plug_in.install()
+        except Exception as error:
+            self._say(library.refusal(error))
+        else:
+            self._served.append(library)
 
     def _on_torch(self, torch: ModuleType) -> None:
         from . import _torch_cpu, _torch_cuda
@@ -134,18 +147,24 @@ class _Process:
             lines.append(_describe(pool, list(_plugins.host_pools)))
             seen = pool.stats().peak_reserved_bytes
         for index in _plugins.used_gpus():
-            lines.append(_describe(_plugins.gpu_pool(index), _plugins.gpu_libraries))
-        if (index := _plugins.native.forebay_plugin_cuda_pinned_device()) >= 0:
+            lines.append(_describe(_plugins.gpu_pool(index), _plugins.libraries_on_gpu(index)))
+        lines += [_describe(pool, [library]) for library, pool in _plugins.other_pools]
+        if (index := _plugin_core.cuda_pinned_device()) >= 0:
             pool = Device(f"cuda:{index}").default_pool("pinned")
             lines.append(_describe(pool, ["PyTorch's pinned memory"]))
             seen += pool.stats().peak_reserved_bytes
         lines = lines or ["no plug-in was used in this process"]
+        lines += [
+            f"the program gave {each.title} another allocator, whose own memory was not limited or recorded"
+            for each in self._served
+            if not each.plug_in.is_installed()
+        ]
         if (resident := _peak_resident_bytes()) - seen >= _NOTABLE_UNSEEN_BYTES:
             lines.append(
                 f"the process had up to {format_size(resident)} resident; Forebay did not see at least"
                 f" {format_size(resident - seen)} of that (code, mapped files, other allocators)"
             )
-        count, message = _plugins.failures()
+        count, message = _plugin_core.failures()
         if count:
             lines.append(f"{count} allocation{'s' * (count > 1)} failed. The last: {message}")
         with contextlib.suppress(Error):
@@ -179,5 +198,6 @@ def _peak_resident_bytes() -> int:
 def _describe(pool: Pool, libraries: list[str]) -> str:
     stats = pool.stats()
     in_use, reserved = format_size(stats.peak_in_use_bytes), format_size(stats.peak_reserved_bytes)
-    line = f"{' and '.join(libraries)} on {pool.device.name}: at most {in_use} in use and {reserved} reserved"
+    names = " and ".join(filter(None, [", ".join(libraries[:-1]), *libraries[-1:]])) or "the pool"
+    line = f"{names} on {pool.device.name}: at most {in_use} in use and {reserved} reserved"
     return f"{line}, and {format_size(stats.peak_spilled_bytes)} spilled" if stats.spills else line

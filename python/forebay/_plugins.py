@@ -1,56 +1,15 @@
-"""What the allocator plug-ins share: their native library, and which pool serves which library."""
+"""Which pool serves which library."""
 
 from __future__ import annotations
 
-import ctypes
 import os
 import threading
 from collections.abc import Iterable
-from ctypes import c_bool, c_char_p, c_int, c_size_t, c_uint64, c_ulong, c_void_p
 
+from . import ArgumentError, Device, Pool, StateError, _plugin_core
 from ._arguments import require
-from ._command import PREFIX
-from ._device import Device
-from ._errors import ArgumentError, StateError
-from ._pool import Pool
 
-LIBRARY_PATH = PREFIX / "libforebay_plugins.so"
 MOST_GPUS = 128
-
-
-# The result and then the arguments of those in _shims/plugins.h that Python calls.
-_SIGNATURES: dict[str, tuple[type | None, ...]] = {
-    "error": (c_char_p,),
-    "error_code": (c_int,),
-    "ran_out_of_memory": (c_bool,),
-    "failures": (c_uint64, c_char_p, c_size_t),
-    "start_labels": (c_bool, c_ulong, c_char_p),
-    "stop_labels": (None,),
-    "use_modules": (None, c_void_p, c_void_p, c_void_p),
-    "take_wishes": (c_int,),
-    "name_module": (None, c_void_p, c_char_p),
-    "tag": (c_size_t, c_void_p, c_size_t),
-    "note_outside": (None, c_char_p, c_int, c_uint64, c_char_p),
-    "numpy_handler": (c_void_p, c_void_p, c_void_p, c_bool, c_void_p),
-    "host_use": (None, c_void_p),
-    "cuda_use": (c_bool, c_int, c_void_p),
-    "cuda_is_used": (c_bool, c_int),
-    "cuda_pinned_device": (c_int,),
-    "cupy_open_stream": (c_void_p, c_int, c_void_p, c_bool),
-    "cupy_close_stream": (None, c_void_p),
-    "cupy_allocate": (c_void_p, c_void_p, c_size_t, c_bool),
-    "cupy_free": (None, c_int, c_void_p, c_void_p, c_bool),
-    "cupy_free_all_blocks": (c_bool, c_int),
-    "cupy_set_limit": (c_bool, c_int, c_size_t),
-    "cupy_begin_capture": (c_bool, c_void_p),
-    "cupy_end_capture": (None, c_void_p),
-    "cupy_used_bytes": (c_size_t, c_int),
-}
-
-native = ctypes.CDLL(str(LIBRARY_PATH))
-for _name, (_result, *_arguments) in _SIGNATURES.items():
-    _function = getattr(native, f"forebay_plugin_{_name}")
-    _function.restype, _function.argtypes = _result, _arguments
 
 installing = threading.RLock()
 # A thread that was compiling a shim at the fork does not exist in the child.
@@ -59,6 +18,10 @@ os.register_at_fork(after_in_child=installing._at_fork_reinit)  # type: ignore[a
 host_pools: dict[str, Pool] = {}
 """By the name of the library that each serves."""
 gpu_libraries: list[str] = []
+"""PyTorch and CuPy, once they are installed."""
+gpu_allocators: list[tuple[str, _plugin_core.CudaAllocator]] = []
+"""Those of the other libraries on CUDA, with the libraries' names."""
+other_pools: list[tuple[str, Pool]] = []
 _gpu_pools: dict[int, Pool] = {}
 
 
@@ -86,9 +49,9 @@ def gpu_index(library: str, pool: Pool) -> int:
 
 def use_gpu_pools(library: str, pools: Iterable[Pool]) -> None:
     for index, pool in [(gpu_index(library, pool), pool) for pool in pools]:
-        if not native.forebay_plugin_cuda_use(index, pool.c_handle):
+        if not _plugin_core.cuda_use(index, pool.c_handle):
             raise StateError(
-                f"the plug-ins use another pool on {pool.device} already, and PyTorch and CuPy share one; "
+                f"the plug-ins use another pool on {pool.device} already, and all libraries share one; "
                 "give the pool before that GPU's first allocation"
             )
         _gpu_pools[index] = pool
@@ -98,11 +61,10 @@ def gpu_pool(index: int) -> Pool:
     return _gpu_pools.get(index) or Device(f"cuda:{index}").default_pool()
 
 
+def libraries_on_gpu(index: int) -> list[str]:
+    others = (name for name, each in gpu_allocators if each.device == index and each.is_open)
+    return list(dict.fromkeys([*gpu_libraries, *others]))
+
+
 def used_gpus() -> list[int]:
-    return [index for index in range(MOST_GPUS) if native.forebay_plugin_cuda_is_used(index)]
-
-
-def failures() -> tuple[int, str]:
-    """How many allocations have failed, and why the last one did."""
-    message = ctypes.create_string_buffer(2048)
-    return native.forebay_plugin_failures(message, len(message)), message.value.decode(errors="replace")
+    return [index for index in range(MOST_GPUS) if _plugin_core.cuda_is_used(index)]

@@ -16,9 +16,8 @@ from . import _core
 from ._arguments import Size
 from ._errors import ArgumentError, Error, StateError
 from ._import_hooks import when_imported
+from ._libraries import LIBRARIES, PLUG_INS, Library
 from ._trace import FilePath, Report, encoded_path, flush_trace, report
-
-PLUG_INS = ("numpy", "torch-cpu", "torch-cuda", "cupy")
 
 # What the recording that is running does with each library as it is imported.
 _on_import: dict[str, Callable[[ModuleType], None]] = {}
@@ -52,11 +51,11 @@ def record(
 ) -> Iterator[Recording]:
     """Records every pool and thread of the process inside the `with` block, with stacks, modules and roles.
 
-    It installs the plug-ins of NumPy, PyTorch and CuPy where the program uses those, and they stay.
+    It installs the plug-in of each library that the program imports, and they stay.
 
     force: also replace a file that is no earlier recording.
     steps: mark the steps of PyTorch's optimizers.
-    without: plug-ins to leave out, of "numpy", "torch-cpu", "torch-cuda" and "cupy".
+    without: plug-ins to leave out, by the names of the launcher's --without.
 
     Raises `StateError` if the process is being recorded already, or PyTorch has started CUDA on its own
     allocator. At the end it raises `Error` if the file lacks rows, as after a full disk.
@@ -123,6 +122,20 @@ def _follow_libraries(ends: contextlib.ExitStack, without: Collection[str], step
         else:
             _on_import[library] = functools.partial(on_import, library)
             _await_import(library)
+    for each in (each for each in LIBRARIES if each.switch not in without):
+        if module := sys.modules.get(each.module):
+            _serve_if_possible(each, module)
+        else:
+            _on_import[each.module] = functools.partial(_serve_if_possible, each)
+            _await_import(each.module)
+
+
+def _serve_if_possible(library: Library, _module: ModuleType) -> None:
+    try:
+        if not library.plug_in.is_installed():
+            library.plug_in.install()
+    except Exception as error:
+        _warn(library.refusal(error))
 
 
 @functools.cache

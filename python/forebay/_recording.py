@@ -14,7 +14,7 @@ import weakref
 from types import ModuleType
 from typing import Any, NoReturn
 
-from . import _plugins
+from . import _plugin_core
 from ._command import PREFIX
 from ._errors import Error
 from ._trace import flush_trace, mark_step
@@ -42,7 +42,7 @@ def label_by_source_line() -> bool:
     ]
     text = "\n".join(rule for rule in rules if "\n" not in rule).encode(errors="replace")
     atexit.register(stop_labelling)
-    if _plugins.native.forebay_plugin_start_labels(sys.hexversion, text):
+    if _plugin_core.start_labels(sys.hexversion, text):
         labelling.set()
     return labelling.is_set()
 
@@ -50,7 +50,7 @@ def label_by_source_line() -> bool:
 def stop_labelling() -> None:
     labelling.clear()
     atexit.unregister(stop_labelling)
-    _plugins.native.forebay_plugin_stop_labels()
+    _plugin_core.stop_labels()
 
 
 def mark_optimizer_steps(torch: ModuleType) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from types import ModuleType
 
-from . import _plugins, _torch_shims
+from . import _plugin_core, _plugins, _torch_shims
 from ._errors import StateError
 from ._pool import Pool
 
@@ -14,7 +14,7 @@ def install(torch: ModuleType, pool: Pool | None) -> None:
     if chosen is None:
         return
     install_shim = _torch_shims.load(torch, "torch_cpu", ["libc10.so"])
-    _plugins.native.forebay_plugin_host_use(chosen.c_handle)
+    _plugin_core.host_use(chosen.c_handle)
     if not install_shim():
         raise StateError("another extension has replaced PyTorch's CPU allocator; load only one of the two")
     _plugins.host_pools["PyTorch"] = chosen

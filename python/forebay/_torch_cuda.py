@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 import shutil
 import sys
@@ -10,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 
-from . import _plugins, _torch_shims
+from . import _plugin_core, _plugins, _torch_shims
 from ._errors import StateError, UnsupportedError
 from ._pool import Pool
 
@@ -23,11 +22,7 @@ def obstacle(torch: ModuleType) -> str | None:
     """Why there are no CUDA tensors to serve. It does not start the driver, which would forbid a fork."""
     if not torch.version.cuda:
         return f"PyTorch {torch.__version__} was built without CUDA"
-    try:
-        ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return "this machine has no NVIDIA driver"
-    return None
+    return None if _plugin_core.has_cuda_driver() else "this machine has no NVIDIA driver"
 
 
 def require_unstarted(torch: ModuleType) -> None:

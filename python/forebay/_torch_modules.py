@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ._plugins import native
+from . import _plugin_core
 
 # Wrappers keep the real module under these names. A path leaves them out, so that it stays the same when a
 # program is compiled, sharded or checkpointed.
@@ -102,7 +102,7 @@ class Modules:
             self._with_parameters[key] = self._references[key]
         if self._names.get(key) != name:
             self._names[key] = name
-            native.forebay_plugin_name_module(key, name.encode(errors="replace"))
+            _plugin_core.name_module(key, name.encode(errors="replace"))
         for attribute, child in members(module, "_modules"):
             self._name_tree(child, name if _is_wrapped(module, attribute) else f"{name}.{attribute}", named)
 
@@ -110,7 +110,7 @@ class Modules:
         self._names.pop(key, None)
         self._references.pop(key, None)
         self._with_parameters.pop(key, None)
-        native.forebay_plugin_name_module(key, None)
+        _plugin_core.name_module(key, None)
 
     def close(self) -> None:
         """No module's end is told any longer."""

@@ -20,9 +20,8 @@ from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any, ClassVar
 
-from . import _core, _torch_shims
+from . import _plugin_core, _torch_shims
 from ._errors import UnavailableError
-from ._plugins import native
 from ._torch_modules import Modules, members
 
 # As src/trace/roles.hpp and plugins/python_origins.cpp have them.
@@ -39,10 +38,7 @@ def start(torch: ModuleType, warn: Callable[[str], None], *, late: bool = False)
     """Call it once the recording has begun. `late` says that the program may have models already."""
     _torch_shims.require_supported(torch)
     watcher = _Watcher.current = _Watcher(torch, warn)
-    kept = (watcher.module_call, _inspect, torch._C._dynamo.eval_frame.set_eval_frame)
-    for each in kept:
-        _core.keep_for_ever(each)
-    native.forebay_plugin_use_modules(*map(id, kept))
+    _plugin_core.use_modules(watcher.module_call, _inspect, torch._C._dynamo.eval_frame.set_eval_frame)
     try:
         _torch_shims.load(torch, "torch_autograd", ["libc10.so", "libtorch_cpu.so"])()
     except UnavailableError as error:
@@ -168,7 +164,7 @@ class _Watcher:
 
     def _before_step(self, _optimizer: Any, *_arguments: Any) -> None:
         if not self._torch.compiler.is_compiling():
-            self.guarded(self.inspect, native.forebay_plugin_take_wishes())
+            self.guarded(self.inspect, _plugin_core.take_wishes())
 
     def _after_step(self, optimizer: Any, *_arguments: Any) -> None:
         if not self._torch.compiler.is_compiling():
@@ -274,7 +270,7 @@ class _Watcher:
                     numbers += part.data_ptr(), role, module
                     tensors.append(part)
         table = array.array("Q", numbers)
-        news: int = native.forebay_plugin_tag(table.buffer_info()[0], len(tensors))
+        news = _plugin_core.tag(table.buffer_info()[0], len(tensors))
         if note_outside:
             self._note_outside(
                 [(each, table[3 * at + 1]) for at, each in enumerate(tensors) if table[3 * at]]
@@ -294,4 +290,4 @@ class _Watcher:
         for key, total in totals.items():
             if total > self._outside.get(key, 0):
                 self._outside[key] = total
-                native.forebay_plugin_note_outside(key[0].encode(), key[1], total, os.fsencode(key[2]))
+                _plugin_core.note_outside(key[0], key[1], total, os.fsencode(key[2]))

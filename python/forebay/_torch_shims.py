@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import fcntl
 import hashlib
 import os
@@ -17,7 +16,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from types import ModuleType
 
-from . import _plugins
+from . import _plugin_core
 from ._command import PREFIX
 from ._errors import UnavailableError, UnsupportedError
 
@@ -57,19 +56,19 @@ def load(
         declared = b"".join((theirs / each).read_bytes() for each in interfaces if (theirs / each).is_file())
         names = set(re.findall(rb"\bHAS_(\w+)", code)) & set(re.findall(rb"\w+", _COMMENT.sub(b"", declared)))
         macros = [f"-DHAS_{each.decode()}" for each in names]
-        inputs = [_SOURCES / f"{name}.cpp", *libraries, _plugins.LIBRARY_PATH]
+        inputs = [_SOURCES / f"{name}.cpp", *libraries, _plugin_core.__file__]
         _compile(torch, [*flags, *macros, *headers, *map(str, inputs), "-o", str(output)])
 
     # A development build can keep its version, so the libraries themselves count too.
     stamps = [(str(each), each.stat().st_size, each.stat().st_mtime_ns) for each in libraries]
-    facts = repr([str(torch.__version__), torch.version.git_version, os.uname().machine, flags, stamps])
+    # The name of the library that a shim links includes the version of Python and the machine.
+    ours = os.path.basename(_plugin_core.__file__)
+    facts = repr([str(torch.__version__), torch.version.git_version, ours, flags, stamps])
     digest = hashlib.sha256(facts.encode() + code)
-    install = _load_cached(f"{name}-{digest.hexdigest()[:24]}.so", build).forebay_install
-    install.restype = ctypes.c_bool
-    return install
+    return _load_cached(f"{name}-{digest.hexdigest()[:24]}.so", build)
 
 
-def _load_cached(file_name: str, build: Callable[[Path], None]) -> ctypes.CDLL:
+def _load_cached(file_name: str, build: Callable[[Path], None]) -> Callable[[], bool]:
     with contextlib.suppress(OSError):
         return _load_trusted(_cache_folder() / file_name)
     with _work_folder() as folder, _locked(folder / f"{file_name}.lock"):
@@ -86,7 +85,7 @@ def _load_cached(file_name: str, build: Callable[[Path], None]) -> ctypes.CDLL:
             draft.chmod(_OWNER_WRITES)
             draft.replace(path)
         try:
-            return ctypes.CDLL(str(path))
+            return _plugin_core.load_shim(os.fsencode(path))
         except OSError as error:
             raise UnavailableError(
                 f"cannot load the shim that was compiled for PyTorch: {error}. Set CXX to a compiler whose "
@@ -94,9 +93,9 @@ def _load_cached(file_name: str, build: Callable[[Path], None]) -> ctypes.CDLL:
             ) from None
 
 
-def _load_trusted(path: Path) -> ctypes.CDLL:
+def _load_trusted(path: Path) -> Callable[[], bool]:
     _require_trusted(path)
-    return ctypes.CDLL(str(path))
+    return _plugin_core.load_shim(os.fsencode(path))
 
 
 def _require_trusted(path: Path) -> None:

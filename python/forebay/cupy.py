@@ -9,8 +9,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from . import _cupy_pool, _errors, _plugins
-from ._pool import Pool
+from . import Pool, UnsupportedError, _cupy_pool, _plugins
+from ._plugin_core import CupyStream
 
 __all__ = ["install"]
 
@@ -26,7 +26,7 @@ def install(*pools: Pool) -> None:
     """
     cupy = importlib.import_module("cupy")
     if cupy.cuda.runtime.is_hip:
-        raise _errors.UnsupportedError("this CuPy was built for ROCm, and the plug-in needs CUDA")
+        raise UnsupportedError("this CuPy was built for ROCm, and the plug-in needs CUDA")
     with _plugins.installing:
         _plugins.use_gpu_pools("CuPy", pools)
         if "CuPy" not in _plugins.gpu_libraries:
@@ -81,12 +81,12 @@ def _announce_captures(cuda: ModuleType) -> None:
 class _Capture:
     """Announces a capture for as long as it lives."""
 
-    _home: object = None
+    _home: CupyStream | None = None
 
-    def __init__(self, home: object) -> None:
-        _cupy_pool.check(_plugins.native.forebay_plugin_cupy_begin_capture(home))
+    def __init__(self, home: CupyStream) -> None:
+        home.begin_capture()
         self._home = home
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         if self._home is not None and not is_finalizing():
-            _plugins.native.forebay_plugin_cupy_end_capture(self._home)
+            self._home.end_capture()

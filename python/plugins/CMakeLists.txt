@@ -1,4 +1,5 @@
-# What NumPy, PyTorch and CuPy call. The package loads it with ctypes, and the PyTorch shims link it by its soname.
+# What other libraries call as their allocators. It is the extension module forebay._plugin_core, and also a shared
+# library that the PyTorch shims link by its soname.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp *.c)
 add_library(forebay_plugins SHARED ${sources})
 set_target_properties(forebay_plugins PROPERTIES
@@ -9,3 +10,9 @@ target_link_libraries(forebay_plugins PRIVATE Python::Module ${CMAKE_DL_LIBS})
 # nodelete: arrays point into it until the process ends.
 target_link_options(forebay_plugins PRIVATE LINKER:-z,nodelete)
 forebay_add_to_package(forebay_plugins)
+
+set_target_properties(forebay_plugins PROPERTIES PREFIX "" OUTPUT_NAME _plugin_core SUFFIX ${NB_SUFFIX})
+nanobind_build_library(nanobind-static AS_SYSINCLUDE)
+target_link_libraries(forebay_plugins PRIVATE nanobind-static)
+# In the domain of _core, which translates its exceptions.
+target_compile_definitions(forebay_plugins PRIVATE NB_DOMAIN=forebay)

@@ -1,5 +1,5 @@
-// The allocators of PyTorch and CuPy on CUDA. Nothing here opens the driver before the first allocation, so a
-// program may still fork, or choose its devices, after it has imported those libraries.
+// The pool of each GPU, which all libraries share. Nothing here opens the driver before the first allocation,
+// so a program may still fork, or choose its devices, after it has imported those libraries.
 #include <forebay/pool.hpp>
 
 #include <array>
@@ -15,10 +15,11 @@ namespace {
 
 struct Gpu {
   explicit Gpu(const Pool& pool)
-      : torch{framework::make_allocator(pool.c_handle())}, cupy{torch->sibling()} {}
+      : torch{framework::make_allocator(pool.c_handle())}, cupy{torch->sibling()}, others{torch->sibling()} {}
 
   std::shared_ptr<framework::Allocator> torch;
   std::shared_ptr<framework::Allocator> cupy;
+  std::shared_ptr<framework::Allocator> others;
 };
 
 // PyTorch's index of a device is a signed byte. The objects are never destroyed.
@@ -49,7 +50,18 @@ Device device_at(int device) {
 framework::Allocator& allocator_of(int device, Library library) {
   Gpu* const used = used_gpu(device);
   const Gpu& gpu = used != nullptr ? *used : choose_pool(device, device_at(device).default_pool());
+  if (library == Library::others) return *gpu.others;
   return library == Library::torch ? *gpu.torch : *gpu.cupy;
+}
+
+void admit_peers() {
+  for (int index = 0;; ++index) {
+    try {
+      static_cast<void>(device_at(index).default_stream());
+    } catch (const Error&) {
+      return;
+    }
+  }
 }
 
 framework::Allocator& pinned_allocator(int device) {
@@ -61,12 +73,16 @@ framework::Allocator& pinned_allocator(int device) {
   return **allocator;
 }
 
+void prepare_thread(int device) noexcept {
+  if (has_allocated) [[likely]]
+    return;
+  give_thread_a_context(device);
+  has_allocated = true;
+}
+
 Allocated allocate(int device, framework::Allocator& allocator, std::size_t bytes, framework::Home& home,
                    const framework::Call& call) noexcept {
-  if (!has_allocated) [[unlikely]] {
-    give_thread_a_context(device);
-    has_allocated = true;
-  }
+  prepare_thread(device);
   bool failed = true;
   void* const block = serve([&] {
     void* const given = allocator.allocate(bytes, home, call);

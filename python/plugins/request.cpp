@@ -32,14 +32,10 @@ ErrorCode code_of(const std::exception& error) noexcept {
 
 }  // namespace
 
-void note_error(const std::exception& error) noexcept {
+void note_failure(const std::exception& error) noexcept {
   Failure& failure = failure_of_thread;
   failure.code = code_of(error);
   std::snprintf(failure.message.data(), failure.message.size(), "%s", error.what());
-}
-
-void note_failure(const std::exception& error) noexcept {
-  note_error(error);
   ++failure_count;
   if (const std::unique_lock lock{last_failure_mutex, std::try_to_lock}) last_failure = failure_of_thread;
 }
@@ -54,10 +50,6 @@ using namespace forebay::plugins;
 
 const char* forebay_plugin_error() {
   return failure_of_thread.message.data();
-}
-
-int forebay_plugin_error_code() {
-  return static_cast<int>(failure_of_thread.code);
 }
 
 bool forebay_plugin_ran_out_of_memory() {

@@ -18,9 +18,7 @@ using Locator = std::string_view (*)();
 /// Null while blocks are not labelled.
 inline std::atomic<Locator> locator;
 
-/// Keeps the error for `forebay_plugin_error`.
-[[gnu::cold]] void note_error(const std::exception& error) noexcept;
-/// The same for an allocation, and for `forebay_plugin_failures`.
+/// Keeps an allocation's error for `forebay_plugin_error` and `forebay_plugin_failures`.
 [[gnu::cold]] void note_failure(const std::exception& error) noexcept;
 
 // These two keep no label for the life of the process, as the public functions do.
@@ -37,9 +35,9 @@ inline std::atomic<Locator> locator;
   return block;
 }
 
-/// Runs an allocation that a library asked for, under the label of its source line. Null if it throws.
+/// Runs an allocation that a library asked for, under the label of its source line, and counts a failure.
 template <class Allocate>
-void* serve(const Allocate& allocate) noexcept {
+void* serve_or_throw(const Allocate& allocate) {
   try {
     const Locator locate = locator.load(std::memory_order_acquire);
     if (locate == nullptr || thread_has_label()) [[likely]]
@@ -48,6 +46,16 @@ void* serve(const Allocate& allocate) noexcept {
     return allocate();
   } catch (const std::exception& error) {
     note_failure(error);
+    throw;
+  }
+}
+
+/// The same for a hook that cannot throw. Null if it fails.
+template <class Allocate>
+void* serve(const Allocate& allocate) noexcept {
+  try {
+    return serve_or_throw(allocate);
+  } catch (const std::exception&) {
     return nullptr;
   }
 }

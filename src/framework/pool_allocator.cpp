@@ -55,7 +55,7 @@ void* PoolAllocator::allocate(std::size_t bytes, Home& home, const Call& call) {
 void* PoolAllocator::allocate_with_care(std::size_t bytes, Home& home, const Call& call) {
   pool_.device().require_present("allocate");
   const OriginScope scope{call.origin};
-  if (!has_allocated_.load(std::memory_order_relaxed) && !has_allocated_.exchange(true)) share_pool();
+  join_pool();
   const bool ask_driver = host_stream_ == nullptr && (call.may_be_captured || pool_.device().capturing());
   Destination destination = pools_->destination_for(home, ask_driver);
   if (destination.pool && !destination.heap) return nullptr;
@@ -136,6 +136,10 @@ void PoolAllocator::check_limit(std::size_t bytes, const Destination& destinatio
   pool_.fail_out_of_memory({.requested = bytes, .label = this_thread().label},
                            text("that would pass the {} allowed to this library", format_size(limit)),
                            "free blocks, or raise the library's own limit or memory fraction");
+}
+
+void PoolAllocator::join_pool() {
+  if (!has_allocated_.load(std::memory_order_relaxed) && !has_allocated_.exchange(true)) share_pool();
 }
 
 void PoolAllocator::share_pool() {

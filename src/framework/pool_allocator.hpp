@@ -33,6 +33,7 @@ class PoolAllocator final : public Allocator {
   bool record_use(const void* address, Home& user) override;
   void empty_cache(const Origin* origin) override;
   void set_limit(std::size_t bytes) override;
+  void join_pool() override;
   void set_miss_handler(void (*handler)()) override;
   [[nodiscard]] std::size_t available_bytes() override;
   void begin_capture(Home& home) override;

@@ -102,9 +102,7 @@ TEST_F(CudaPlugin, RunningOutOfMemoryIsReportedAndThePoolGoesOn) {
 }
 
 TEST_F(CudaPlugin, AGpuThatIsNotThereIsNamed) {
-  EXPECT_EQ(forebay_plugin_cupy_open_stream(5, nullptr, false), nullptr);
-  EXPECT_FALSE(forebay_plugin_ran_out_of_memory());
-  EXPECT_TRUE(mentions(forebay_plugin_error(), {"cuda:5"}));
+  EXPECT_ERROR(unavailable, torch(5), "cuda:5");
 }
 
 TEST_F(CudaPlugin, AGraphKeepsItsMemoryUntilItIsReleased) {

@@ -22,7 +22,7 @@ RUN_ELSEWHERE = {
     r"pip (install|wheel) \.|cmake -S python ": "scripts/test-package",
     r"python -m |torchrun ": "python.manual",
     r"\S+ build/release/bin/forebay_conformance_tests$": "The conformance suite on PoCL",
-    r"scripts/test-torch run ": "scripts/test-torch",
+    r"scripts/test-torch run(-all)? ": "scripts/test-torch",
     r"forebay run --dry-gpu ": "scripts/test-torch",
     r"scripts/gpu-check": "Nothing: it needs a GPU",
     r".*benchmark|.* forebay bench |micromamba create ": "Nothing: a benchmark needs a quiet machine",

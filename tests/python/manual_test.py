@@ -13,7 +13,7 @@ from programs import passed, run, write
 
 SAMPLES = [each for each in samples() if each.language == "python"]
 COMMANDS = [each for each in commands() if re.match(r"python -m |torchrun ", each.code)]
-NEEDS_A_GPU = re.compile(r"import .*cupy|\(\"cuda:")
+NEEDS_A_GPU = re.compile(r"import .*(cupy|numba|tinygpu)|\(\"cuda:")
 NEEDS_TORCH = re.compile(r"import .*torch|^torchrun")
 HAS_TORCH = importlib.util.find_spec("torch") is not None
 TRAINING = "import numpy; print('trained', numpy.ones(100000).sum())"

@@ -11,7 +11,7 @@ from forebay import _torch_shims
 def builds(tmp_path, monkeypatch):
     """Loads a shim, and says whether that had to build it."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(_torch_shims.ctypes, "CDLL", os.stat)
+    monkeypatch.setattr(_torch_shims._plugin_core, "load_shim", os.stat)
 
     def load():
         built = []

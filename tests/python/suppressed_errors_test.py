@@ -32,8 +32,8 @@ def test_freeing_an_array_from_before_the_plugin_is_no_error(tmp_path):
 def test_a_failure_in_a_hook_of_a_plugin_is_counted_and_logged(tmp_path):
     program = """
         import forebay
-        from forebay import _plugins
-        _plugins.native.forebay_plugin_cuda_open(63)
+        from forebay import _plugin_core
+        _plugin_core.cuda_open(63)
         assert forebay.suppressed_errors() == 1
     """
     logged = run(tmp_path, program, FOREBAY_OPTIONS="log_errors=on").stderr

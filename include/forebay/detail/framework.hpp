@@ -163,6 +163,9 @@ class Allocator {
   virtual void empty_cache(const Origin* origin) = 0;
   /// The most that this framework may hold, beside the pool's own limit. `SIZE_MAX` is none.
   virtual void set_limit(std::size_t bytes) = 0;
+  /// Counts the framework among the pool's users, as its first allocation does. Until then, the limits of
+  /// the others bound the whole pool. It is for one that allocates from `pool()` itself.
+  virtual void join_pool() = 0;
   /// From now on it is called, with no lock held, before a request that no cached block can serve.
   virtual void set_miss_handler(void (*handler)()) = 0;
   /// An estimate of the largest block that it could give.

@@ -1,4 +1,4 @@
-/* The entry points of libforebay_plugins, which the package's modules, its PyTorch shims and the libraries
+/* The C entry points of the plug-ins' library, which its Python binding, the PyTorch shims and the libraries
  * themselves call. They are private to the package. All are thread-safe, and none throws.
  *
  * An allocation that fails gives null, and forebay_plugin_error says why. A free never fails. */
@@ -17,9 +17,8 @@ extern "C" {
 
 struct forebay_pool;
 
-/** The message and the forebay_status of this thread's last failure. */
+/** The message of this thread's last failure. */
 const char* forebay_plugin_error(void);
-int forebay_plugin_error_code(void);
 bool forebay_plugin_ran_out_of_memory(void);
 /** How many allocations have failed in the process. The last one's message is copied to `message`. */
 uint64_t forebay_plugin_failures(char* message, size_t capacity);
@@ -85,23 +84,6 @@ bool forebay_plugin_cuda_is_used(int device);
 int forebay_plugin_cuda_pinned_device(void);
 /** Begins to use a GPU, and so chooses its pool. */
 void forebay_plugin_cuda_open(int device);
-
-/* CuPy. A void* handle is a cudaStream_t, which may be destroyed before its blocks are freed. */
-
-typedef struct forebay_plugin_stream forebay_plugin_stream;
-/** Unless it is the caller's `own`, whose end the caller will see, it stands for all streams that have had
- * the handle. It may be closed while it has blocks. */
-forebay_plugin_stream* forebay_plugin_cupy_open_stream(int device, void* handle, bool own);
-void forebay_plugin_cupy_close_stream(forebay_plugin_stream* stream);
-void* forebay_plugin_cupy_allocate(forebay_plugin_stream* stream, size_t bytes, bool capturing);
-/** The reuse waits for `current` too, or for a barrier if that is null. */
-void forebay_plugin_cupy_free(int device, void* block, forebay_plugin_stream* current, bool may_be_captured);
-/** These are false if they fail. A limit of SIZE_MAX is none. */
-bool forebay_plugin_cupy_free_all_blocks(int device);
-bool forebay_plugin_cupy_set_limit(int device, size_t bytes);
-bool forebay_plugin_cupy_begin_capture(forebay_plugin_stream* stream);
-void forebay_plugin_cupy_end_capture(forebay_plugin_stream* stream);
-size_t forebay_plugin_cupy_used_bytes(int device);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -1,4 +1,4 @@
-// The part of libforebay_plugins that a shim in C++ calls.
+// The part of the plug-ins' library that a shim in C++ calls.
 #pragma once
 
 #include <forebay/detail/framework.hpp>
@@ -12,7 +12,7 @@ namespace forebay::plugins {
 
 namespace framework = detail::framework;
 
-enum class Library : std::uint8_t { torch, cupy };
+enum class Library : std::uint8_t { torch, cupy, others };
 
 struct Allocated {
   void* block;
@@ -29,8 +29,14 @@ struct Sent {
 
 /// Begins to use the GPU. The allocator is never destroyed. Throws `Error`.
 [[nodiscard]] framework::Allocator& allocator_of(int device, Library library);
-/// The same for the process's pinned memory, which is that of the first GPU to be named here.
+/// Lets every GPU use every pool, since libraries run kernels on a peer's memory with no word to an
+/// allocator. It starts no context.
+void admit_peers();
+/// The allocator of the process's pinned memory, which is that of the first GPU to be named here.
 [[nodiscard]] framework::Allocator& pinned_allocator(int device);
+/// Gives a thread that has no context the GPU's, as `cudaMalloc` does. Programs allocate an array for that
+/// effect, and then call the driver.
+void prepare_thread(int device) noexcept;
 /// Allocates on a GPU, or for it, under the label of the caller's source line.
 [[nodiscard]] Allocated allocate(int device, framework::Allocator& allocator, std::size_t bytes,
                                  framework::Home& home, const framework::Call& call) noexcept;

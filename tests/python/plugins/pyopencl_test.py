@@ -1,0 +1,220 @@
+"""PyOpenCL's arrays, on the first OpenCL device. A user event holds a queue for as long as a test needs."""
+
+import textwrap
+
+import pytest
+from programs import labels_by_size, launch, run
+
+OPENING = """
+    import time, forebay, forebay.pyopencl, pytest
+    import numpy as np, pyopencl as cl, pyopencl.array as cla
+    MIB = 1 << 20
+    device = cl.get_platforms()[0].get_devices()[0]
+    context = cl.Context([device])
+    queue = cl.CommandQueue(context)
+
+    def fill(on, array, value, **options):
+        return cl.enqueue_fill_buffer(on, array.data, np.uint8(value), 0, array.nbytes, **options)
+
+    def filled(on, size, value):
+        array = cla.empty(on, size, np.uint8)
+        fill(on, array, value).wait()
+        return array
+
+    def place_of(array):
+        return array.data.int_ptr
+
+    def busy_places(on, gate, sizes):
+        # Drops arrays that `on` will write to once the gate opens.
+        arrays = [cla.empty(context, size, np.uint8) for size in sizes]
+        for each in arrays:
+            fill(on, each, 1, wait_for=[gate])
+        return set(map(place_of, arrays))
+"""
+
+
+def program(body):
+    return textwrap.dedent(OPENING) + textwrap.dedent(body)
+
+
+def test_results_equal_those_with_no_pool_and_checked_mode_finds_nothing(tmp_path):
+    body = """
+        import hashlib
+        random, digest = np.random.default_rng(5), hashlib.sha256()
+        for _ in range(30):
+            a, b = (cla.to_device(queue, random.random(int(2 ** random.uniform(0, 18)), np.float32)),) * 2
+            for _ in range(5):
+                a = a * b + a
+            digest.update(a.get())
+        print(digest.hexdigest(), a.allocator)
+    """
+    expected = run(tmp_path, program(body)).stdout
+    for options in ("check=off", "check=on"):
+        result = launch(tmp_path, program(body), "--options", options)
+        assert result.stdout == expected
+        assert "PyOpenCL on opencl:" in result.stderr
+
+
+def test_arrays_are_recorded_and_one_limit_bounds_every_context_of_a_device(tmp_path):
+    body = """
+        kept = cla.empty(queue, 40 * MIB + 1, np.uint8)
+        other = cl.CommandQueue(cl.Context([device]))
+        for each in (queue, other, context):
+            with pytest.raises(cl.MemoryError, match="limit") as raised:
+                cla.empty(each, 40 * MIB, np.uint8)
+            assert raised.value.code == cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE
+        cycle = [kept]
+        cycle.append(cycle)
+        del kept, cycle, raised
+        for each in (queue, other) * 2:
+            assert filled(each, 50 * MIB, 7).get().min() == 7
+            pools = map(forebay.pyopencl.pool, (queue, other))
+            assert sum(pool.stats().reserved_bytes for pool in pools) <= 64 * MIB
+        assert forebay.suppressed_errors() == 0
+    """
+    said = launch(tmp_path, program(body), "--limit=64MiB", "--trace=run.csv", "--without=numpy").stderr
+    assert "3 allocations failed" in said
+    assert labels_by_size(tmp_path / "run.csv")[(40 << 20) + 1].startswith("program.py:")
+
+
+def test_a_single_queue_reuses_a_block_at_once(tmp_path):
+    body = """
+        gate = cl.UserEvent(context)
+        assert len({place for _ in range(50) for place in busy_places(queue, gate, [8 * MIB])}) == 1
+        gate.set_status(0)
+        queue.finish()
+    """
+    launch(tmp_path, program(body))
+
+
+QUEUES = {
+    "a second queue": ("slow = cl.CommandQueue(context)", ""),
+    "a queue that is dropped": ("slow = cl.CommandQueue(context)", "del slow"),
+    "an out-of-order queue": ("del queue; slow = queue = cl.CommandQueue(context, properties=1)", ""),
+    "a queue that is made after the free": ("slow = queue", "queue = cl.CommandQueue(context)"),
+}
+
+
+@pytest.mark.parametrize("case", QUEUES)
+def test_a_block_is_not_overwritten_by_work_that_its_last_owner_queued(case, tmp_path):
+    before, after = QUEUES[case]
+    body = f"""
+        {before}
+        gate, sizes = cl.UserEvent(context), (256, 4 * MIB)
+        busy = busy_places(slow, gate, sizes)
+        {after}
+        cl.CommandQueue(cl.Context([device]))  # Makes the plug-in forget the queues that are gone.
+        arrays = [cla.empty(queue, size, np.uint8) for size in sizes * 3]
+        # A driver may order the commands on one buffer by itself, so the contents alone would prove little.
+        if {"after" in case}:
+            waiting = cl.enqueue_marker(queue)
+            time.sleep(0.1)
+            assert waiting.command_execution_status != cl.command_execution_status.COMPLETE
+        else:
+            assert not busy & set(map(place_of, arrays))
+        done = [fill(queue, each, 2) for each in arrays]
+        gate.set_status(0)
+        cl.wait_for_events(done)
+        assert all((each.get() == 2).all() for each in arrays)
+    """
+    launch(tmp_path, program(body))
+
+
+def test_maps_regions_and_images_keep_their_block_and_release_frees_it(tmp_path):
+    body = """
+        pool, step = forebay.pyopencl.pool(queue), device.mem_base_addr_align // 8
+        padding = filled(queue, 4 * step, 0)
+        mapped = filled(queue, 4 * step, 1).map_to_host()
+        whole = cla.to_device(queue, np.repeat(np.uint8([5, 6, 7, 8]), step))
+        regions = [whole.data.get_sub_region(step, step), whole.data[-step:]]
+        with pytest.raises(cl.LogicError):
+            whole.data.get_sub_region(3 * step, 2 * step)
+        bytes_ = cl.ImageFormat(cl.channel_order.RGBA, cl.channel_type.UNSIGNED_INT8)
+        image = cl.create_image(context, 1, bytes_, (step,), buffer=filled(queue, 4 * step, 9).data)
+        del whole
+        others = [filled(queue, 4 * step, 3) for _ in range(8)]
+        assert pool.stats().in_use_blocks == 12 and (mapped == 1).all()
+        for region, value in zip(regions, (6, 8)):
+            assert (cla.Array(queue, step, np.uint8, data=region).get() == value).all()
+        del mapped, regions, region, image, others
+        padding.data.release()
+        cla.empty(queue, 0, np.uint8)
+        assert pool.stats().in_use_blocks == 0
+    """
+    launch(tmp_path, program(body))
+
+
+def test_a_buffer_has_its_arrays_size_and_copies_touch_no_more(tmp_path):
+    body = """
+        short, long = filled(queue, 6, 1), filled(queue, 12, 2)
+        assert short.data.size == short.data.get_info(cl.mem_info.SIZE) == short.data[:].size == 6
+        cl.enqueue_copy(queue, long.data, short.data)
+        assert long.get().tolist() == [1] * 6 + [2] * 6
+        cl.enqueue_copy(queue, short.data, long.data, src_origin=(0, 3), dst_origin=(0, 0), region=(2, 2))
+        assert short.get().tolist() == [2] * 4 + [1] * 2
+    """
+    launch(tmp_path, program(body))
+
+
+def test_sizes_that_keep_changing_do_not_fill_the_device(tmp_path):
+    body = """
+        for step in range(200):
+            cla.empty(queue, 8 * MIB + 4096 * step, np.uint8)
+        assert forebay.pyopencl.pool(queue).stats().peak_reserved_bytes < 128 * MIB
+    """
+    launch(tmp_path, program(body))
+
+
+def test_the_programs_own_allocator_wins_and_ours_can_be_passed_by_hand(tmp_path):
+    body = """
+        import pyopencl.tools
+        pool = forebay.pyopencl.pool(queue)
+        plain = filled(queue, 8, 1)
+        ours = cla.to_device(queue, np.ones(8, np.float32), allocator=forebay.pyopencl.allocator(queue))
+        result = ours * ours + ours
+        assert pool.stats().in_use_blocks == 2 and not forebay.pyopencl.is_installed()
+        forebay.pyopencl.install()
+        theirs = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(queue))
+        kept = cla.empty(queue, 8, np.uint8, allocator=theirs)
+        assert (theirs.active_blocks, pool.stats().in_use_blocks) == (1, 2)
+        with pytest.raises(TypeError, match="CommandQueue or Context"):
+            forebay.pyopencl.allocator(device)
+        with pytest.raises(TypeError, match="cq may be a queue"):
+            cla.Array("queue", 8, np.uint8)
+    """
+    run(tmp_path, program(body))
+
+
+def test_arrays_cross_threads_and_a_fork_and_outlive_the_modules(tmp_path):
+    body = """
+        import os, sys
+        from concurrent.futures import ThreadPoolExecutor
+
+        def work(value):
+            own = cl.CommandQueue(context)
+            for size in range(1, 100_000, 9000):
+                assert (filled(own, size, value).get() == value).all()
+            return cla.empty(context, 100, np.uint8)
+        with ThreadPoolExecutor(4) as threads:
+            arrays = list(threads.map(work, range(16)))
+        if os.fork() == 0:
+            del arrays
+            os._exit(0)
+        assert os.wait()[1] == 0
+        sys.kept = arrays.pop()
+        del arrays
+        assert forebay.pyopencl.pool(context).stats().in_use_blocks == 1
+        assert forebay.suppressed_errors() == 0
+    """
+    assert launch(tmp_path, program(body), "-q").stderr == ""
+
+
+def test_a_program_with_many_contexts_is_told_and_goes_on(tmp_path):
+    body = """
+        for _ in range(50):
+            cl.CommandQueue(cl.Context([device]))
+        assert len(forebay._opencl_contexts._contexts) <= 2, "contexts with no array were kept"
+        for value in range(34):
+            assert filled(cl.CommandQueue(cl.Context([device])), 8, value).get()[0] == value
+    """
+    assert launch(tmp_path, program(body), "-q").stderr.count("serves 32 contexts at most") == 1
