@@ -1,10 +1,12 @@
 #pragma once
 
+#include <forebay/error.hpp>
 #include <forebay/stream.hpp>
 
 #include <atomic>
 #include <cstdint>
 #include <deque>
+#include <exception>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -24,6 +26,11 @@ namespace forebay::detail {
 
 class StreamState;
 struct Capture;
+
+/// What a synchronisation throws for a callback that threw. That exception is nested in it.
+struct CallbackError : Error, std::nested_exception {
+  explicit CallbackError(const std::string& message) : Error{ErrorCode::callback, message} {}
+};
 
 /// Holds device memory that it can give up, at a cost, for an allocation that finds the device full.
 class Evictor {
@@ -58,8 +65,10 @@ class DeviceState final : ForkParticipant {
   void remove_stream(StreamState& stream) noexcept;
   /// Never a wrapped or an affine one, whose native stream may die at any time.
   [[nodiscard]] std::vector<Stream> owned_streams();
+  /// The owned and wrapped ones whose native handles others may have.
+  [[nodiscard]] std::vector<Stream> exposed_streams();
   /// What a callback of some owned or wrapped stream threw; null if none did.
-  [[nodiscard]] std::unique_ptr<std::string> take_callback_failure() noexcept;
+  [[nodiscard]] std::unique_ptr<CallbackError> take_callback_failure() noexcept;
 
   [[nodiscard]] Timeline& acquire_timeline();
   /// It serves another stream once its work is complete.
@@ -78,6 +87,9 @@ class DeviceState final : ForkParticipant {
 
   /// While a capture is declared, no barrier is taken and nothing is freed through the driver.
   [[nodiscard]] bool capturing() const noexcept { return barriers_.capturing(); }
+  /// Also asks the driver about `exposed_streams`. It cannot be asked about streams that Forebay has not
+  /// seen.
+  [[nodiscard]] bool capture_under_way();
   /// The scope that is open on an owned or wrapped stream with this handle.
   [[nodiscard]] std::optional<Capture> declared_capture(NativeStream native);
 
@@ -94,6 +106,8 @@ class DeviceState final : ForkParticipant {
     std::size_t borrowers{};
   };
 
+  template <class Predicate>
+  std::vector<Stream> streams_that(const Predicate& chosen);
   Timeline* take_released_timeline();
   void forget_idle_borrowed_streams() FOREBAY_REQUIRES(lock_);
   void before_fork() noexcept override FOREBAY_ACQUIRE(lock_);
