@@ -3,7 +3,10 @@
 include(CheckCXXSourceCompiles)
 include(CMakePushCheckState)
 
-execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libbacktrace.a
+if(NOT FOREBAY_BACKTRACE_COMPILER)
+  set(FOREBAY_BACKTRACE_COMPILER ${CMAKE_CXX_COMPILER})
+endif()
+execute_process(COMMAND ${FOREBAY_BACKTRACE_COMPILER} -print-file-name=libbacktrace.a
                 OUTPUT_VARIABLE backtrace_library OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 cmake_path(REPLACE_FILENAME backtrace_library include/backtrace.h OUTPUT_VARIABLE backtrace_header)
 
@@ -19,7 +22,7 @@ if(EXISTS ${backtrace_library} AND EXISTS ${backtrace_header})
 endif()
 
 if(FOREBAY_HAS_BACKTRACE)
-  set_property(SOURCE check/stack.cpp APPEND PROPERTY COMPILE_DEFINITIONS FOREBAY_BACKTRACE_HEADER="${backtrace_header}")
+  target_compile_definitions(forebay_objects PRIVATE FOREBAY_BACKTRACE_HEADER="${backtrace_header}")
   target_link_libraries(forebay_objects PUBLIC ${backtrace_library})
 else()
   message(STATUS "No libbacktrace: checked mode's stacks will have no file names or line numbers")
