@@ -6,7 +6,6 @@
 #include <memory>
 #include <string>
 
-#include "cuda_context.hpp"
 #include "plugins_cuda.hpp"
 #include "request.hpp"
 
@@ -76,7 +75,7 @@ framework::Allocator& pinned_allocator(int device) {
 void prepare_thread(int device) noexcept {
   if (has_allocated) [[likely]]
     return;
-  give_thread_a_context(device);
+  succeeds([&] { device_at(device).ensure_context(); }, ErrorCode::invalid_state);
   has_allocated = true;
 }
 

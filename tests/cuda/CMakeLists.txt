@@ -8,7 +8,7 @@ forebay_add_gtest(forebay_cuda_tests SOURCES ${sources} LIBRARIES forebay_test_s
 # It sets a macro that must come before its first include.
 set_source_files_properties(per_thread_mode.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # The CUDA side of the Python plug-ins needs no Python, so the sanitizer builds test it too.
-set(plugin_sources cuda.cpp cuda_context.cpp request.cpp)
+set(plugin_sources cuda.cpp request.cpp)
 list(TRANSFORM plugin_sources PREPEND ${PROJECT_SOURCE_DIR}/python/plugins/)
 target_sources(forebay_cuda_tests PRIVATE ${plugin_sources})
 target_include_directories(forebay_cuda_tests PRIVATE
