@@ -9,9 +9,11 @@ from collections.abc import Callable
 from typing import Any
 
 from . import UnsupportedError, _plugin_core
-from ._opencl_contexts import KEY, cl, context_of
+from ._opencl_contexts import KEY, context_of
 
 __all__ = ["context_of", "install", "serves_by_default"]
+
+cl: Any = importlib.import_module("pyopencl")
 
 serves_by_default = threading.Event()
 
