@@ -6,6 +6,8 @@ namespace forebay::detail {
 namespace {
 
 constexpr std::size_t least_slack = 16 * mib;
+// With 32, loops take up to twice as many passes to settle, and hold no less. With 8, the recorded traces
+// reserve 1.045 of their live bytes.
 constexpr std::size_t slack_share_of_peak = 24;
 // A limit says what the pool may hold, and pages that move early leave gaps that raise the smallest one.
 constexpr std::size_t slack_share_under_a_limit = 8;
@@ -16,6 +18,8 @@ constexpr std::size_t widening = 2;
 
 // 32 MiB on a card of 80 GiB. A pool that is given a limit is meant to run near it, so its handles are finer.
 constexpr std::size_t handles_in_a_device = 2560;
+// With 1024, large traces need a limit of 1.014 of their live bytes, against 1.007. The rest is in partly
+// live handles, which neither an exact best fit nor cutting from the far end of a gap reduces.
 constexpr std::size_t handles_in_a_limit = 4096;
 constexpr std::size_t handles_in_a_threshold = 8;
 constexpr std::size_t largest_handle = 64 * mib;

@@ -6,7 +6,7 @@
 #include "pool/block.hpp"
 #include "pool/settings.hpp"
 
-// How a paged pool grows. It is plain arithmetic; docs/performance.md has what each figure buys.
+// How a paged pool grows. It is plain arithmetic; page_policy.cpp gives the reasons for its constants.
 namespace forebay::detail {
 
 /// Decides when a pool moves idle pages in place of taking new ones.

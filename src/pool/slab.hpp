@@ -16,6 +16,8 @@ namespace forebay::detail {
 
 inline constexpr unsigned slab_shift = 16;
 inline constexpr std::size_t slab_bytes = std::size_t{1} << slab_shift;
+// tcmalloc caches blocks up to 256 KiB for each thread. Doing so here raises the recorded traces' reserved
+// bytes from 1.05 of their live bytes to 1.10 or more.
 inline constexpr std::size_t largest_small_bytes = 32 * kib;
 /// A slab's address is a multiple of this at least.
 inline constexpr std::size_t slab_alignment = 4 * kib;
