@@ -1,4 +1,4 @@
-// Managed memory on sim against plain copies, which take turns with it. docs/managed.md quotes the results.
+// Managed memory on sim against plain copies, which take turns with it. docs/performance.md has the results.
 //
 // usage: forebay_managed_benchmark [MIB [ROUNDS]]
 #include <forebay/forebay.hpp>

@@ -15,7 +15,7 @@ SYNOPSIS = re.compile(r" \[-")
 
 # How each command starts that is not run here, and what stands for it.
 RUN_ELSEWHERE = {
-    r"scripts/(run|test|build)$": "The stages of .ci/run",
+    r"scripts/(run|test|build|setup)$": "The stages of .ci/run",
     r"FOREBAY_SOAK_SECONDS=\d+ .*scripts/test |scripts/soak ": "The same, for a few rounds",
     r"cmake --install ": "install.Library",
     r".*\(scripts/deb\)": "install.Deb",
