@@ -85,10 +85,10 @@ enum class Whereabouts : std::uint8_t { own_code, system_call, not_asleep };
 
 Whereabouts whereabouts_of(pid_t thread) noexcept {
   // The file starts with a system call's number, with -1 outside one, or with "running".
-  constexpr int most_looks = 20;
+  constexpr int max_looks = 20;
   int first = 'r';
   succeeds([&] {
-    for (int looks = 0; first == 'r' && looks < most_looks; ++looks) {
+    for (int looks = 0; first == 'r' && looks < max_looks; ++looks) {
       if (looks != 0) std::this_thread::sleep_for(std::chrono::microseconds{100});
       first = std::ifstream{text("/proc/self/task/{}/syscall", thread)}.get();
     }

@@ -25,7 +25,7 @@ class FileMappings final : ForkParticipant {
     std::size_t bytes{};
   };
 
-  FileMappings() { join_forks(ForkStage::streams); }
+  FileMappings() { register_for_fork(ForkStage::streams); }
 
   void* add(const Part& part) {
     const Locked guard{lock_};

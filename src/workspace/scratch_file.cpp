@@ -70,8 +70,7 @@ void turn_off_copy_on_write(int descriptor) noexcept {
 
 }  // namespace
 
-ScratchFile::ScratchFile(const std::string& path, std::size_t bytes, std::size_t least_bytes)
-    : bytes_{bytes} {
+ScratchFile::ScratchFile(const std::string& path, std::size_t bytes, std::size_t min_bytes) : bytes_{bytes} {
   const bool created = open(path);
   // A file system with no locks gives another error, and then nothing can be checked.
   if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
@@ -81,7 +80,7 @@ ScratchFile::ScratchFile(const std::string& path, std::size_t bytes, std::size_t
                 "workspace its own file, or name a directory");
   }
   try {
-    prepare(path, least_bytes);
+    prepare(path, min_bytes);
   } catch (...) {
     if (created) unlink(path.c_str());
     close(descriptor_);
@@ -116,7 +115,7 @@ bool ScratchFile::open(const std::string& path) {
   refuse_file(ErrorCode::invalid_argument, path, describe_system_error(error));
 }
 
-void ScratchFile::prepare(const std::string& path, std::size_t least_bytes) {
+void ScratchFile::prepare(const std::string& path, std::size_t min_bytes) {
   struct stat status{};
   if (fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode) ||
       (status.st_size != 0 && !has_signature(descriptor_))) {
@@ -126,9 +125,9 @@ void ScratchFile::prepare(const std::string& path, std::size_t least_bytes) {
   }
   const auto size = static_cast<std::size_t>(status.st_size);
   if (bytes_ == 0 && size > header_bytes) bytes_ = size - header_bytes;
-  if (bytes_ < least_bytes) {
+  if (bytes_ < min_bytes) {
     refuse_file(ErrorCode::invalid_argument, path,
-                text("its arena cannot grow, so set host_bytes, to at least {}", format_size(least_bytes)));
+                text("its arena cannot grow, so set host_bytes to at least {}", format_size(min_bytes)));
   }
   check_space(descriptor_, path, bytes_, status);
 

@@ -18,7 +18,7 @@ class ScratchFile {
   /// In a directory, it makes a file with no name. Any other path must be new, empty or a workspace's file,
   /// which it locks and never shortens. Zero bytes take that file's size. A failure leaves the path as it
   /// was.
-  ScratchFile(const std::string& path, std::size_t bytes, std::size_t least_bytes = 1);
+  ScratchFile(const std::string& path, std::size_t bytes, std::size_t min_bytes = 1);
   ScratchFile(const ScratchFile&) = delete;
   ScratchFile& operator=(const ScratchFile&) = delete;
   ~ScratchFile();
@@ -30,7 +30,7 @@ class ScratchFile {
  private:
   /// True if it made a file of that name.
   bool open(const std::string& path);
-  void prepare(const std::string& path, std::size_t least_bytes);
+  void prepare(const std::string& path, std::size_t min_bytes);
 
   // Not a `Descriptor`: a forked child needs it to map the file privately.
   int descriptor_ = -1;

@@ -67,9 +67,9 @@ const WorkspaceOptions& checked(const WorkspaceOptions& options, const Device& d
          "an arena of {} is larger than max_bytes, {}; start it smaller, or raise max_bytes",
          format_size(larger), format_size(*options.max_bytes));
   }
-  if (options.slots < 1 || options.slots > most_slots) {
+  if (options.slots < 1 || options.slots > max_slots) {
     fail(ErrorCode::invalid_argument, "a workspace cannot have {} slots; give from 1 to {}", options.slots,
-         most_slots);
+         max_slots);
   }
   if (!options.file.empty() && options.host_memory != nullptr) {
     fail(ErrorCode::invalid_argument, "file and host_memory would both be the host arena; give one of them");
@@ -93,7 +93,7 @@ WorkspaceOptions WorkspaceOptions::parse(std::string_view text) {
        {"learning_cycles", [&](Word value) { to.learning_cycles = detail::parse_count(value, SIZE_MAX); }},
        {"headroom", [&](Word value) { to.headroom = detail::parse_fraction(value); }},
        {"max_bytes", [&](Word value) { to.max_bytes = parse_size(value); }},
-       {"slots", [&](Word value) { to.slots = detail::parse_count(value, detail::most_slots); }},
+       {"slots", [&](Word value) { to.slots = detail::parse_count(value, detail::max_slots); }},
        {"file", [&](Word value) { to.file = detail::parse_path(value); }}});
   return to;
 }
