@@ -35,7 +35,7 @@ read_preset() {
   rest=("$@")
 }
 
-cache_root=${XDG_CACHE_HOME:-$HOME/.cache}/forebay
+cache_root=${XDG_CACHE_HOME:-~/.cache}/forebay
 
 # once FOLDER INSTALLER ARGUMENT...: gives the installer an empty place, unless it has finished there before.
 once() {
