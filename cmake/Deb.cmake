@@ -30,5 +30,5 @@ set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
 # What is linked is found in the binaries. What is opened at run time is optional, and named here.
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libtcmalloc-minimal4, libjemalloc2, libmimalloc2.0 | libmimalloc3")
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "ocl-icd-libopencl1, pocl-opencl-icd | opencl-icd, libcuda1, bubblewrap, binutils, gcc, python3")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "ocl-icd-libopencl1, pocl-opencl-icd | opencl-icd, libcuda1, bubblewrap, python3")
 include(CPack)

@@ -22,7 +22,8 @@ enum class Strategy : std::uint8_t {
 };
 
 /// A field left empty takes its value from `FOREBAY_OPTIONS`, else the default in docs/options.md.
-struct PoolOptions {
+// The tag changes with the layout, so that a binary built for another one fails to link.
+struct [[gnu::abi_tag("v2")]] PoolOptions {
   std::optional<std::size_t> limit{};  ///< The most bytes to hold from the driver.
   std::optional<Strategy> strategy{};
   std::optional<std::size_t> step{};  ///< Requests are rounded up to a multiple of this.

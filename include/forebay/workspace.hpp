@@ -34,7 +34,8 @@ namespace forebay {
 
 enum class Side : std::uint8_t { device, host };
 
-struct WorkspaceOptions {
+// The tag changes with the layout, so that a binary built for another one fails to link.
+struct [[gnu::abi_tag("v2")]] WorkspaceOptions {
   std::size_t device_bytes{};  ///< Each arena's capacity at first.
   std::size_t host_bytes{};
   std::string name{};  ///< For errors, and the label of its blocks.

@@ -60,6 +60,10 @@ def _finish() -> None:
     if dropped := calls & _unfinished():
         _say(f"interrupted, with {_count(dropped)} unfinished")
     _core.warn_of_unreported_failures()
+    # From Python 3.14, a worker of multiprocessing has flushed its output by now.
+    for output in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError, ValueError, AttributeError):
+            output.flush()
 
 
 _core.call_last_at_exit(_finish)

@@ -18,7 +18,7 @@ constexpr std::size_t entries_before_pruning = 16;
 /// One for all records, so that a fork can take it. An entry is never destroyed under it, since that may call
 /// the driver.
 struct PendingWorkLock final : ForkParticipant {
-  PendingWorkLock() { register_for_fork(ForkStage::labels); }
+  PendingWorkLock() { register_for_fork(ForkStage::innermost); }
   void before_fork() noexcept override FOREBAY_ACQUIRE(lock) { lock.lock(); }
   void after_fork(bool /*in_child*/) noexcept override FOREBAY_RELEASE(lock) { lock.unlock(); }
 

@@ -145,7 +145,7 @@ void set_region_source(std::string_view (*current)() noexcept) {
   static std::once_flag once;
   std::call_once(once, [&] {
     auto& origins = immortal<RegionOrigins>();
-    origins.inner = origin_source;
+    origins.inner = current_origin_source();
     origins.current_region = current;
     set_origin_source(&origins);
   });

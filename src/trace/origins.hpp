@@ -53,6 +53,7 @@ class OriginSource {
 /// Sets the source, or none for null. It returns once the previous source is out of use. A source is never
 /// destroyed.
 FOREBAY_API void set_origin_source(OriginSource* source);
+[[nodiscard]] OriginSource* current_origin_source() noexcept;
 /// Calls `write` if a recording has its file open.
 FOREBAY_API void with_origin_rows(const std::function<void(OriginRows&)>& write);
 

@@ -226,6 +226,10 @@ void Recorder::after_fork(bool in_child) noexcept {
   mutex_.unlock();
 }
 
+OriginSource* current_origin_source() noexcept {
+  return origin_source;
+}
+
 void set_origin_source(OriginSource* source) {
   origin_source = source;
   if (recorder_exists) immortal<Recorder>().renew_source();

@@ -34,7 +34,11 @@ def cpp_names() -> set[str]:
     for header in (ROOT / "include").rglob("*.[hc][pu][ph]"):
         code = HIDDEN.sub("", without_comments(without_details(header.read_text())))
         names |= set(
-            re.findall(r"^ *(?:enum )?(?:class|struct) (?:FOREBAY_API )?([A-Z]\w+) [{:f]", code, re.MULTILINE)
+            re.findall(
+                r"^ *(?:enum )?(?:class|struct) (?:FOREBAY_API |\[\[.*\]\] )?([A-Z]\w+) [{:f]",
+                code,
+                re.MULTILINE,
+            )
         )
         names |= set(re.findall(r"^(?:  )?[\[\w][^=(\n]* ([a-z]\w+)\(", code, re.MULTILINE))
     return names - {"operator", "bool", "get_property"}

@@ -83,7 +83,7 @@ def test_they_run_before_a_worker_ends_and_it_does_not_wait_for_its_parents(tmp_
                 worker.start()
                 worker.join()
     """
-    assert run(tmp_path, program).stdout == "worker\nparent\n"
+    assert run(tmp_path, program, PYTHONUNBUFFERED="").stdout == "worker\nparent\n"
 
 
 def test_a_pipe_stays_open_at_exit_while_a_queued_function_may_serve_it(run_python):

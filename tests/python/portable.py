@@ -68,6 +68,16 @@ def test_a_gpu_pool_works_on_the_stand_in(tmp_path):
     assert run(tmp_path, program, LD_LIBRARY_PATH=str(STAND_IN)).stdout == "28.0\n"
 
 
+def test_the_stand_in_makes_nvidias_libraries_with_no_compiler(tmp_path):
+    program = """
+        import ctypes
+        print(ctypes.CDLL("libnvidia-ml.so.1").nvmlInit(), ctypes.CDLL("libnvrtc.so.13").cuInit(0))
+    """
+    words = "-m", "cuda_stand_in", STAND_IN, sys.executable, write(tmp_path, program)
+    result = python(tmp_path, *words, PYTHONPATH=str(STAND_IN / "python"), XDG_CACHE_HOME=str(tmp_path))
+    assert passed(result).stdout == "0 0\n"
+
+
 def test_the_pipe_layers_preprocessor_loads():
     loader = ["/lib64/ld-linux-x86-64.so.2", PACKAGE / "lib/forebay/forebay-preprocess"]
     trace = os.environ | {"LD_TRACE_LOADED_OBJECTS": "1", "LD_WARN": "1", "LD_BIND_NOW": "1"}

@@ -1,4 +1,4 @@
-"""Makes a library for each of NVIDIA's that the installed wheels link. It needs binutils and a C compiler.
+"""Makes a library for each of NVIDIA's that the installed wheels link.
 
 Each is empty but for its name and symbol versions, and depends on the stand-in and on one library of
 stubs for the functions that the stand-in lacks.
@@ -11,33 +11,25 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import tempfile
 from collections import defaultdict
 from pathlib import Path
 
+from .elf_reader import Elf
+from .elf_writer import shared_library
+
 _STARTUP = Path(__file__).with_name("startup")
 _NVIDIA_LIBRARY = re.compile(r"lib(cu|nv|nccl)")
-_NVIDIA_FUNCTION = re.compile(r"_*cu[a-zA-Z]*[A-Z]|nv[a-z]+[A-Z_]|nccl|.*@NVSHMEM")
+_NVIDIA_FUNCTION = re.compile(r"_*cu[a-zA-Z]*[A-Z]|nv[a-z]+[A-Z_]|nccl|nvshmem")
 # Their results are values, which the stand-in does not compute. Any other stub fails.
 _SUCCEEDING = ("cublas", "cudnn", "nvml", "nvrtc", "nvtx")
 # A program sizes its memory by their answers, so they cannot succeed without one.
 _FAILING = re.compile(r"cudnn.*(RNN|CTC|Size|Algorithm)|cublasGet(Matrix|Vector)")
-_NOT_SUPPORTED = 801
+_LINKED_FUNCTION = re.compile(r"cuda[A-Z]\w+|__cuda(Launch|Get|Push|Pop)\w+")
 _RUNTIME_FUNCTION = re.compile(rb"(cuda[A-Z]\w+)\0")
 # x86-64's `lea offset(%rip), %register`. It only looks ahead, since a false match may overlap a true one.
 _ADDRESS_LOAD = re.compile(rb"(?=[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....))", re.DOTALL)
 _ADDRESS_LOAD_BYTES = 7
-_MISS = r"""
-#include <stdio.h>
-#include <stdlib.h>
-static void miss(const char* name) {
-  fprintf(stderr, "CUDA stand-in: %s is not supported\n", name);
-  const char* path = getenv("CUDA_STAND_IN_MISSES");
-  FILE* list = path ? fopen(path, "a") : NULL;
-  if (list) fprintf(list, "%s\n", name), fclose(list);
-}
-"""
 
 # What the wheels find with dlopen and dlsym, which their symbol tables do not show.
 _OPENED = ("libnvidia-ml.so.1", "libnvrtc.so.12", "libnvrtc.so.13")
@@ -84,7 +76,7 @@ def _binaries_of(*packages: str) -> list[Path]:
 def _cached_libraries(stand_in: Path, cache: Path) -> Path:
     linking, embedding = _binaries_of("torch"), _binaries_of("cupy", "cupy_backends")
     stripped = _binaries_of("librmm", "rmm")
-    files = (stand_in, Path(__file__), *linking, *embedding, *stripped)
+    files = (stand_in, *sorted(Path(__file__).parent.glob("*.py")), *linking, *embedding, *stripped)
     stamps = [(str(each), each.stat().st_mtime_ns) for each in files]
     folder = cache / hashlib.sha256(repr(stamps).encode()).hexdigest()[:24]
     if folder.is_dir():
@@ -107,63 +99,35 @@ def _cached_libraries(stand_in: Path, cache: Path) -> Path:
     return folder
 
 
-def _output(*command: object, given: str = "") -> str:
-    words = list(map(str, command))
-    return subprocess.run(
-        words, input=given, stdout=subprocess.PIPE, text=True, check=True, timeout=300
-    ).stdout
-
-
-def _symbols(which: str, *files: Path) -> set[str]:
-    return set(_output("nm", "--dynamic", "--format=just-symbols", which, *files).split()) if files else set()
-
-
-def _needed_libraries(files: list[Path]) -> dict[str, set[str]]:
+def _needed_libraries(files: dict[str, Elf]) -> dict[str, set[str]]:
     """The symbol versions that are wanted of each of NVIDIA's, unless the wheel brings it."""
     versions: dict[str, set[str]] = defaultdict(set, {name: set() for name in _OPENED})
-    for file in files:
-        headers = _output("objdump", "--private-headers", file)
-        for name in re.findall(r"NEEDED +(\S+)", headers):
-            versions[name] |= set()
-        for name, lines in re.findall(r"required from (\S+):\n((?: {4}.*\n)+)", headers):
-            versions[name] |= {line.split()[-1] for line in lines.splitlines()}
-    present = {"libcuda.so.1", *(each.name for each in files)}
+    for file in files.values():
+        for name, wanted in file.needed().items():
+            versions[name] |= wanted
+    present = {"libcuda.so.1", *map(os.path.basename, files)}
     return {
         name: each for name, each in versions.items() if _NVIDIA_LIBRARY.match(name) and name not in present
     }
 
 
-def _stub(name: str) -> str:
-    if name.startswith(_SUCCEEDING) and not _FAILING.match(name):
-        return f"int {name}(void) {{ return 0; }}"
-    return f'int {name}(void) {{ static int said; if (!said++) miss("{name}"); return {_NOT_SUPPORTED}; }}'
-
-
-def _build_libraries(folder: Path, stand_in: Path, files: list[Path]) -> None:
-    def link(name: str, source: str, *more: object) -> None:
-        compiler = os.environ.get("CC", "cc")
-        options = ["-shared", "-fPIC", f"-Wl,-soname,{name},--no-as-needed", "-o", folder / name]
-        _output(compiler, *options, "-xc", "-", "-xnone", *more, given=source)
-
-    wanted = {
-        each.partition("@")[0]
-        for each in _symbols("--undefined-only", *files)
-        if _NVIDIA_FUNCTION.match(each)
-    }
-    defined = {each.partition("@")[0] for each in _symbols("--defined-only", stand_in, *files)}
+def _build_libraries(folder: Path, stand_in: Path, paths: list[Path]) -> None:
+    files = {str(each): Elf(each) for each in paths}
+    wanted = {name for file in files.values() for name in file.dynamic_symbols(defined=False)}
+    missing = {*filter(_NVIDIA_FUNCTION.match, wanted), *_LOOKED_UP}.difference(
+        *(file.dynamic_symbols(defined=True) for file in (Elf(stand_in), *files.values()))
+    )
+    succeeds = {name: name.startswith(_SUCCEEDING) and not _FAILING.match(name) for name in sorted(missing)}
     stubs = "libcuda_stand_in_stubs.so"
-    link(stubs, "\n".join([_MISS, *map(_stub, sorted({*wanted, *_LOOKED_UP} - defined))]))
+    (folder / stubs).write_bytes(shared_library(stubs, [stand_in.name], stubs=succeeds))
     for name, versions in _needed_libraries(files).items():
-        script = folder / f"versions_of_{name}"
-        script.write_text("".join(f"{each} {{}};\n" for each in versions) or "{};")
-        link(name, "", f"-Wl,--version-script={script}", stand_in, folder / stubs)
+        (folder / name).write_bytes(shared_library(name, [stand_in.name, stubs], versions))
 
 
 def _named_functions(file: Path) -> dict[str, int]:
     """The addresses of the runtime's functions in a library that has it linked in."""
-    table = _output("nm", "--quiet", "--defined-only", file)
-    functions = re.findall(r"^(\w+) t (cuda[A-Z]\w+|__cuda(?:Launch|Get|Push|Pop)\w+)$", table, re.MULTILINE)
-    return {name: int(address, 16) for address, name in functions}
+    functions = Elf(file).local_functions()
+    return {name: address for name, address in functions.items() if _LINKED_FUNCTION.fullmatch(name)}
 
 
 def _stripped_functions(file: Path) -> dict[str, int]:
@@ -179,6 +143,5 @@ def _stripped_functions(file: Path) -> dict[str, int]:
             loads[name[1].decode()] = load.start()
     if "cudaGetDevice" not in loads:
         return {}
-    frames = _output("readelf", "--debug-dump=frames", file)
-    starts = sorted(int(each, 16) for each in re.findall(r"pc=(\w+)\.\.", frames))
+    starts = Elf(file).function_starts()
     return {name: starts[bisect.bisect(starts, place) - 1] for name, place in loads.items()}

@@ -130,10 +130,6 @@ def _check(options: dict[str, str], command: list[str]) -> None:
 
 
 def _on_stand_in(driver: Path, scratch: Path) -> dict[str, str]:
-    if missing := [tool for tool in ("nm", "objdump", os.environ.get("CC", "cc")) if not shutil.which(tool)]:
-        raise _BadInputError(
-            f"a dry run needs a C compiler and binutils, and there is no {missing[0]} on the path"
-        )
     if ":" in str(driver):
         raise _BadInputError(f"LD_LIBRARY_PATH cannot hold {driver}; move the install to a path with no ':'")
     cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "forebay/stand-in")

@@ -1,7 +1,11 @@
 // The runtime's own state: each thread's device and last error.
 #include "runtime/runtime.hpp"
 
+#include <array>
 #include <atomic>
+#include <cstdio>
+#include <cstdlib>
+#include <fstream>
 #include <utility>
 
 namespace cuda_stand_in {
@@ -75,6 +79,21 @@ using namespace cuda_stand_in;
 extern "C" {
 
 CUresult cuda_stand_in_unsupported() {
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+/// Where the stub of a function that the stand-in lacks jumps to. It reports each function once.
+CUresult cuda_stand_in_missing(const char* name) {
+  static constinit std::array<std::atomic<const char*>, 256> reported;
+  for (std::atomic<const char*>& each : reported) {
+    const char* found = nullptr;
+    if (each.compare_exchange_strong(found, name)) break;
+    if (found == name) return CUDA_ERROR_NOT_SUPPORTED;
+  }
+  std::fprintf(stderr, "CUDA stand-in: %s is not supported\n", name);
+  if (const char* const path = std::getenv("CUDA_STAND_IN_MISSES")) {
+    std::ofstream{path, std::ios::app} << name << '\n';
+  }
   return CUDA_ERROR_NOT_SUPPORTED;
 }
 
