@@ -97,7 +97,7 @@ def objects_by_layer() -> dict[str, list[Path]]:
     objects: dict[str, list[Path]] = {layer: [] for layer in LAYERS[1:]}
     for path in (Path(os.environ["BUILD"]) / "tests/install/library_objects.txt").read_text().splitlines():
         name = re.sub(r".*forebay_objects\.dir/(\./)?(Unity/\w*?src_)?", "", path)
-        [layer] = (each for each in objects if re.match(rf"{each}[/_]", name))
+        [layer] = (each for each in objects if re.match(rf"{each}[/_.]", name))
         objects[layer].append(Path(path))
     return objects
 
