@@ -102,7 +102,7 @@ TEST_F(CudaPlugin, RunningOutOfMemoryIsReportedAndThePoolGoesOn) {
 }
 
 TEST_F(CudaPlugin, AGpuThatIsNotThereIsNamed) {
-  EXPECT_ERROR(unavailable, torch(5), "cuda:5");
+  EXPECT_ERROR(invalid_argument, torch(5), "cuda:5");
 }
 
 TEST_F(CudaPlugin, AGraphKeepsItsMemoryUntilItIsReleased) {
