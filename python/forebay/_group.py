@@ -64,7 +64,7 @@ def _named(name: str) -> _core.GroupName:
 def group(name: str | None, *, shareable: bool | None = None, host: bool | None = None) -> Iterator[None]:
     """Puts in a group what this thread allocates inside the `with` block, or the function that it decorates.
 
-    That is PyTorch's and CuPy's GPU memory, with the temporaries of graphs, and the blocks and buffers of any
+    That is the plug-ins' memory on CUDA, with the temporaries of graphs, and the blocks and buffers of any
     `Pool` that is not pinned. The latest scope that is still open counts, and None is no group.
 
     shareable: its blocks can be exported, on host and sim too.

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "plugins_cuda.hpp"
+#include "pool/named_groups.hpp"
 #include "request.hpp"
 
 namespace forebay::plugins {
@@ -25,6 +26,11 @@ struct CudaAllocator::Open {
     } catch (const Error&) {
       return {};
     }
+  }
+
+  [[nodiscard]] void* take(std::size_t bytes, const Stream& stream) const {
+    const std::optional<Group> group = detail::thread_group_in(pool);
+    return group ? group->allocate(bytes, stream) : pool.allocate(bytes, stream);
   }
 
   Pool pool;
@@ -55,9 +61,8 @@ const CudaAllocator::Open& CudaAllocator::open() {
 void* CudaAllocator::allocate(std::size_t bytes, NativeStream stream) {
   return serve_or_throw([&] {
     const Open& gpu = open();
-    if (const std::optional<Stream> ordering = gpu.stream_for(stream))
-      return gpu.pool.allocate(bytes, *ordering);
-    void* const block = gpu.pool.allocate(bytes, gpu.home);
+    if (const std::optional<Stream> ordering = gpu.stream_for(stream)) return gpu.take(bytes, *ordering);
+    void* const block = gpu.take(bytes, gpu.home);
     // Checked mode fills a new block on the default stream, which a non-blocking stream does not wait for.
     if (gpu.checked) succeeds([&] { gpu.legacy.synchronize(); });
     return block;

@@ -154,6 +154,22 @@ def test_install_takes_a_pool_and_record_installs_the_plug_in(name, tmp_path):
     assert 12345 in labels_by_size(tmp_path / "run.csv")
 
 
+@every_library
+def test_a_block_sleeps_with_its_group_and_an_oversized_one_spills(name, tmp_path):
+    body = """
+        values = np.arange(8 * MIB).astype(np.uint8)
+        with forebay.group("weights"):
+            block = library.upload(values)
+        forebay.sleep("weights")
+        assert controls.bytes_used() == 0
+        forebay.wake("weights")
+        assert np.array_equal(library.download(block), values)
+        large = library.empty(100 * MIB)
+        assert forebay.Device("cuda:0").default_pool().stats().spilled_bytes >= 100 * MIB
+    """
+    launch(tmp_path, program_for(name, body), "--limit=64MiB", "--spill=1GiB", CUDA_STAND_IN_DRY="0")
+
+
 def test_five_libraries_each_use_most_of_the_card_in_turn(tmp_path):
     program = """
         import cupy, torch
