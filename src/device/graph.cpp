@@ -1,6 +1,9 @@
 #include <forebay/graph.hpp>
 
+#include <memory>
+#include <optional>
 #include <unordered_map>
+#include <utility>
 
 #include "base/assert.hpp"
 #include "base/fail.hpp"
@@ -19,20 +22,41 @@ namespace {
 // A forked child never comes here: no device that has graphs survives a fork.
 class ReportedCaptures {
  public:
-  GraphMemory memory_of(std::uint64_t capture_id) {
+  /// The second is true for the first call with that id.
+  std::pair<GraphMemory, bool> memory_of(std::uint64_t capture_id) {
     const Locked guard{lock_};
-    return memories_[capture_id];
+    const auto [entry, is_new] = entries_.try_emplace(capture_id);
+    return {entry->second.memory, is_new};
+  }
+
+  /// From now on only an explicit release ends it.
+  void claim(const GraphMemory& memory) noexcept {
+    const Locked guard{lock_};
+    for (auto& [id, entry] : entries_) entry.claimed |= entry.memory == memory;
+  }
+
+  /// Dropping the result releases the memory.
+  std::optional<GraphMemory> take_unless_claimed(std::uint64_t capture_id) noexcept {
+    const Locked guard{lock_};
+    const auto found = entries_.find(capture_id);
+    if (found == entries_.end() || found->second.claimed) return std::nullopt;
+    return entries_.extract(found).mapped().memory;
   }
 
   /// The caller holds a reference.
   void forget(const forebay_graph_memory* memory) noexcept {
     const Locked guard{lock_};
-    std::erase_if(memories_, [&](const auto& entry) { return entry.second.c_handle() == memory; });
+    std::erase_if(entries_, [&](const auto& entry) { return entry.second.memory.c_handle() == memory; });
   }
 
  private:
+  struct Entry {
+    GraphMemory memory;
+    bool claimed{};
+  };
+
   SpinLock lock_;
-  std::unordered_map<std::uint64_t, GraphMemory> memories_ FOREBAY_GUARDED_BY(lock_);
+  std::unordered_map<std::uint64_t, Entry> entries_ FOREBAY_GUARDED_BY(lock_);
 };
 
 void release_as(const GraphMemory& memory, forebay_graph_memory::Reuse reuse) {
@@ -50,8 +74,17 @@ bool try_release(const GraphMemory& memory, forebay_graph_memory::Reuse reuse) {
   return released;
 }
 
-GraphMemory graph_of_capture(std::uint64_t capture_id) {
-  return immortal<ReportedCaptures>().memory_of(capture_id);
+GraphMemory graph_of_capture(Backend& backend, NativeStream stream, std::uint64_t capture_id) {
+  auto& captures = immortal<ReportedCaptures>();
+  const auto found = captures.memory_of(capture_id);
+  if (!found.second) return found.first;
+  // The driver drops this once the graph, its instances and their launches have ended.
+  const std::shared_ptr<void> graph_lifetime{
+      nullptr, [&captures, capture_id](void* /*nothing*/) { captures.take_unless_claimed(capture_id); }};
+  bool attached = false;
+  succeeds([&] { attached = backend.keep_for_graph(stream, graph_lifetime); });
+  if (!attached) captures.claim(found.first);
+  return found.first;
 }
 
 void retain(forebay_graph_memory* memory) noexcept {
@@ -154,6 +187,7 @@ GraphMemory GraphMemory::of(const Stream& capturing) {
     detail::fail(ErrorCode::invalid_state,
                  "the stream is not capturing; ask for a graph's memory before its capture ends");
   }
+  detail::immortal<detail::ReportedCaptures>().claim(capture->memory);
   return capture->memory;
 }
 

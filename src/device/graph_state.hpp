@@ -43,8 +43,9 @@ struct forebay_graph_memory {
 
 namespace forebay::detail {
 
-/// The memory of a capture that the driver reported, kept until it is released.
-[[nodiscard]] GraphMemory graph_of_capture(std::uint64_t capture_id);
+/// The memory of a capture that the driver reported, kept until its graph is destroyed. After
+/// `GraphMemory::of` it is kept until it is released.
+[[nodiscard]] GraphMemory graph_of_capture(Backend& backend, NativeStream stream, std::uint64_t capture_id);
 /// As the member, and it forgets a capture that the driver reported.
 bool try_release(const GraphMemory& memory, forebay_graph_memory::Reuse reuse);
 

@@ -141,7 +141,7 @@ std::optional<Capture> StreamState::reported_capture() {
   const CaptureStatus status = device_.backend().capture_status(native_);
   if (status.state != CaptureStatus::State::capturing) return std::nullopt;
   if (std::optional<Capture> declared = device_.declared_capture(native_)) return declared;
-  const GraphMemory memory = graph_of_capture(status.id);
+  const GraphMemory memory = graph_of_capture(device_.backend(), native_, status.id);
   return Capture{memory, memory.c_handle()->position_of(device_, borrowed_id_)};
 }
 

@@ -77,6 +77,18 @@ TEST_P(CudaGraph, ACaptureReusesItsOwnScratch) {
   EXPECT_LE(pool.stats().reserved_bytes, 32 * mib);
 }
 
+TEST_F(Cuda, ABorrowedStreamsCaptureKeepsItsMemoryUntilTheGraphIsDestroyed) {
+  const auto borrowed = [&] { return borrow_cuda_stream(device, cuda_stream(stream)); };
+  std::optional<Graph> graph{std::in_place, cuda_stream(stream)};
+  pool.free(allocate_filled(pool, 8 * mib, 1, borrowed()), borrowed());
+  graph->end();
+  graph->run();
+  pool.collect();
+  EXPECT_GE(pool.stats().reserved_bytes, 8 * mib);
+  graph.reset();
+  EXPECT_TRUE(eventually([&] { return static_cast<bool>(lost_nothing(pool)); }));
+}
+
 TEST_F(Cuda, ALaunchOverwritesNoLaterCycleOfTheCyclicWorkspaceThatItCaptured) {
   const Workspace ring{stream, {.device_bytes = 2 * mib, .device_pool = pool, .slots = 2}};
   const GraphMemory memory;
