@@ -161,13 +161,20 @@ struct SlotRef {
   std::uint32_t offset{};  ///< Of the address, within the block.
 };
 
-/// A table entry holds a slab's class in the low bits of its address, so that a free need not read the slab.
+// A table entry is a slab's address, with its class in the low bits and a short reciprocal of the class's
+// size in the unused high bits. A free then finds its slot with no load but the entry's.
+inline constexpr unsigned entry_reciprocal_shift = 48;
+inline constexpr unsigned entry_reciprocal_scale = 21;
+
 [[nodiscard]] inline std::uintptr_t slab_entry(Slab* slab) noexcept {
-  return address_of(slab) | slab->size_class;
+  FOREBAY_ASSERT(address_of(slab) >> entry_reciprocal_shift == 0);
+  const std::uintptr_t reciprocal = (1U << entry_reciprocal_scale) / class_info[slab->size_class].bytes + 1;
+  return reciprocal << entry_reciprocal_shift | address_of(slab) | slab->size_class;
 }
 
 [[nodiscard]] inline Slab* slab_in(std::uintptr_t entry) noexcept {
-  return static_cast<Slab*>(pointer_to(align_down(entry, alignof(Slab))));
+  constexpr std::uintptr_t address_bits = (std::uintptr_t{1} << entry_reciprocal_shift) - alignof(Slab);
+  return static_cast<Slab*>(pointer_to(entry & address_bits));
 }
 
 [[nodiscard]] inline SizeClass class_in(std::uintptr_t entry) noexcept {
@@ -177,12 +184,11 @@ struct SlotRef {
 /// Returns null unless a slot starts exactly at the offset. `info` describes the entry's size class.
 [[nodiscard]] inline Slot* slot_starting_at(std::uintptr_t entry, const ClassInfo& info,
                                             std::size_t region_offset) noexcept {
-  // The high half is the quotient, and the low half is below the reciprocal only if there is no remainder.
-  const std::uint64_t product = region_offset % slab_bytes * info.reciprocal;
-  if (entry == 0 || static_cast<std::uint32_t>(product) >= info.reciprocal) [[unlikely]]
-    return nullptr;
-  const std::uint64_t index = product >> 32;
-  if (static_cast<std::uint16_t>(index) >= info.slots) [[unlikely]]
+  // The quotient is exact for a multiple of the size. The checks only feed branches, so nothing waits for
+  // them.
+  const std::uint64_t in_slab = region_offset % slab_bytes;
+  const std::uint64_t index = in_slab * (entry >> entry_reciprocal_shift) >> entry_reciprocal_scale;
+  if (entry == 0 || index * info.bytes != in_slab || index >= info.slots) [[unlikely]]
     return nullptr;
   Slot* const slot = slab_in(entry)->slots() + index;
   if (slot == nullptr) __builtin_unreachable();
