@@ -3,6 +3,7 @@
 That breaks what PyTorch and CuPy promise. They exist to show that the cases notice.
 """
 
+import contextlib
 import ctypes
 import functools
 from ctypes import CFUNCTYPE, c_int, c_size_t, c_void_p
@@ -11,6 +12,7 @@ import forebay
 
 limit = None
 _callbacks = []
+_C = ctypes.CDLL("libforebay.so.0")
 
 
 @functools.cache
@@ -18,17 +20,34 @@ def _pool():
     return forebay.Pool("cuda:0", limit=limit)
 
 
+@contextlib.contextmanager
 def _borrowed(handle):
-    return forebay.Stream._borrow(_pool().device, handle or 0)
+    """Only C and C++ can borrow a stream."""
+    stream = c_void_p()
+    assert _C.forebay_stream_borrow(b"cuda:0", c_void_p(handle), ctypes.byref(stream)) == 0
+    try:
+        yield stream
+    finally:
+        _C.forebay_stream_destroy(stream)
 
 
-def _allocate(size, _device, stream):
-    return _pool().allocate(size, _borrowed(stream)) if size else None
+def _allocate(size, _device, handle):
+    block = c_void_p()
+    with _borrowed(handle) as stream:
+        assert (
+            _C.forebay_allocate(c_void_p(_pool().c_handle), c_size_t(size), stream, ctypes.byref(block)) == 0
+        )
+    return block.value
 
 
-def _free(block, _size, _device, stream):
-    if block:
-        _pool().free(block, _borrowed(stream))
+def _free(block, _size, _device, handle):
+    with _borrowed(handle) as stream:
+        assert _C.forebay_free(c_void_p(_pool().c_handle), c_void_p(block), stream) == 0
+
+
+def _record_use(block, handle):
+    with _borrowed(handle) as stream:
+        assert _C.forebay_record_use(c_void_p(block), stream) == 0
 
 
 def _address(function, *signature):
@@ -43,9 +62,7 @@ def serve_torch():
         _address(_allocate, c_void_p, c_size_t, c_int, c_void_p),
         _address(_free, None, c_void_p, c_size_t, c_int, c_void_p),
     )
-    allocator.set_record_stream_fn(
-        _address(lambda block, stream: forebay.record_use(block, _borrowed(stream)), None, c_void_p, c_void_p)
-    )
+    allocator.set_record_stream_fn(_address(_record_use, None, c_void_p, c_void_p))
     allocator.set_reset_fn(_address(lambda: _pool().collect(), None))
     torch._C._cuda_changeCurrentAllocator(allocator)
     torch.cuda.memory_stats = lambda device=None: {}
