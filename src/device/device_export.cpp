@@ -5,6 +5,7 @@
 #include "base/background.hpp"
 #include "device/deferred.hpp"
 #include "device/ordered_memory.hpp"
+#include "device/pending_work.hpp"
 
 namespace forebay::detail {
 namespace {
@@ -80,14 +81,6 @@ class DeviceExport {
   const std::optional<Stream> consumer_;
   std::unique_ptr<std::shared_ptr<void>> owner_;
 };
-
-std::optional<Stream> known_stream(DeviceState& device, void* native) {
-  if (StreamState& standard = device.default_stream(); standard.native() == native) return Stream{&standard};
-  for (const Stream& each : device.exposed_streams()) {
-    if (state_of(each).native() == native) return each;
-  }
-  return std::nullopt;
-}
 
 }  // namespace
 

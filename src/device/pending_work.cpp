@@ -36,15 +36,39 @@ StreamName name_of(const Stream& stream) noexcept {
 
 }  // namespace
 
+std::optional<Stream> known_stream(DeviceState& device, void* native) {
+  if (StreamState& standard = device.default_stream(); standard.native() == native) return Stream{&standard};
+  for (const Stream& each : device.exposed_streams()) {
+    if (state_of(each).native() == native) return each;
+  }
+  return std::nullopt;
+}
+
 struct PendingWork::Entry {
-  std::variant<Event, Stream> work;
+  /// A stream of the caller's, which is followed only while the caller has a handle of it.
+  struct ForeignStream {
+    DeviceState* device;
+    NativeStream native;
+
+    bool operator==(const ForeignStream&) const = default;
+  };
+
+  std::variant<Event, Stream, ForeignStream> work;
   StreamName source;
   /// The work of a parent process never runs in its child.
   std::uint32_t made_at_fork_depth = fork_depth();
 
-  [[nodiscard]] Event end() const {
+  [[nodiscard]] std::optional<Stream> followed() const {
+    if (const auto* foreign = std::get_if<ForeignStream>(&work))
+      return known_stream(*foreign->device, foreign->native);
     const Stream* const stream = std::get_if<Stream>(&work);
-    return stream != nullptr ? stream->record() : std::get<Event>(work);
+    return stream != nullptr ? std::optional{*stream} : std::nullopt;
+  }
+  /// Empty if the stream has gone.
+  [[nodiscard]] std::optional<Event> end() const {
+    if (const Event* const event = std::get_if<Event>(&work)) return *event;
+    const auto stream = followed();
+    return stream ? std::optional{stream->record()} : std::nullopt;
   }
   [[nodiscard]] bool covers(const Entry& other) const noexcept {
     const Event* const mine = std::get_if<Event>(&work);
@@ -55,8 +79,9 @@ struct PendingWork::Entry {
            mine->c_handle()->mark.sequence >= theirs->c_handle()->mark.sequence;
   }
   [[nodiscard]] bool done() const {
-    const Stream* const stream = std::get_if<Stream>(&work);
-    return (stream == nullptr || !state_of(*stream).captured()) && end().done();
+    if (const auto stream = followed(); stream && state_of(*stream).captured()) return false;
+    const auto event = end();
+    return !event || event->done();
   }
 };
 
@@ -65,7 +90,8 @@ void PendingWork::add(const Stream& stream) {
   if (state.is_calling_thread()) return;
   if (!state.captured()) return insert({stream.record(), name_of(stream)});
   // An event would become a node of the graph, which is likely to be launched on the same stream.
-  if (state.owned()) follow(stream);
+  if (state.owned()) return follow(stream);
+  insert({Entry::ForeignStream{&state.device(), state.native()}, name_of(stream)});
 }
 
 void PendingWork::follow(const Stream& stream) {
@@ -75,13 +101,14 @@ void PendingWork::follow(const Stream& stream) {
 void PendingWork::order_before(const Stream& stream) const {
   const StreamName own = name_of(stream);
   for (const auto& each : entries()) {
-    if (own.first == nullptr || each->source != own) stream.wait(each->end());
+    if (own.first != nullptr && each->source == own) continue;
+    if (const auto end = each->end()) stream.wait(*end);
   }
 }
 
 void PendingWork::wait() {
   for (const auto& each : entries()) {
-    each->end().synchronize();
+    if (const auto end = each->end()) end->synchronize();
     erase(*each);
   }
 }

@@ -162,8 +162,10 @@ def test_a_wait_for_all_streams_covers_a_foreign_one_and_spares_a_capture(driver
     assert driver.cuStreamEndCapture(handle, ctypes.byref(graph)) == driver.cuGraphDestroy(graph) == 0
 
 
-def test_a_copy_in_a_capture_joins_the_graph_and_an_export_waits_for_its_launch(driver):
-    captured, graph, runnable = forebay.Stream("cuda"), ctypes.c_void_p(), ctypes.c_void_p()
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_a_copy_in_a_capture_joins_the_graph_and_an_export_waits_for_its_launch(driver, foreign, wrapped):
+    captured = forebay.Stream.wrap("cuda", foreign) if wrapped else forebay.Stream("cuda")
+    graph, runnable = ctypes.c_void_p(), ctypes.c_void_p()
     buffer, handle = forebay.Pool("cuda").buffer(2), ctypes.c_void_p(captured.native_handle)
     assert driver.cuStreamBeginCapture_v2(handle, 0) == 0
     forebay.fill(buffer, 7, stream=captured)
@@ -173,6 +175,25 @@ def test_a_copy_in_a_capture_joins_the_graph_and_an_export_waits_for_its_launch(
     assert driver.cuGraphLaunch(runnable, handle) == 0
     assert bytes(np.from_dlpack(buffer, device="cpu")) == b"\7\7"
     assert driver.cuGraphExecDestroy(runnable) == driver.cuGraphDestroy(graph) == 0
+
+
+def test_a_captured_copy_does_not_keep_a_wrapped_stream_in_use(driver, foreign):
+    captured, graph, handle = (
+        forebay.Stream.wrap("cuda", foreign),
+        ctypes.c_void_p(),
+        ctypes.c_void_p(foreign),
+    )
+    buffer, errors = forebay.Pool("cuda").buffer(2), forebay.suppressed_errors()
+    forebay.copy(buffer, b"ab")
+    assert driver.cuStreamBeginCapture_v2(handle, 0) == 0
+    forebay.fill(buffer, 7, stream=captured)
+    assert driver.cuStreamEndCapture(handle, ctypes.byref(graph)) == 0
+    del captured
+    assert driver.cuStreamDestroy_v2(handle) == 0
+    assert bytes(np.from_dlpack(buffer, device="cpu")) == b"ab"
+    assert driver.cuGraphDestroy(graph) == 0
+    del buffer
+    assert forebay.suppressed_errors() == errors
 
 
 def test_the_array_interface_describes_finished_data_that_outlives_its_scope():
