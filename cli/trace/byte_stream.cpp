@@ -143,9 +143,8 @@ class Utf8Bytes final : public Decoder {
         continue;
       if (source_.missing == 0) {
         throw Unreadable{
-            "the file is binary, or starts as UTF-16 or UTF-32 and goes on as something else; a trace is "
-            "CSV, "
-            "JSON or a pickle"};
+            "the file is binary, or starts as UTF-16 or UTF-32 and goes on as something else; "
+            "a trace is CSV, JSON or a pickle"};
       }
       cut_short_ = true;
     }

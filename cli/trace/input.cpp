@@ -20,6 +20,8 @@ Input::Input(const std::string& path) : name_{input_name(path)} {
   } catch (const Unreadable& error) {
     refuse(error.what());
   }
+  // A file that iconv has converted from UTF-8 keeps its old byte-order mark after the new one.
+  if (peek(3).starts_with("\xEF\xBB\xBF")) skip(3);
 }
 
 void Input::decode(std::unique_ptr<ByteStream> (*decoder)(std::string, std::unique_ptr<ByteStream>)) {

@@ -96,6 +96,11 @@ csv.writer(sys.stdout, delimiter=sys.argv[1], quoting=csv.QUOTE_ALL).writerows([
   }
 }
 
+TEST_P(EveryTable, MayHaveBeenConvertedWithItsByteOrderMark) {
+  const Trace trace = parse(through(R"((printf '\357\273\277'; cat) | iconv -f utf-8 -t utf-16)"));
+  EXPECT_EQ(converted(trace), converted(clean));
+}
+
 INSTANTIATE_TEST_SUITE_P(Sample, EveryTable, testing::Values("own.csv", "rmm.csv", "lifetimes.csv"),
                          name_of_sample);
 
