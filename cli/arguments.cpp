@@ -174,13 +174,13 @@ CLI::App* add_replay(CLI::App& app, ReplayRequest& request) {
   command->add_option("FILE", request.files, "Traces; - is standard input")->type_name("")->required();
   add_source_option(*command, request.reading);
   add_pool_options(*command, request, "the first GPU, else host");
-  command->add_flag("--verify", request.verify, "Stamp every block, and check the stamps at its free");
+  command->add_flag("--verify", request.verify, "Write a pattern to every block, and check it at the free");
   command->add_flag("--fit", request.fit, "Find the smallest limit under which the trace runs");
   command->add_flag("--compare", request.compare,
                     "Also run the system allocator, tcmalloc, jemalloc and mimalloc");
   command
       ->add_option("--streams", request.streams,
-                   "Deal the allocations out to N streams, in place of the trace's")
+                   "Spread the allocations over N streams instead of the trace's own")
       ->type_name("N")
       ->check(CLI::Range(1, static_cast<int>(max_streams)).description(""));
   command->add_flag("--native-streams", request.native_streams,
@@ -189,8 +189,7 @@ CLI::App* add_replay(CLI::App& app, ReplayRequest& request) {
 }
 
 CLI::App* add_bench(CLI::App& app, BenchRequest& request) {
-  CLI::App* command =
-      app.add_subcommand("bench", "Measure the pool against tcmalloc and against its targets");
+  CLI::App* command = app.add_subcommand("bench", "Benchmark the pool against tcmalloc on this machine");
   command->footer(bench_footer);
   command->add_option("FILE", request.files, "Traces to use in place of the recorded ones")->type_name("");
   add_source_option(*command, request.reading);
@@ -234,7 +233,7 @@ void add_dry_run(CLI::App& command, DryRunRequest& request) {
            command.add_flag("--force", request.force, "Let -o replace any file, not only an earlier page"),
            command.add_flag("--json", request.json, "Print one JSON object in place of the text"),
            command.add_flag("--no-sandbox", request.no_sandbox,
-                            "Let the program write its rubbish to your files and the network"),
+                            "Let the program write its meaningless results to your files and the network"),
        }) {
     option->needs(gpu);
   }
@@ -274,7 +273,8 @@ std::string explain_extras(const CLI::App& app) {
 }  // namespace
 
 Arguments parse_arguments(int count, const char* const* words) {
-  CLI::App app{"Forebay: a memory runtime for CPUs and accelerators.", "forebay"};
+  CLI::App app{"Forebay: a memory allocator for GPU and CPU programs, and tools that explain memory use.",
+               "forebay"};
   app.footer(main_footer);
   app.set_version_flag("--version", text_of("forebay {}", version()), "Print the version and exit");
   app.require_subcommand(0, 1);

@@ -173,7 +173,7 @@ class Probe:
             self._stop("endless")
 
     def _stop(self, ending: Ending) -> NoReturn:
-        """At once, since a program may catch any exception, and may save its rubbish as it unwinds."""
+        """At once, since a program may catch any exception, and may save wrong results as it unwinds."""
         self._run.ending = ending
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(OSError, ValueError, AttributeError):

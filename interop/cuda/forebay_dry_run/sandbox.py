@@ -1,4 +1,4 @@
-"""Keeps a program's rubbish from the user's files and from the network, with bubblewrap."""
+"""Keeps a program's meaningless results from the user's files and from the network, with bubblewrap."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class Sandbox:
         bubblewrap = shutil.which("bwrap")
         if bubblewrap is None:
             raise NoSandboxError(
-                "a dry run computes rubbish, so it needs a sandbox, and there is no bwrap on the path. "
+                "a dry run computes garbage, so it needs a sandbox, and there is no bwrap on the path. "
                 f"Install bubblewrap (Debian: apt-get install bubblewrap). {_ADVICE}"
             )
         self._bubblewrap = bubblewrap
@@ -52,7 +52,7 @@ class Sandbox:
             return
         if obstacle := self._obstacle([]):
             raise NoSandboxError(
-                "a dry run computes rubbish, so it needs a sandbox, and bubblewrap cannot make one here "
+                "a dry run computes garbage, so it needs a sandbox, and bubblewrap cannot make one here "
                 f"({obstacle}). A container often forbids the namespaces that it needs. {_ADVICE}"
             )
         # An old bubblewrap has no overlays, and some file systems cannot lie under one.
