@@ -70,7 +70,7 @@ struct PendingWork::Entry {
     const auto stream = followed();
     return stream ? std::optional{stream->record()} : std::nullopt;
   }
-  [[nodiscard]] bool covers(const Entry& other) const noexcept {
+  [[nodiscard]] bool covers(const Entry& other) const {
     const Event* const mine = std::get_if<Event>(&work);
     const Event* const theirs = std::get_if<Event>(&other.work);
     if (mine == nullptr || theirs == nullptr) return work == other.work;
