@@ -12,7 +12,7 @@ from . import _callbacks, _core
 from ._arguments import Size, choice, format_size, parse_size, require, unsigned
 from ._device import Device, Stream
 from ._dtype import BYTE
-from ._errors import StateError
+from ._errors import ArgumentError, StateError
 from ._pool import Pool, native_pool
 from ._region import Kind, Region, ordered
 from ._view import Side, View
@@ -120,6 +120,8 @@ class Workspace:
             stream = device_pool.device
         self._stream = stream if isinstance(stream, Stream) else Device(stream).default_stream
         path = b"" if file is None else os.fsencode(file)
+        if file is not None and not path:
+            raise ArgumentError("a workspace's file has an empty name; give a path, or None for no file")
         self._native = _core.Workspace.create(
             self._stream._native, options, require(name, str, "name"), path, *pools
         )

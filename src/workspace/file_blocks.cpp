@@ -4,6 +4,7 @@
 #include <forebay/size.hpp>
 
 #include <cerrno>
+#include <filesystem>
 #include <map>
 #include <utility>
 
@@ -79,13 +80,14 @@ class FileMappings final : ForkParticipant {
 FileBlocks::FileBlocks(std::string path, std::size_t bytes, std::size_t slots)
     : path_{std::move(path)},
       file_{std::make_shared<ScratchFile>(path_, bytes, slots == 1 ? 1 : slots * ScratchFile::header_bytes)},
-      temporary_{file_->temporary()},
+      // The program may change its directory or remove this one. The dot keeps a file from taking its name.
+      directory_{file_->temporary() ? (std::filesystem::absolute(path_) / ".").string() : ""},
       slots_{slots},
       block_bytes_{slot_bytes(file_->bytes(), slots, ScratchFile::header_bytes)} {}
 
 void* FileBlocks::allocate() {
   auto& mappings = immortal<FileMappings>();
-  if (!file_) return mappings.add({std::make_shared<ScratchFile>(path_, block_bytes_), 0, block_bytes_});
+  if (!file_) return mappings.add({std::make_shared<ScratchFile>(directory_, block_bytes_), 0, block_bytes_});
   void* const block = mappings.add({file_, taken_ * block_bytes_, block_bytes_});
   if (++taken_ == slots_) file_.reset();
   return block;

@@ -19,7 +19,7 @@ class FileBlocks {
   [[nodiscard]] const std::string& path() const noexcept { return path_; }
   [[nodiscard]] std::size_t block_bytes() const noexcept { return block_bytes_; }
   /// Whether `allocate` works once each slot has had its block. A named file has no others.
-  [[nodiscard]] bool can_replace() const noexcept { return temporary_; }
+  [[nodiscard]] bool can_replace() const noexcept { return !directory_.empty(); }
 
   [[nodiscard]] void* allocate();
   /// Unmaps it after the work that is queued on `stream`. Any thread may call it.
@@ -28,7 +28,7 @@ class FileBlocks {
  private:
   const std::string path_;
   std::shared_ptr<const ScratchFile> file_;  // Until the last slot has its block.
-  const bool temporary_;
+  const std::string directory_;              // Empty for a named file.
   const std::size_t slots_;
   const std::size_t block_bytes_;
   std::size_t taken_{};

@@ -62,6 +62,27 @@ def test_in_a_directory_an_export_outlives_its_cycle(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_directory_stays_the_same_after_a_chdir_and_no_file_takes_its_name(tmp_path, monkeypatch):
+    (tmp_path / "first/scratch").mkdir(parents=True)
+    monkeypatch.chdir(tmp_path / "first")
+    scratch = forebay.Workspace("host", file="scratch", host_bytes="1MiB")
+    monkeypatch.chdir(tmp_path)
+    exports = []
+    for cycle in range(3):
+        with scratch.open():
+            exports.append(np.asarray(forebay.Array.copy_of(np.full(10, cycle))))
+    (tmp_path / "first/scratch").rmdir()
+    with pytest.raises(forebay.ArgumentError, match="No such file"):
+        scratch.allocate(10, "host")
+    assert [each[-1] for each in exports] == [0, 1, 2]
+    assert [each.name for each in tmp_path.rglob("*")] == ["first"]
+
+
+def test_an_empty_name_does_not_put_the_arena_in_ram():
+    with pytest.raises(forebay.ArgumentError, match="empty name"):
+        forebay.Workspace("host", file="", host_bytes="1MiB")
+
+
 def test_another_file_and_a_full_disk_are_errors(tmp_path):
     (tmp_path / "data").write_text("precious")
     with pytest.raises(forebay.ArgumentError, match="not a workspace's file"):
