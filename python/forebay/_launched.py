@@ -91,7 +91,7 @@ class _Process:
         try:
             library.plug_in.install()
         except Exception as error:
-            self._say(library.refusal(error))
+            self._say(library.refusal(error), in_workers_too="required" in self._switches)
         else:
             self._served.append(library)
 

@@ -101,6 +101,12 @@ def test_an_unknown_pyarrow_does_not_stop_a_program_even_under_a_limit(tmp_path)
     assert "PyArrow 99.0" in result.stderr
 
 
+def test_a_worker_that_escapes_the_limit_says_so(tmp_path):
+    program = "import subprocess, sys; subprocess.run([sys.executable, '-c', 'import pyarrow'], check=True)"
+    result = launch(tmp_path, program, "--limit=1GiB", ARROW_DEFAULT_MEMORY_POOL="system")
+    assert "PyArrow keeps its own allocator, which is neither limited nor recorded" in result.stderr
+
+
 def test_a_pool_that_the_environment_asks_for_stays(tmp_path):
     program = "import pyarrow; print(pyarrow.default_memory_pool().backend_name)"
     result = launch(tmp_path, program, ARROW_DEFAULT_MEMORY_POOL="system")
