@@ -7,10 +7,11 @@ import gc
 import importlib
 import os
 import warnings
+import weakref
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from . import Device, Error, Pool, UnavailableError, _plugin_core, _plugins, checking
+from . import Device, Error, Pool, UnavailableError, _plugin_core, _plugins, checking, format_size
 
 cl: Any = importlib.import_module("pyopencl")
 
@@ -24,6 +25,14 @@ _SMALLEST_LIMIT = 64 << 10
 _OUT_OF_ORDER, _ON_DEVICE = 1, 4
 
 _contexts: dict[int, Context] = {}
+_plain_buffers: weakref.WeakSet[_Charge] = weakref.WeakSet()
+
+
+class _Charge:
+    """A plain buffer's share of its device's limit, for as long as the buffer keeps this."""
+
+    def __init__(self, device: int, size: int) -> None:
+        self.device, self.size = device, size
 
 
 def context_of(source: Any) -> Context:
@@ -79,12 +88,33 @@ class Context:
             allocate = self.open(source)
         except Error as error:
             warnings.warn(
-                f"forebay: PyOpenCL keeps its own allocator, which is neither limited nor recorded: {error}",
+                f"forebay: PyOpenCL keeps its own allocator, which is not recorded: {error}",
                 RuntimeWarning,
                 stacklevel=1,
             )
-            return cl.Buffer(_as_context(source), cl.mem_flags.READ_WRITE, size)
+            return self._allocate_plain(_as_context(source), size)
         return allocate(size)
+
+    def _allocate_plain(self, context: Any, size: int) -> Any:
+        """A buffer outside any pool, which still counts against the limit that the pools have."""
+        self._device = context.devices[0].int_ptr
+        self._limit = next((each._limit for each in list(_contexts.values()) if each._native), None)
+        charge = _Charge(self._device, size)
+        if self._limit and not self._admit(charge):
+            gc.collect()
+            if not self._admit(charge):
+                message = f"{format_size(size)} more would pass the limit of {format_size(self._limit)}"
+                _raise_out_of_memory(message.encode())
+        buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE, size)
+        buffer._forebay_blocks = [charge]
+        return buffer
+
+    def _admit(self, charge: _Charge) -> bool:
+        with _plugins.installing:
+            fits = self._shrink_others() + charge.size <= (self._limit or 0)
+            if fits:
+                _plain_buffers.add(charge)
+            return fits
 
     def add_queue(self, queue: Any) -> None:
         if queue.int_ptr in self._queues or queue.properties & _ON_DEVICE:
@@ -143,26 +173,32 @@ class Context:
 
     def _take_idle_memory(self) -> bool:
         """The contexts of a device share its memory and its limit. Returns whether this one gained any."""
-        others = [
+        before = sum(each.stats().reserved_bytes for each in self._other_pools())
+        share = self.pool.limit or 0
+        taken = self._shrink_others()
+        if self._limit:
+            self.pool.set_limit(max(self._limit - taken, self.pool.stats().reserved_bytes, _SMALLEST_LIMIT))
+        held = sum(each.stats().reserved_bytes for each in self._other_pools())
+        return held < before or (self.pool.limit or 0) > share
+
+    def _shrink_others(self) -> int:
+        """Leaves the device's other pools only what they use. Returns how much of the limit is then taken."""
+        taken = sum(each.size for each in _plain_buffers if each.device == self._device)
+        for each in self._other_pools():
+            each.collect()
+            if self._limit:
+                # Another thread may have made it grow since, and then it keeps its share.
+                with contextlib.suppress(Error):
+                    each.set_limit(max(each.stats().reserved_bytes, _SMALLEST_LIMIT))
+                taken += each.limit or 0
+        return taken
+
+    def _other_pools(self) -> list[Pool]:
+        return [
             each.pool
             for each in _contexts.values()
             if each is not self and each._native is not None and each._device == self._device
         ]
-        before = sum(each.stats().reserved_bytes for each in others)
-        held = 0
-        for each in others:
-            each.collect()
-            reserved = each.stats().reserved_bytes
-            held += reserved
-            if self._limit:
-                # Another thread may have made it grow since, and then it keeps its share.
-                with contextlib.suppress(Error):
-                    each.set_limit(max(reserved, _SMALLEST_LIMIT))
-        share = self.pool.limit or 0
-        if others and self._limit:
-            taken = sum(each.limit or 0 for each in others)
-            self.pool.set_limit(max(self._limit - taken, self.pool.stats().reserved_bytes, _SMALLEST_LIMIT))
-        return held < before or (self.pool.limit or 0) > share
 
 
 def _as_context(source: Any) -> Any:

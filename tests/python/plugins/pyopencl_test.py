@@ -218,3 +218,20 @@ def test_a_program_with_many_contexts_is_told_and_goes_on(tmp_path):
             assert filled(cl.CommandQueue(cl.Context([device])), 8, value).get()[0] == value
     """
     assert launch(tmp_path, program(body), "-q").stderr.count("serves 32 contexts at most") == 1
+
+
+def test_contexts_that_get_no_pool_still_share_the_limit(tmp_path):
+    body = """
+        forebay._opencl_contexts.MOST_CONTEXTS = 1
+        late = cl.CommandQueue(cl.Context([device]))
+        for first, second in ((queue, late), (late, late), (late, queue)) * 2:
+            kept = filled(first, 40 * MIB, 7)
+            with pytest.raises(cl.MemoryError, match="limit"):
+                cla.empty(second, 40 * MIB, np.uint8)
+            assert filled(second, 20 * MIB, 9).get().min() == 9 and kept.get().max() == 7
+            del kept
+    """
+    assert (
+        "serves 1 contexts at most"
+        in launch(tmp_path, program(body), "--limit=64MiB", "--without=numpy").stderr
+    )
