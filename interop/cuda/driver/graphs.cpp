@@ -68,8 +68,8 @@ CUresult get_capture_info(CUstream handle, CUstreamCaptureStatus* status, cuuint
       return;
     }
     *status = CU_STREAM_CAPTURE_STATUS_ACTIVE;
-    *id = stream->capture->id;
-    *graph = reinterpret_cast<CUgraph>(stream->capture->graph.get());
+    if (id != nullptr) *id = stream->capture->id;
+    if (graph != nullptr) *graph = reinterpret_cast<CUgraph>(stream->capture->graph.get());
   });
 }
 
