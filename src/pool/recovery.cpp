@@ -3,6 +3,7 @@
 #include <forebay/size.hpp>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/fail.hpp"
 #include "device/embedder.hpp"
@@ -28,6 +29,15 @@ constexpr std::size_t pending_share_of_peak = 8;
 // has a time-out, since the stream may be waiting for what the calling thread does next.
 constexpr std::size_t pending_process_bytes = 4 * mib;
 constexpr std::chrono::milliseconds host_wait_timeout{500};
+// A driver reports on a thread of its own that a graph has been destroyed, and cannot be asked.
+constexpr std::chrono::milliseconds graph_end_timeout{100};
+
+std::size_t graphs_with_memory(Storage& storage) {
+  const Locked guard{storage.lock};
+  const std::vector<Mark> marks = storage.all_marks();
+  return std::ranges::count_if(marks,
+                               [](const Mark& each) { return !each.timeline->waitable() && !each.done(); });
+}
 
 }  // namespace
 
@@ -83,6 +93,7 @@ void* Recovery::take_by_any_means() {
     ~Stall() { total += std::chrono::nanoseconds{Clock::now() - start}.count(); }
   } const stall{pool_.stall_nanoseconds};
   ++pool_.stalls;
+  const std::size_t graphs = graphs_with_memory(storage_);
   do {
     for (int round = 0; round < max_recovery_rounds; ++round) {
       if (round >= min_recovery_rounds && !free_pages_would_cover()) break;
@@ -90,7 +101,21 @@ void* Recovery::take_by_any_means() {
     }
   } while (ask_handler());
   if (void* block = spill()) return block;
+  if (void* block = take_from_destroyed_graphs(graphs)) return block;
   give_up();
+}
+
+void* Recovery::take_from_destroyed_graphs(std::size_t graphs) {
+  if (storage_.usage().bytes + request_.charged > pool_.supply().pages.limit()) return nullptr;
+  const Deadline deadline = Clock::now() + graph_end_timeout;
+  for (BackOff back_off; graphs != 0; back_off.pause()) {
+    const std::size_t before = std::exchange(graphs, graphs_with_memory(storage_));
+    if (graphs < before) {
+      if (void* block = take_after_waiting()) return block;
+    }
+    if (Clock::now() >= deadline) break;
+  }
+  return nullptr;
 }
 
 void* Recovery::try_without_waiting() {
@@ -298,9 +323,7 @@ bool Recovery::waiting_could_help() {
 }
 
 bool Recovery::graphs_hold_memory() {
-  const Locked guard{storage_.lock};
-  const std::vector<Mark> marks = storage_.all_marks();
-  return std::any_of(marks.begin(), marks.end(), [](const Mark& each) { return !each.timeline->waitable(); });
+  return graphs_with_memory(storage_) != 0;
 }
 
 bool Recovery::free_pages_would_cover() {

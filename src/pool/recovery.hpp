@@ -53,6 +53,8 @@ class Recovery {
   void* take_from_other_streams();
   void* take_all_that_is_idle();
   void* take_after_waiting();
+  /// Waits briefly for any of the `graphs` that held memory when the recovery began to release it.
+  void* take_from_destroyed_graphs(std::size_t graphs);
   void* take_by_any_means();
   bool ask_handler();
   // spill.cpp

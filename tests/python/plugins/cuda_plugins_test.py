@@ -297,6 +297,29 @@ def test_cuda_core_orders_a_free_on_the_stream_that_close_names(tmp_path):
     launch(tmp_path, program_for("cuda-core", body))
 
 
+def test_cuda_cores_graphs_keep_their_memory_and_it_is_free_once_they_are_closed(tmp_path):
+    body = """
+        device, refused = library.device(), 0
+        for _ in range(100):
+            builder = device.create_graph_builder().begin_building()
+            block = device.allocate(40 * MIB, stream=builder)
+            address = library.address(block)
+            block.close(builder)
+            builder.end_building()
+            assert library.address(library.empty(8 * MIB)) != address
+            builder.close()
+            try:
+                device.allocate(60 * MIB, stream=device.default_stream)
+            except library.out_of_memory:
+                refused += 1
+                while not forebay.Device("cuda:0").default_pool().stats().reserved_bytes == 0:
+                    device.memory_resource.trim()
+        # The pool does not wait for ever for the driver's thread, which a loaded machine may stall.
+        assert refused <= 2, refused
+    """
+    launch(tmp_path, program_for("cuda-core", body), "--limit=64MiB")
+
+
 def test_rmms_adaptors_and_its_allocator_for_cupy_work_on_top(tmp_path):
     body = """
         import cupy, rmm.allocators.cupy, rmm.statistics
