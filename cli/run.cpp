@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
 #include <cstdlib>
 #include <filesystem>
 #include <system_error>
@@ -115,6 +116,9 @@ void run_program(const RunRequest& request) {
   if (request.pipes) use_pipes();
   if (request.kokkos) use_kokkos();
   if (request.trace) surround_options("", trace_option(*request.trace));
+  const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): the command has one thread here
+  setenv("FOREBAY_RUN_BEGAN", std::to_string(now.count()).c_str(), 1);
   become(request.command);
 }
 

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <charconv>
+#include <cstdint>
 #include <cstdlib>
 #include <ctime>
 #include <filesystem>
@@ -24,18 +25,24 @@ namespace {
 // Process ids repeat across the containers and machines that share a folder.
 constexpr int max_namesakes = 1000;
 
-timespec loaded_at;
-
-[[gnu::constructor]] void note_load_time() {
-  clock_gettime(CLOCK_REALTIME, &loaded_at);
-}
-
-std::optional<unsigned> number_in(const char* variable) {
+template <class Number = unsigned>
+std::optional<Number> number_in(const char* variable) {
   const char* const value = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe)
   const std::string_view digits = value != nullptr ? value : "";
-  unsigned number = 0;
+  Number number = 0;
   const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
   return error == std::errc{} && end == digits.end() ? std::optional{number} : std::nullopt;
+}
+
+/// A file that was written since then is another process's of this run, and is not replaced.
+timespec run_began;
+
+[[gnu::constructor]] void note_start_of_run() {
+  constexpr std::int64_t second = 1'000'000'000;
+  clock_gettime(CLOCK_REALTIME, &run_began);
+  // `forebay run` sets it, since its command may run several programs in turn.
+  if (const auto given = number_in<std::int64_t>("FOREBAY_RUN_BEGAN"))
+    run_began = {*given / second, *given % second};
 }
 
 std::string rank_suffix() {
@@ -77,7 +84,7 @@ std::string absolute_path(const std::string& path) {
 
 std::unique_ptr<OutputFile> claim_file(const std::string& path, OutputKind kind) {
   const auto claim = [&](const std::string& name) {
-    return std::make_unique<OutputFile>(output_of_process(name, kind), loaded_at);
+    return std::make_unique<OutputFile>(output_of_process(name, kind), run_began);
   };
   if (names_a_stream(path)) {
     // It can take no suffix, and two processes' rows must not mix in it.

@@ -49,6 +49,11 @@ class Tool(unittest.TestCase):
             if row["op"] == "alloc" and not row["label"].startswith(("Kokkos::", "[unlabeled]"))
         ]
 
+    def test_a_second_program_of_one_command_does_not_replace_the_firsts_trace(self):
+        self.record("sh", "-c", '"$0" && "$0"', UNCHANGED)
+        (second,) = self.folder.glob("kokkos.pid*.csv")
+        self.assertEqual(self.blocks(second.name), self.blocks())
+
     def test_blocks_have_their_labels_regions_and_kernels(self):
         self.assertIn(f"recording Kokkos in {self.folder.resolve()}/kokkos.csv", self.record(UNCHANGED))
         expected = [

@@ -70,12 +70,14 @@ def test_a_gpu_pool_works_on_the_stand_in(tmp_path):
 
 def test_the_stand_in_makes_nvidias_libraries_with_no_compiler(tmp_path):
     program = """
-        import ctypes
-        print(ctypes.CDLL("libnvidia-ml.so.1").nvmlInit(), ctypes.CDLL("libnvrtc.so.13").cuInit(0))
+        import os, pathlib, sys
+        from cuda_stand_in.libraries import environment
+        calls = "print(CDLL('libnvidia-ml.so.1').nvmlInit(), CDLL('libnvrtc.so.13').cuInit(0))"
+        variables = environment(pathlib.Path(os.environ["STAND_IN"]), pathlib.Path.cwd())
+        os.execve(sys.executable, [sys.executable, "-c", f"from ctypes import CDLL; {calls}"], variables)
     """
-    words = "-m", "cuda_stand_in", STAND_IN, sys.executable, write(tmp_path, program)
-    result = python(tmp_path, *words, PYTHONPATH=str(STAND_IN / "python"), XDG_CACHE_HOME=str(tmp_path))
-    assert passed(result).stdout == "0 0\n"
+    result = run(tmp_path, program, PYTHONPATH=str(STAND_IN / "python"), STAND_IN=str(STAND_IN))
+    assert result.stdout == "0 0\n"
 
 
 def test_the_pipe_layers_preprocessor_loads():
