@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <type_traits>
 
 #include "backend/backend.hpp"
 #include "device/address_map.hpp"
@@ -110,7 +111,12 @@ class Region final : public AddressOwner {
   void for_each(const Visit& visit) const {
     for (std::size_t index = 0; index <= index_of(table_.base + used_bytes_ - 1); ++index) {
       const std::uintptr_t entry = table_.entries[index].load(std::memory_order_relaxed);
-      if (entry != 0) visit(*static_cast<Entry*>(pointer_to(align_down(entry, alignof(Entry)))));
+      if (entry == 0) continue;
+      if constexpr (std::is_same_v<Entry, Slab>) {
+        visit(*slab_in(entry));
+      } else {
+        visit(*static_cast<Entry*>(pointer_to(entry)));
+      }
     }
   }
 

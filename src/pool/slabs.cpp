@@ -56,6 +56,8 @@ void Slabs::add(Block* block, SizeClass size_class, Timeline* home) {
   const ClassInfo& info = class_info[size_class];
   auto* slab = new (operator new(record_bytes(size_class), record_alignment)) Slab{};
   slab->block = block;
+  // Only for LeakSanitizer, which cannot follow a table's entry to a slab that has no free slot.
+  block->owner.set(slab);
   slab->home = home;
   slab->size_class = size_class;
   block->sequence = 0;

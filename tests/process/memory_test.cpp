@@ -94,6 +94,14 @@ std::size_t kernel_mappings(std::string_view of_file = "") {
   return count;
 }
 
+TEST(LeakSanitizer, ReportsNoneOfAPoolsRecordsWhileSmallBlocksAreLiveAtExit) {
+  if (!under_address_sanitizer()) GTEST_SKIP() << "this needs AddressSanitizer";
+  in_new_process("", [] {
+    for (int block = 0; block < 1000; ++block)
+      EXPECT_NE(Device{"host"}.default_pool().allocate(4 * kib), nullptr);
+  });
+}
+
 TEST(WithoutPoisoning, NeitherAPoolNorAWorkspaceMarksItsMemory) {
   if (!under_address_sanitizer()) GTEST_SKIP() << "this needs AddressSanitizer";
   in_new_process("asan.poison=off", [] {
