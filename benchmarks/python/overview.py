@@ -14,7 +14,7 @@ from pathlib import Path
 
 from gpu_compare import CALLS, MEMORY, RECORDED, Pair, Worker, name_of, print_pairs
 
-MANUAL = Path(__file__).resolve().parents[2] / "docs/python-plugins.md"
+MANUAL = Path(__file__).resolve().parents[2] / "docs/performance.md"
 Column = dict[str, tuple[Pair, Pair]]
 """One allocator's memory and driver calls, by trace."""
 
@@ -49,7 +49,7 @@ def stored_pytorch(column: int) -> Column:
     manual = MANUAL.read_text("utf-8")
     figures: Column = {}
     for name in map(name_of, RECORDED):
-        rows = re.findall(rf"^\| `{name}` \|(.*)\|$", manual, re.MULTILINE)
+        rows = re.findall(rf"^\| `{name}` \|(.*/.*)\|$", manual, re.MULTILINE)
         memory, calls = (row.replace(",", "").split("|")[column].split("/") for row in rows)
         figures[name] = (float(memory[0]), float(memory[1])), (int(calls[0]), int(calls[1]))
     return figures

@@ -40,3 +40,9 @@ add_docs_test(samples_test Cuda ${for_cuda})
 add_docs_test(samples_test OpenCl ${for_opencl})
 add_docs_test(commands_test Command ${for_command})
 add_docs_test(commands_test Shell ${for_shell})
+
+# scripts/run takes PyTorch's figures from the manual.
+if(FOREBAY_BUILD_CLI)
+  add_test(NAME docs.Overview
+           COMMAND Python3::Interpreter -B ${PROJECT_SOURCE_DIR}/benchmarks/python/overview.py $<TARGET_FILE:forebay_cli>)
+endif()

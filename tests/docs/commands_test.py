@@ -19,7 +19,7 @@ RUN_ELSEWHERE = {
     r"FOREBAY_SOAK_SECONDS=\d+ .*scripts/test |scripts/soak ": "The same, for a few rounds",
     r"cmake --install ": "install.Library",
     r".*\(scripts/deb\)": "install.Deb",
-    r"pip (install|wheel) (\.|dist/)|scripts/wheel|cmake -S python ": "scripts/test-package",
+    r"python3 -m venv |pip (install|wheel) (\.|dist/)|scripts/wheel|cmake -S python ": "scripts/test-package",
     r"python -m |torchrun ": "python.manual",
     r"\S+ build/release/bin/forebay_conformance_tests$": "The conformance suite on PoCL",
     r"scripts/test-torch run(-all)? ": "scripts/test-torch",
