@@ -33,6 +33,7 @@ void withdraw_capture(const Home& home) noexcept {
                                   [&](const OpenCapture& each) { return each.home.get() == &home; });
   if (found == open.list.rend()) return;
   found->device().barriers().end_capture();
+  ++captures_ended;
   open.list.erase(std::next(found).base());
 }
 
@@ -42,10 +43,11 @@ std::vector<OpenCapture> open_captures() {
   return open.list;
 }
 
-bool wait_for_other_captures() {
+bool wait_for_other_captures(std::uint64_t ended_before) {
   const std::vector<OpenCapture> now = open_captures();
   const auto is_mine = [](const OpenCapture& each) { return each.thread == std::this_thread::get_id(); };
-  if (now.empty() || std::any_of(now.begin(), now.end(), is_mine)) return false;
+  if (now.empty()) return captures_ended.load() != ended_before;
+  if (std::any_of(now.begin(), now.end(), is_mine)) return false;
   const auto deadline = std::chrono::steady_clock::now() + capture_wait_timeout;
   bool ended = false;
   embedder().unlocked(false, [&]() -> void* {

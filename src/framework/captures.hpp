@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <cstdint>
 #include <memory>
 #include <thread>
 #include <vector>
@@ -25,8 +27,11 @@ void announce_capture(Home& home, std::weak_ptr<PrivatePools> routes = {});
 void withdraw_capture(const Home& home) noexcept;
 [[nodiscard]] std::vector<OpenCapture> open_captures();
 
+inline constinit std::atomic<std::uint64_t> captures_ended;
+
 /// Waits a while for other threads' captures, on any device, since they hold back the barriers that would
-/// free memory. False if there were none, if this thread has one, or if they outlast the wait.
-[[nodiscard]] bool wait_for_other_captures();
+/// free memory. False if there were none since `captures_ended` was `ended_before`, if this thread has one,
+/// or if they outlast the wait.
+[[nodiscard]] bool wait_for_other_captures(std::uint64_t ended_before);
 
 }  // namespace forebay::detail::framework

@@ -37,6 +37,7 @@ void* PoolAllocator::allocate(std::size_t bytes, Home& home, const Call& call) {
                      pool_.supply().pages.spill_limit() == 0;
   if (!plain) [[unlikely]]
     return allocate_slow(bytes, home, call);
+  const std::uint64_t ended_before = captures_ended.load();
   void* block = nullptr;
   try {
     block = allocate_on(pool_, bytes, stream_of(home));
@@ -44,7 +45,7 @@ void* PoolAllocator::allocate(std::size_t bytes, Home& home, const Call& call) {
     return block;
   } catch (const OutOfMemory&) {
     Destination destination;
-    block = recover(bytes, home, destination, call);
+    block = recover(bytes, home, destination, call, ended_before);
     return enter(block, bytes, home, destination, nullptr);
   } catch (...) {
     if (block != nullptr) free_on(pool_, block, stream_of(home));
@@ -65,13 +66,15 @@ void* PoolAllocator::allocate_slow(std::size_t bytes, Home& home, const Call& ca
     if (pools_->take_graph_destroyed()) pool_.trim_retired_heaps();
   }
   choose_group(bytes, home, call, destination);
+  // The capture that makes this request fail may have ended by the time that it recovers.
+  const std::uint64_t ended_before = captures_ended.load();
   void* block = nullptr;
   try {
     check_limit(bytes, destination);
     block = call.address != nullptr ? take(bytes, home, destination, call.address)
                                     : take_sparingly(bytes, home, destination);
   } catch (const OutOfMemory&) {
-    block = recover(bytes, home, destination, call);
+    block = recover(bytes, home, destination, call, ended_before);
   }
   return enter(block, bytes, home, destination, call.origin);
 }
@@ -86,10 +89,12 @@ void* PoolAllocator::take(std::size_t bytes, Home& home, const Destination& dest
                          : allocate_on(pool_, bytes, stream_of(home));
 }
 
-void* PoolAllocator::recover(std::size_t bytes, Home& home, Destination& destination, const Call& call) {
+void* PoolAllocator::recover(std::size_t bytes, Home& home, Destination& destination, const Call& call,
+                             std::uint64_t captures_ended_before) {
   try {
     const bool ended = pools_->end_failed_routes();
-    const bool outwaited = !destination.pool && pool_.idle_bytes() >= bytes && wait_for_other_captures();
+    const bool outwaited =
+        !destination.pool && pool_.idle_bytes() >= bytes && wait_for_other_captures(captures_ended_before);
     if (settle_released(true) || ended || outwaited) {
       check_limit(bytes, destination);
       return take(bytes, home, destination, nullptr);

@@ -86,7 +86,8 @@ class PoolAllocator final : public Allocator {
   void* allocate_slow(std::size_t bytes, Home& home, const Call& call);
   void* take(std::size_t bytes, Home& home, const Destination& destination, void* address);
   /// For a request that has just failed, whose error it throws again if nothing helps.
-  void* recover(std::size_t bytes, Home& home, Destination& destination, const Call& call);
+  void* recover(std::size_t bytes, Home& home, Destination& destination, const Call& call,
+                std::uint64_t captures_ended_before);
   /// Enters a block in the ledger, or else frees it.
   void* enter(void* block, std::size_t bytes, Home& home, const Destination& destination,
               const Origin* origin);
