@@ -423,6 +423,9 @@ TEST_F(Framework, ThreadsAllocateWhileAnotherRoutesAndLooks) {
     torch().empty_cache(nullptr);
   }
   for (std::thread& each : threads) each.join();
+  // The first look records the events that the last frees wait for. They must not end between two looks.
+  static_cast<void>(torch().statistics());
+  EXPECT_CU(cuCtxSynchronize());
   expect_snapshot_to_agree();
   EXPECT_EQ(reserved_after_empty_cache(), 0U);
 }
