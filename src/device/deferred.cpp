@@ -314,6 +314,12 @@ void run_after(DeviceState& device, std::vector<Mark> marks, std::function<void(
     run_or_defer(new DeferredAction{device, std::move(marks), {}, std::move(action)});
 }
 
+void run_after(StreamState& stream, std::function<void()> action) {
+  std::vector<Mark> marks;
+  add_marks_of_stream(stream, marks);
+  run_after(stream.device(), std::move(marks), std::move(action));
+}
+
 void run_when(DeviceState& device, std::function<bool()> condition, std::function<void()> action) {
   if (!device.lost_in_fork())
     run_or_defer(new DeferredAction{device, {}, std::move(condition), std::move(action)});

@@ -21,6 +21,8 @@ void add_marks_of_uses(Address address, std::vector<Mark>& marks);
 /// synchronisation or on a background thread, whichever sees that first. It never waits. What `action` throws
 /// becomes a warning. It is dropped if a fork loses the device, or the process exits first.
 void run_after(DeviceState& device, std::vector<Mark> marks, std::function<void()> action);
+/// The same once the work that `add_marks_of_stream` names is done.
+void run_after(StreamState& stream, std::function<void()> action);
 /// The same once `condition` has held, which is polled now, in each synchronisation and by that thread.
 void run_when(DeviceState& device, std::function<bool()> condition, std::function<void()> action);
 

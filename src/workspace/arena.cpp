@@ -106,30 +106,21 @@ void ScratchArena::free_block(Address block) noexcept {
   if (!kept_.let_go(block)) source_.free(pointer_to(block));
 }
 
-// Each launch of the graph uses the block again, so the pool must hold it even after the arena has moved on.
-// Stream order lets the device side go on using it meanwhile.
-void ScratchArena::leave_block_to_graph(std::size_t from_offset) noexcept {
-  if (!owns_memory()) return;
+// Each launch of the graph uses the block again, so it must last even after the arena has moved on.
+void ScratchArena::hold_for_graph(Address block, std::size_t from_offset) noexcept {
   succeeds([&] {
-    if (!source_.file) return record_use(pointer_to(base_), source_.stream);
-    std::vector<Mark> marks;
-    add_marks_of_stream(state_of(source_.stream), marks);
-    run_after(state_of(source_.stream).device(), std::move(marks),
-              [token = kept_.keep(source_, base_, base_ + from_offset)] {});
+    if (!source_.file) return record_use(pointer_to(block), source_.stream);
+    run_after(state_of(source_.stream), [token = kept_.keep(source_, block, block + from_offset)] {});
   });
-  kept_ahead_ = kept_ahead_ || unwatched_;
 }
 
 // A later cycle's data lasts between scopes, so stream order would not keep a launch from overwriting it.
 void ScratchArena::leave_all_to_graph() noexcept {
   if (!state_of(source_.stream).in_capture_scope()) return;
-  succeeds([&] {
-    for (void* const block : spills_) record_use(block, source_.stream);
-    if (source_.file) return;
-    for (const Retired& each : retired_) record_use(pointer_to(each.base), source_.stream);
-  });
+  for (void* const block : spills_) hold_for_graph(address_of(block), 0);
+  for (const Retired& each : retired_) hold_for_graph(each.base, 0);
   if (!owns_memory() || offset() == 0) return;
-  leave_block_to_graph(0);
+  hold_for_graph(base_, 0);
   kept_ahead_ = true;
   update_cursor();
 }
@@ -224,7 +215,11 @@ void ScratchArena::rewind(const Position& to) noexcept {
   counts_.peak_bytes = peak();
   for (; spills_.size() > to.spills; spills_.pop_back()) free_block(address_of(spills_.back()));
   if (const std::size_t from = offset(); from > to.offset) {
-    if (state_of(source_.stream).in_capture_scope()) leave_block_to_graph(to.offset);
+    if (owns_memory() && state_of(source_.stream).in_capture_scope()) {
+      hold_for_graph(base_, to.offset);
+      // Stream order lets the device side go on using the block.
+      kept_ahead_ = kept_ahead_ || unwatched_;
+    }
     if (unwatched_) last_use_ = end_of_work(source_.stream);
     hazard_ = last_use_.done() ? Mark{} : last_use_;
     kept_ahead_ = kept_ahead_ || kept_.any_from(base_, base_ + to.offset);

@@ -90,7 +90,7 @@ class ScratchArena {
   void set_base(Address base) noexcept;
   /// In checked mode. Null if the arena's own memory must do.
   [[nodiscard]] void* allocate_apart(std::size_t bytes, std::size_t alignment);
-  void leave_block_to_graph(std::size_t from_offset) noexcept;
+  void hold_for_graph(Address block, std::size_t from_offset) noexcept;
   void update_cursor() noexcept;
 
   Cursor own_cursor_;

@@ -94,12 +94,7 @@ void* FileBlocks::allocate() {
 }
 
 void FileBlocks::free(void* block, const Stream& stream) noexcept {
-  succeeds([&] {
-    std::vector<Mark> marks;
-    add_marks_of_stream(state_of(stream), marks);
-    run_after(state_of(stream).device(), std::move(marks),
-              [block] { immortal<FileMappings>().remove(block); });
-  });
+  succeeds([&] { run_after(state_of(stream), [block] { immortal<FileMappings>().remove(block); }); });
 }
 
 }  // namespace forebay::detail

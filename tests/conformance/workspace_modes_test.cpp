@@ -8,28 +8,15 @@
 #include <thread>
 #include <vector>
 
-#include "support/fixtures.hpp"
+#include "conformance/workspaces.hpp"
 #include "support/random.hpp"
 #include "support/streams.hpp"
 
 namespace forebay::test {
 namespace {
 
-class WorkspaceModes : public Conformance {
+class WorkspaceModes : public WithWorkspacePools {
  public:
-  void TearDown() override {
-    device.synchronize();
-    EXPECT_TRUE(lost_nothing(pool));
-    EXPECT_TRUE(lost_nothing(pinned));
-  }
-
-  [[nodiscard]] Workspace make(WorkspaceOptions options, const Stream& on) const {
-    options.device_pool = pool;
-    options.host_pool = pinned;
-    return Workspace{on, options};
-  }
-  [[nodiscard]] Workspace make(const WorkspaceOptions& options) const { return make(options, stream); }
-
   /// In the current workspace, with `value` in every byte of one side.
   static Array<std::uint8_t> filled(std::size_t bytes, std::uint8_t value, Side side = Side::device) {
     Array<std::uint8_t> array{{bytes}};
@@ -41,8 +28,6 @@ class WorkspaceModes : public Conformance {
   static testing::AssertionResult has(const Array<std::uint8_t>& array, std::uint8_t value) {
     return all_equal(array.read_host().data(), array.size(), value);
   }
-
-  Pool pinned{device, {.memory = MemoryKind::pinned}};
 };
 INSTANTIATE_TEST_SUITE_P(, WorkspaceModes, testing::ValuesIn(device_targets()), target_name);
 

@@ -7,29 +7,16 @@
 #include <thread>
 #include <vector>
 
+#include "conformance/workspaces.hpp"
 #include "support/checked.hpp"
-#include "support/fixtures.hpp"
 #include "support/random.hpp"
 #include "support/streams.hpp"
 
 namespace forebay::test {
 namespace {
 
-/// Gives workspaces pools of the test's own, which must be empty at the end.
-class Workspaces : public Conformance {
+class Workspaces : public WithWorkspacePools {
  public:
-  void TearDown() override {
-    stream.synchronize();
-    EXPECT_TRUE(lost_nothing(pool));
-    EXPECT_TRUE(lost_nothing(pinned));
-  }
-
-  [[nodiscard]] Workspace make(WorkspaceOptions options) const {
-    options.device_pool = pool;
-    options.host_pool = pinned;
-    return Workspace{stream, options};
-  }
-
   /// Runs one cycle of ten requests of 128 bytes on each side.
   static WorkspaceStats ten_requests(const Workspace& scratch) {
     const auto scope = scratch.open();
@@ -46,8 +33,6 @@ class Workspaces : public Conformance {
     copy(target, staged, bytes, stream);
     return staged;
   }
-
-  Pool pinned{device, {.memory = MemoryKind::pinned}};
 };
 INSTANTIATE_TEST_SUITE_P(, Workspaces, testing::ValuesIn(device_targets()), target_name);
 

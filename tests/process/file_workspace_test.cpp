@@ -105,6 +105,34 @@ TEST(FileWorkspace, KeptMemoryIsNeverHandedOutAgain) {
   });
 }
 
+TEST(FileWorkspace, AGraphKeepsEveryFileThatItsCycleUsed) {
+  in_empty_folder("", [] {
+    const Stream stream{Device{"sim:0"}};
+    const GraphMemory graph;
+    void* first = nullptr;
+    {
+      const Workspace ring{stream, {.host_bytes = 8 * kib, .slots = 2, .file = "."}};
+      std::optional<CaptureScope> capture;
+      const auto cycle = ring.open();
+      first = stamp(ring, 100, 1);
+      std::shared_ptr<void> token;
+      {
+        const auto inner = ring.open();
+        token = ring.keep(stamp(ring, 100, 2));
+      }
+      stamp(ring, 100, 3);  // In a second file, since the token keeps part of the first.
+      token.reset();
+      capture.emplace(stream, graph);
+    }
+    stream.synchronize();
+    EXPECT_EQ(mapped_files(), 2U);
+    EXPECT_TRUE(all_equal(first, 100, 1));
+    graph.release();
+    stream.synchronize();
+    EXPECT_EQ(mapped_files(), 0U);
+  });
+}
+
 TEST(FileWorkspace, QueuedCopiesFinishBeforeTheFileIsReusedOrUnmapped) {
   in_empty_folder("", [] {
     const Stream stream{Device{"sim:0"}};
