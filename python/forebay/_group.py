@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -45,6 +46,8 @@ _scopes = _Scopes()
 def _declare(name: str, shareable: bool | None, host: bool | None) -> _Group:
     known = _groups.get(require(name, str, "a group's name"))
     if known is None:
+        # NCCL would register a graph's buffers once, and the graph would hang on the new pages of a wake.
+        os.environ.setdefault("NCCL_GRAPH_REGISTER", "0")
         options = bool(shareable), bool(host)
         known = _groups.setdefault(name, _Group(name, *options, _core.GroupName.create(name, *options)))
     for key, given, had in (("shareable", shareable, known.shareable), ("host", host, known.host)):

@@ -2,6 +2,7 @@
 
 import json
 import multiprocessing
+import os
 import subprocess
 import sys
 import threading
@@ -34,6 +35,13 @@ def filled(pool, size, value):
 
 def holds(buffer, value):
     return bool((numpy.asarray(buffer.view()) == value).all())
+
+
+@pytest.mark.parametrize("chosen", [None, "1"])
+def test_a_group_keeps_nccl_from_registering_a_graphs_buffers(monkeypatch, name, chosen):
+    monkeypatch.setattr(os, "environ", {"NCCL_GRAPH_REGISTER": chosen} if chosen else {})
+    with forebay.group(name):
+        assert os.environ["NCCL_GRAPH_REGISTER"] == (chosen or "0")
 
 
 @pytest.mark.parametrize("keep", [True, False])
