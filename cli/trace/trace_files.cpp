@@ -43,6 +43,7 @@ std::optional<Trace> TraceFiles::read(std::size_t index) {
   try {
     Trace trace = read_trace(files_[index], options_);
     trace.name = names_[index];
+    require_one_run(trace);
     return trace;
   } catch (const IdleTrace& error) {
     if (size() == 1) throw;
@@ -51,6 +52,18 @@ std::optional<Trace> TraceFiles::read(std::size_t index) {
   idle_.push_back(input_name(files_[index]));
   if (idle_.size() == size()) throw BadInput{text_of("none of the {} traces has an allocation", size())};
   return std::nullopt;
+}
+
+// A run replaces only its own ranks' files, so a pattern also finds those that a larger run left.
+void TraceFiles::require_one_run(const Trace& trace) {
+  const std::size_t suffix = trace.path.rfind(".rank");
+  const std::uint64_t ranks = trace.sources.empty() ? 0 : trace.sources.front().facts.ranks;
+  if (suffix == std::string::npos || ranks == 0) return;
+  const Run& first = runs_.try_emplace(trace.path.substr(0, suffix), Run{trace.path, ranks}).first->second;
+  if (first.ranks == ranks) return;
+  throw BadInput{
+      text_of("{} is from a run of {} ranks, but {} is from one of {}; leave out the earlier run's files",
+              showable(trace.path), ranks, showable(first.file), first.ranks)};
 }
 
 std::vector<Trace> TraceFiles::read_all() {

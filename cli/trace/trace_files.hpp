@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -30,11 +32,19 @@ class TraceFiles {
   void warn_of_idle() const;
 
  private:
+  struct Run {
+    std::string file;
+    std::uint64_t ranks{};
+  };
+
+  void require_one_run(const Trace& trace);
+
   std::vector<std::string> files_;
   ReadOptions options_;
   std::vector<std::string> names_;
   std::vector<std::string> idle_;
   std::vector<std::string> why_idle_;  ///< Each one's place and cause: it may have been cut short.
+  std::map<std::string, Run> runs_;    ///< By the path before the rank's suffix.
 };
 
 /// Writes a warning about a file to standard error.

@@ -28,9 +28,10 @@ struct Facts {
   std::uint64_t amd_gpu = 0;
   std::uint64_t order_unknown = 0;
   std::uint64_t roles_inferred = 0;
+  std::uint64_t ranks = 0;
 };
 
-inline constexpr std::array<std::pair<std::string_view, std::uint64_t Facts::*>, 16> fact_names{{
+inline constexpr std::array<std::pair<std::string_view, std::uint64_t Facts::*>, 17> fact_names{{
     {"virtual_memory", &Facts::virtual_memory},
     {"ordered_by_allocation", &Facts::ordered_by_allocation},
     {"alignment", &Facts::alignment},
@@ -47,6 +48,7 @@ inline constexpr std::array<std::pair<std::string_view, std::uint64_t Facts::*>,
     {"amd_gpu", &Facts::amd_gpu},
     {"order_unknown", &Facts::order_unknown},
     {"roles_inferred", &Facts::roles_inferred},
+    {"ranks", &Facts::ranks},
 }};
 
 /// What a device's name stands for where no row says otherwise. This is part of the format.

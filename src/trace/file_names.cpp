@@ -45,7 +45,13 @@ timespec run_began;
     run_began = {*given / second, *given % second};
 }
 
-std::string rank_suffix() {
+struct Rank {
+  unsigned index{};
+  unsigned count{};  ///< 0 if the launcher does not say.
+};
+
+/// Nothing for a lone process.
+std::optional<Rank> own_rank() {
   // The innermost launcher first: torchrun often runs under Slurm.
   constexpr std::array<std::pair<const char*, const char*>, 4> launchers{{
       {"RANK", "WORLD_SIZE"},
@@ -55,9 +61,15 @@ std::string rank_suffix() {
   }};
   for (const auto& [rank_variable, count_variable] : launchers) {
     const std::optional<unsigned> rank = number_in(rank_variable);
-    if (rank && (*rank != 0 || number_in(count_variable).value_or(1) > 1)) return text(".rank{}", *rank);
+    const unsigned count = number_in(count_variable).value_or(0);
+    if (rank && (*rank != 0 || count > 1)) return Rank{*rank, count};
   }
-  return {};
+  return std::nullopt;
+}
+
+std::string rank_suffix() {
+  const std::optional<Rank> rank = own_rank();
+  return rank ? text(".rank{}", rank->index) : std::string{};
 }
 
 std::string with_suffix(const std::string& path, std::string_view suffix) {
@@ -108,6 +120,10 @@ std::unique_ptr<OutputFile> claim_file(const std::string& path, OutputKind kind)
                           text("this rank's file is '{}', and {}", with_suffix(path, rank), refusal.what())};
     }
   }
+}
+
+unsigned rank_count() {
+  return own_rank().value_or(Rank{}).count;
 }
 
 std::string path_of_rank(const std::string& path) {

@@ -18,6 +18,9 @@ inline constexpr const char* force_option = "the option trace.force=on, or the l
 /// way, or has written since this one began. Throws as `OutputFile` does.
 [[nodiscard]] std::unique_ptr<OutputFile> claim_file(const std::string& path, OutputKind kind);
 
+/// How many ranks the process's job has. 0 for a lone process, or if the launcher does not say.
+[[nodiscard]] unsigned rank_count();
+
 /// `path`, with a suffix if the process is one of several ranks.
 [[nodiscard]] std::string path_of_rank(const std::string& path);
 

@@ -21,7 +21,7 @@ namespace {
 
 using trace_format::append_row;
 
-/// What decides where the pool places its blocks.
+/// What decides where the pool places its blocks, and which job it is part of.
 trace_format::Facts facts_of(const PoolState& pool) {
   using trace_format::Facts;
   const Settings& settings = pool.settings();
@@ -33,7 +33,8 @@ trace_format::Facts facts_of(const PoolState& pool) {
           .exact = settings.traits.exact ? 1U : 0U,
           .step = pool.step() == abilities.alignment ? 0 : pool.step(),
           .initial = settings.initial,
-          .release_threshold = settings.release_threshold.value_or(Facts::unbounded)};
+          .release_threshold = settings.release_threshold.value_or(Facts::unbounded),
+          .ranks = rank_count()};
 }
 
 std::string state_as_trace(PoolState& pool) {

@@ -72,6 +72,15 @@ class TwoRanks(unittest.TestCase):
         found = [(rank["name"], rank["sources"], rank["peak"]["live_bytes"]) for rank in ranks]
         self.assertEqual(found, [("run.rank0", ["sim:0"], 4 << 20), ("run.rank1", ["sim:1"], 4 << 20)])
 
+    def test_the_files_of_an_earlier_and_larger_run_are_not_mixed_in(self):
+        larger = {"RANK": "2", "WORLD_SIZE": "3", "FOREBAY_OPTIONS": "trace=run.csv"}
+        self.run_here(BIN / "example_quick_start", **larger)
+        self.mpirun(BIN / "example_mpi", options="device=sim:0,trace=run.csv")
+        with self.assertRaisesRegex(AssertionError, "rank2.csv is from a run of 3 ranks, .*rank0.csv .* 2;"):
+            self.report("run*.csv")
+        (self.folder / "run.rank2.csv").rename(self.folder / "run-before.rank2.csv")
+        self.assertEqual(len(self.report("run*.csv")["traces"]), 3)
+
     @unittest.skipUnless((BIN / "forebay_kokkos_unchanged").exists(), "this build has no Kokkos")
     def test_each_rank_of_a_kokkos_program_is_recorded(self):
         self.mpirun(BIN / "forebay", "run", "--kokkos", "--", BIN / "forebay_kokkos_unchanged")
