@@ -1,7 +1,6 @@
 #include "trace/csv_table.hpp"
 
 #include <algorithm>
-#include <new>
 
 #include "output/format.hpp"
 #include "output/words.hpp"
@@ -11,14 +10,6 @@
 
 namespace forebay::cli {
 namespace {
-
-std::string_view without_line_end(std::string_view line) {
-  return line.substr(0, line.find_last_not_of("\r\n") + 1);
-}
-
-bool has_line_end(std::string_view line) {
-  return line.ends_with('\n') || line.ends_with('\r');
-}
 
 std::string list_layouts(const std::vector<CsvTable::Layout>& layouts) {
   std::string text;
@@ -36,55 +27,13 @@ bool is_word(std::string_view text, std::string_view word) {
                     [](char letter, char wanted) { return detail::lower_case(letter) == wanted; });
 }
 
-CsvRow::CsvRow(char separator) {
-  csv_init(&parser_, CSV_REPALL_NL);
-  csv_set_delim(&parser_, static_cast<unsigned char>(separator));
-  // It would otherwise grow a long field's buffer by 128 bytes at a time.
-  csv_set_blk_size(&parser_, 16 * 1024);
-}
-
-CsvRow::~CsvRow() {
-  csv_free(&parser_);
-}
-
-bool CsvRow::add_line(std::string_view line) {
-  if (complete_) {
-    text_.clear();
-    ends_.clear();
-  }
-  complete_ = false;
-  // The \n of \r\n is a label's own inside quotes; after the row's end it would be an empty row.
-  const bool two_byte_end = line.ends_with("\r\n");
-  parse(line.substr(0, line.size() - (two_byte_end ? 1 : 0)));
-  if (!complete_ && (two_byte_end || !has_line_end(line))) parse("\n");
-  return complete_;
-}
-
-void CsvRow::parse(std::string_view text) {
-  const auto on_field = [](void* field, std::size_t length, void* self) {
-    CsvRow& row = *static_cast<CsvRow*>(self);
-    row.ends_.push_back(row.text_.append(static_cast<char*>(field), length).size());
-  };
-  const auto on_row = [](int /*terminator*/, void* self) { static_cast<CsvRow*>(self)->complete_ = true; };
-  if (csv_parse(&parser_, text.data(), text.size(), on_field, on_row, this) != text.size())
-    throw std::bad_alloc{};
-}
-
-std::string_view CsvRow::operator[](std::size_t index) const {
-  if (index >= ends_.size()) return "";
-  const std::size_t start = index == 0 ? 0 : ends_[index - 1];
-  return {text_.data() + start, ends_[index] - start};
-}
-
 CsvTable::CsvTable(Input& input, const std::vector<Layout>& layouts) : input_{input} {
   std::string first_text;
   std::size_t first_line = 0;
-  while (input.line() < limits::title_lines) {
-    const auto line = input.next_line();
-    if (!line) break;
-    if (try_header(*line, layouts)) return;
-    if (first_line == 0 && !without_line_end(*line).empty()) {
-      first_text = in_quotes(without_line_end(*line));
+  while (input.line() < limits::title_lines && rows_.read(input)) {
+    if (try_header(rows_[0], layouts)) return;
+    if (first_line == 0 && !rows_[0].empty()) {
+      first_text = in_quotes(rows_[0]);
       first_line = input.line();
     }
   }
@@ -100,16 +49,20 @@ CsvTable::CsvTable(Input& input, const std::vector<Layout>& layouts) : input_{in
 bool CsvTable::try_header(std::string_view line, const std::vector<Layout>& layouts) {
   for (const char separator : {',', ';', '\t', '|', ' '}) {
     if (separator == ' ' && line.starts_with('#')) continue;
-    if (line.find(separator) == std::string_view::npos || !row_.emplace(separator).add_line(line)) continue;
+    if (line.find(separator) == std::string_view::npos) continue;
+    CsvRows names{separator};
+    names.feed(std::string{line} + '\n');
+    if (!names.next()) continue;
     header_.clear();
-    for (std::size_t i = 0; i < row_->size(); ++i) header_.push_back(lower_case((*row_)[i]));
+    for (std::size_t i = 0; i < names.size(); ++i) header_.push_back(lower_case(names[i]));
     for (layout_ = 0; layout_ < layouts.size(); ++layout_) {
       const auto present = [&](auto name) { return std::count(header_.begin(), header_.end(), name) > 0; };
       if (!std::all_of(layouts[layout_].begin(), layouts[layout_].end(), present)) continue;
-      if (separator == ' ' && line.find("  ") < line.find_last_not_of(" \r\n")) {
+      if (separator == ' ' && line.find("  ") < line.find_last_not_of(' ')) {
         input_.refuse(
             "the columns are lined up with spaces, which hides empty cells; put commas between them");
       }
+      rows_.split_at(separator);
       return true;
     }
   }
@@ -126,38 +79,32 @@ CsvTable::Column CsvTable::column(std::string_view name) const {
 }
 
 bool CsvTable::read_row() {
-  auto line = input_.next_line();
-  if (!line) return false;
-  const std::size_t first_line = input_.line();
-  for (std::size_t length = 0;;) {
-    line_ended_ = has_line_end(*line);
-    if (row_->add_line(*line)) return true;
-    length += line->size();
-    line = input_.next_line();
-    // A stray quote swallows the rows after it, whereas a cut leaves at most a label's few lines open.
-    row_dropped_ = !line && (input_.cut_short() || (!line_ended_ && input_.line() == first_line));
-    if (row_dropped_) return false;
-    if (!line || length > limits::line_bytes) input_.refuse_line(first_line, "a quote is never closed");
-  }
+  if (!rows_.read(input_)) return false;
+  line_ended_ = rows_.has_line_end();
+  if (!rows_.has_open_quote()) return true;
+  // A stray quote swallows the rows after it, whereas a cut leaves at most a label's few lines open.
+  row_dropped_ = input_.cut_short() || (!line_ended_ && input_.line() == rows_.first_line());
+  if (!row_dropped_) input_.refuse_line(rows_.first_line(), "a quote is never closed");
+  return false;
 }
 
 bool CsvTable::is_empty_from(std::size_t first) const {
-  while (first < row_->size() && (*row_)[first].empty()) ++first;
-  return first >= row_->size();
+  while (first < rows_.size() && rows_[first].empty()) ++first;
+  return first >= rows_.size();
 }
 
 /// An empty row, a comment, or the end of a Markdown block.
 bool CsvTable::is_decoration() const {
-  const std::string_view first = (*row_)[0];
+  const std::string_view first = rows_[0];
   if ((first.empty() || first.starts_with('#') || first == "```") && is_empty_from(1)) return true;
   // A comment may have separators in it, but an id or a label may start with # too.
-  const bool cannot_be_data = header_[0] == "op" || header_[0] == "thread" || row_->size() != header_.size();
+  const bool cannot_be_data = header_[0] == "op" || header_[0] == "thread" || rows_.size() != header_.size();
   return (first == "#" || first.starts_with("# ")) && cannot_be_data;
 }
 
 bool CsvTable::is_header() const {
   std::size_t same = 0;
-  while (same < header_.size() && is_word((*row_)[same], header_[same])) ++same;
+  while (same < header_.size() && is_word(rows_[same], header_[same])) ++same;
   return same == header_.size();
 }
 
@@ -172,13 +119,13 @@ bool CsvTable::next_row() {
     }
     // A separator inside a number, as in 1,024, would otherwise shift the fields unnoticed.
     if (!is_empty_from(header_.size())) {
-      input_.refuse(text_of("the row has {} fields but the header {}", row_->size(), header_.size()));
+      input_.refuse(text_of("the row has {} fields but the header {}", rows_.size(), header_.size()));
     }
     if (line_ended_) return true;
     if (input_.ended_in_zeros() && !input_.only_padding_remains())
       input_.refuse("the row has a zero byte in it");
-    const bool lacks_size = header_.back() == "size" && (*row_)[header_.size() - 1].empty();
-    row_dropped_ = input_.cut_short() || row_->size() < header_.size() || lacks_size;
+    const bool lacks_size = header_.back() == "size" && rows_[header_.size() - 1].empty();
+    row_dropped_ = input_.cut_short() || rows_.size() < header_.size() || lacks_size;
     return !row_dropped_;
   }
   return false;
@@ -212,7 +159,7 @@ std::uint64_t CsvTable::bytes(Column column) const {
 }
 
 void CsvTable::refuse(Column column, std::string_view fault) const {
-  if (*column >= row_->size()) input_.refuse(text_of("the row ends before its '{}' field", header_[*column]));
+  if (*column >= rows_.size()) input_.refuse(text_of("the row ends before its '{}' field", header_[*column]));
   input_.refuse(text_of("{} {} {}", header_[*column], in_quotes(field(column)), fault));
 }
 

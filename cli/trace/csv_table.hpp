@@ -1,7 +1,5 @@
 #pragma once
 
-#include <csv.h>
-
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -9,36 +7,11 @@
 #include <vector>
 
 #include "../../src/base/strings.hpp"
-#include "trace/input.hpp"
+#include "trace/csv_rows.hpp"
 
 namespace forebay::cli {
 
 class TraceBuilder;
-
-/// Splits a row into fields, by libcsv. It is fed one line at a time, because libcsv has no line numbers for
-/// messages and cannot stop at the end of a row, as the search for a header needs.
-class CsvRow {
- public:
-  explicit CsvRow(char separator);
-  CsvRow(const CsvRow&) = delete;
-  CsvRow& operator=(const CsvRow&) = delete;
-  ~CsvRow();
-
-  /// Takes one line, with its end if it has one. Returns false if a quoted field goes on in the next.
-  bool add_line(std::string_view line);
-
-  [[nodiscard]] std::size_t size() const { return ends_.size(); }
-  /// Empty beyond the last field.
-  [[nodiscard]] std::string_view operator[](std::size_t index) const;
-
- private:
-  void parse(std::string_view text);
-
-  csv_parser parser_{};
-  std::string text_;  ///< The fields, one after the other.
-  std::vector<std::size_t> ends_;
-  bool complete_ = true;
-};
 
 /// The rows under a header, whatever its separator, letter case and order, and whatever title lies above it.
 class CsvTable {
@@ -60,9 +33,9 @@ class CsvTable {
   void report_end(TraceBuilder& builder) const;
 
   /// Empty if the table or the row lacks the column.
-  [[nodiscard]] std::string_view field(Column column) const { return column ? (*row_)[*column] : ""; }
+  [[nodiscard]] std::string_view field(Column column) const { return column ? rows_[*column] : ""; }
   /// Whether the file ends with this field, so that some of it may be missing.
-  [[nodiscard]] bool may_be_cut(Column column) const { return !line_ended_ && column == row_->size() - 1; }
+  [[nodiscard]] bool may_be_cut(Column column) const { return !line_ended_ && column == rows_.size() - 1; }
   /// A number of bytes. Throws `BadInput`.
   [[nodiscard]] std::uint64_t bytes(Column column) const;
   /// Throws `BadInput` with the column's name, the field and `fault`.
@@ -80,7 +53,7 @@ class CsvTable {
   [[nodiscard]] bool is_header() const;
 
   Input& input_;
-  std::optional<CsvRow> row_;
+  CsvRows rows_;
   std::vector<std::string> header_;
   std::vector<std::size_t> joins_;
   std::size_t layout_ = 0;

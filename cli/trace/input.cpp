@@ -6,7 +6,6 @@
 #include "failure.hpp"
 #include "output/format.hpp"
 #include "output/words.hpp"
-#include "trace/limits.hpp"
 
 namespace forebay::cli {
 
@@ -46,25 +45,12 @@ void Input::fill(std::size_t least) {
   }
 }
 
-std::optional<std::string_view> Input::next_line() {
-  if (ended_in_zeros_) return std::nullopt;
-  const auto ends_line = [](char letter) { return letter == '\n' || letter == '\r' || letter == '\0'; };
-  std::string_view text;
-  std::size_t length = 0;
-  while (length == text.size() && (text = peek(length + 1)).size() > length) {
-    length =
-        static_cast<std::size_t>(std::find_if(text.begin() + length, text.end(), ends_line) - text.begin());
-    if (length > limits::line_bytes)
-      refuse_line(line_ + 1, "the line is longer than 1 MiB; is this a trace?");
-  }
-  text = peek(length + 2);
-  const std::string_view end = text.substr(length);
-  ended_in_zeros_ = end.starts_with('\0');
-  if (!end.empty() && !ended_in_zeros_) length += end.starts_with("\r\n") ? 2 : 1;
-  if (length == 0) return std::nullopt;
-  skip(length);
-  ++line_;
-  return text.substr(0, length);
+std::string_view Input::next_text() {
+  std::string_view text = peek(1);
+  ended_in_zeros_ = text.starts_with('\0');
+  text = text.substr(0, text.find('\0'));
+  skip(text.size());
+  return text;
 }
 
 bool Input::only_padding_remains() {

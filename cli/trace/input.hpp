@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -30,20 +29,19 @@ class Input {
   /// From here on, the bytes are those that a decoder of byte_stream.hpp makes of the rest.
   void decode(std::unique_ptr<ByteStream> (*decoder)(std::string, std::unique_ptr<ByteStream>));
 
-  /// The next line, with its end if it has one, valid until the next read; nothing once the file is over.
+  /// The next chunk of text, valid until the next read; empty once the file is over.
   /// A zero byte ends the file too: a killed writer leaves them after its last whole row.
-  [[nodiscard]] std::optional<std::string_view> next_line();
+  [[nodiscard]] std::string_view next_text();
 
-  /// Whether the bytes ended in the middle of the gzip data, or the lines at a zero byte.
+  /// Whether the bytes ended in the middle of the gzip data, or the text at a zero byte.
   [[nodiscard]] bool cut_short() const { return ended_in_zeros_ || bytes_->cut_short(); }
   [[nodiscard]] bool ended_in_zeros() const { return ended_in_zeros_; }
   /// Reads to the end. Returns false, sooner, at anything but white space and zeros.
   [[nodiscard]] bool only_padding_remains();
 
   [[nodiscard]] const std::string& name() const { return name_; }
-  /// The number of the line last read; 0 before the first.
+  /// The line that messages name, which a reader of lines keeps up to date. It starts at 0.
   [[nodiscard]] std::size_t line() const { return line_; }
-  /// Makes that the line which messages name, once the file is read.
   void point_at(std::size_t line) { line_ = line; }
 
   /// "run.csv:18", for a message. Line 0 stands for the file as a whole.

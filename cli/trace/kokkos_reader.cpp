@@ -12,6 +12,7 @@
 #include "../../interop/kokkos/spaces.hpp"
 #include "output/format.hpp"
 #include "output/words.hpp"
+#include "trace/csv_rows.hpp"
 #include "trace/event_rows.hpp"
 #include "trace/limits.hpp"
 #include "trace/numbers.hpp"
@@ -27,7 +28,7 @@ class EventLine {
 
   /// Empty at the end.
   std::string_view next_word() {
-    const std::string_view word = rest_.substr(0, rest_.find_first_of(blanks));
+    const std::string_view word{rest_.begin(), std::find_if(rest_.begin(), rest_.end(), is_blank)};
     rest_ = trimmed(rest_.substr(word.size()));
     return word;
   }
@@ -46,12 +47,13 @@ class EventLine {
   }
 
   static std::string_view trimmed(std::string_view text) {
-    text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
-    return text.substr(0, text.find_last_not_of(blanks) + 1);
+    while (!text.empty() && is_blank(text.front())) text.remove_prefix(1);
+    while (!text.empty() && is_blank(text.back())) text.remove_suffix(1);
+    return text;
   }
 
  private:
-  static constexpr std::string_view blanks = " \t\r\n";
+  static bool is_blank(char letter) { return letter == ' ' || letter == '\t'; }
 
   std::string_view rest_;
 };
@@ -120,9 +122,9 @@ class KokkosReader {
 
   Trace read(std::size_t title_lines) && {
     bool line_ended = true;
-    while (const auto text = input_.next_line()) {
-      line_ended = text->ends_with('\n') || text->ends_with('\r');
-      if (input_.line() > title_lines) read_line(EventLine{*text}, line_ended);
+    for (CsvRows lines; lines.read(input_);) {
+      line_ended = lines.has_line_end();
+      if (input_.line() > title_lines) read_line(EventLine{lines[0]}, line_ended);
     }
     if (!line_ended || input_.cut_short()) builder_.warn_cut_short();
     if (moved_ && has_regions_) builder_.warn("The rows are not in time order, so the regions are left out.");
@@ -201,10 +203,10 @@ class KokkosReader {
 
 std::optional<Trace> read_if_kokkos_events(Input& input, std::string_view head) {
   bool has_title = false;
-  for (std::size_t above = 0; !head.empty(); ++above) {
-    const std::size_t end = std::min(head.find_first_of("\r\n"), head.size());
-    const EventLine line{head.substr(0, end)};
-    head.remove_prefix(std::min(end + (head.substr(end).starts_with("\r\n") ? 2 : 1), head.size()));
+  CsvRows lines;
+  lines.feed(std::string{head} + '\n');
+  for (std::size_t above = 0; lines.next(); ++above) {
+    const EventLine line{lines[0]};
     // The output of grep or tail has no header, and that of sort has it anywhere.
     if (line.is_header() || (!has_title && parse_kokkos_event(line).fault.empty()))
       return KokkosReader{input}.read(above);

@@ -9,26 +9,24 @@ namespace {
 
 constexpr std::int64_t scaled_bound = (std::int64_t{1} << 62) - 1;
 
-bool is_digit(char letter) {
-  return letter >= '0' && letter <= '9';
+bool all_digits(std::string_view text) {
+  return std::all_of(text.begin(), text.end(), [](char letter) { return letter >= '0' && letter <= '9'; });
 }
 
-/// The digits of 1,048,576 or 1 048 576; empty if the groups are not of three, with one mark between them.
-std::string ungrouped(std::string_view text, std::size_t first_group) {
-  const std::string_view rest = text.substr(first_group);
-  const std::string_view mark = rest.substr(
-      0, static_cast<std::size_t>(std::find_if(rest.begin(), rest.end(), is_digit) - rest.begin()));
-  const bool known = mark == "," || mark == "." || mark == " " || mark == "'" || mark == "_" ||
-                     mark == "\u00A0" || mark == "\u202F" || mark == "\u2019";
-  const std::size_t stride = mark.size() + 3;
-  const bool may_be_fraction = rest.size() == stride && mark == ".";
-  if (!known || may_be_fraction || first_group > 3 || text[0] == '0' || rest.size() % stride != 0) return {};
-  std::string digits{text.substr(0, first_group)};
-  for (std::size_t at = 0; at < rest.size(); at += stride) {
-    if (!rest.substr(at).starts_with(mark)) return {};
-    digits += rest.substr(at + mark.size(), 3);
+/// 1048576, 1,048,576 or 1 048 576: any groups are of three digits, with one mark between them.
+std::optional<std::uint64_t> parse_grouped(std::string_view text) {
+  std::string digits{text.substr(0, text.find_first_not_of("0123456789"))};
+  std::string_view rest = text.substr(digits.size());
+  const bool may_be_fraction = rest.size() == 4 && rest[0] == '.';
+  if (!digits.empty() && digits.size() <= 3 && digits[0] != '0' && !may_be_fraction) {
+    for (const std::string_view mark : {",", ".", " ", "'", "_", "\u00A0", "\u202F", "\u2019"}) {
+      if (!rest.starts_with(mark)) continue;
+      for (; rest.starts_with(mark) && rest.size() >= mark.size() + 3; rest.remove_prefix(mark.size() + 3))
+        digits += rest.substr(mark.size(), 3);
+      break;
+    }
   }
-  return digits;
+  return rest.empty() ? parse_integer<std::uint64_t>(digits) : std::nullopt;
 }
 
 enum class Padding : std::uint8_t { refuse, with_zeros };
@@ -43,7 +41,7 @@ std::string with_point_moved(std::string_view text, Padding padding) {
   std::string digits{text.substr(0, mark)};
   const std::size_t point = std::min(digits.find('.'), digits.size());
   digits.erase(point, 1);
-  if (!shift || digits.empty() || !std::all_of(digits.begin(), digits.end(), is_digit)) return {};
+  if (!shift || digits.empty() || !all_digits(digits)) return {};
   if (padding == Padding::refuse && point + *shift > digits.size()) return {};
   digits.resize(std::max(digits.size(), point + *shift), '0');
   return digits.substr(0, point + *shift).append(1, '.').append(digits, point + *shift);
@@ -70,10 +68,7 @@ std::optional<std::uint64_t> parse_whole(std::string_view text) {
     text.remove_suffix(no_fraction.size());
     break;
   }
-  const auto digits =
-      static_cast<std::size_t>(std::find_if_not(text.begin(), text.end(), is_digit) - text.begin());
-  if (digits == 0 || digits == text.size()) return parse_integer<std::uint64_t>(text);
-  return parse_integer<std::uint64_t>(ungrouped(text, digits));
+  return parse_grouped(text);
 }
 
 std::string_view without_point_zero(std::string_view text) {
@@ -95,7 +90,7 @@ std::optional<std::int64_t> parse_scaled(std::string_view text, int digits) {
   const std::size_t point = std::min(text.find('.'), text.size());
   const std::string_view fraction = text.substr(std::min(point + 1, text.size()));
   const auto whole = parse_integer<std::uint64_t>(text.substr(0, point));
-  if (!whole || !std::all_of(fraction.begin(), fraction.end(), is_digit)) return scale_roughly(text, scale);
+  if (!whole || !all_digits(fraction)) return scale_roughly(text, scale);
   if (*whole >= static_cast<std::uint64_t>(scaled_bound / scale)) return std::nullopt;
   std::int64_t value = static_cast<std::int64_t>(*whole) * scale;
   for (const char digit : fraction.substr(0, digits)) {

@@ -107,6 +107,30 @@ TEST_F(Reader, ABadRowIsRefusedWithItsLineAndCause) {
   }
 }
 
+TEST_F(Reader, RowsAndLinesDoNotDependOnWhereAChunkEnds) {
+  constexpr std::size_t chunk = 64 * 1024;
+  for (const std::string end : {"\n", "\r", "\r\n"}) {
+    std::string rows;
+    for (const char* line : {"", "op;id;size;label", "alloc;1;8;\"a", "", "\"\"b\"", "", "alloc;2;9; c"})
+      rows.append(line).append(end);
+    const std::string labels = std::string{"a"}.append(end).append(end).append("\"b|c|");
+    for (std::size_t split = 0; split <= rows.size(); ++split) {
+      // The first read gives the four bytes that tell the encoding.
+      const std::string text = std::string(chunk + 4 - split, '"') + rows;
+      ASSERT_EQ(spell_labels(parse(text)), labels) << split;
+      ASSERT_THAT(refusal(text + "free;1;7\n"), HasSubstr("t.csv:8: id '1' is freed")) << split;
+    }
+  }
+}
+
+TEST_F(Reader, AnEndlessRowIsRefusedAtItsLine) {
+  const std::string endless(3 * limits::line_bytes, ' ');
+  EXPECT_THAT(refusal(header + endless), HasSubstr("t.csv:2: the line is longer"));
+  EXPECT_THAT(refusal(header + "alloc,\"\n" + endless), HasSubstr("t.csv:3: the line is longer"));
+  EXPECT_THAT(refusal(header + "alloc,\"" + std::string(3 * limits::line_bytes, '\n')),
+              HasSubstr("t.csv:2: a quote is never closed"));
+}
+
 TEST_F(Reader, AFileThatIsNoTraceIsRefused) {
   EXPECT_THAT(refusal(""), HasSubstr("t.csv:1: the file is empty"));
   EXPECT_THAT(refusal(header), HasSubstr("t.csv:1: the trace ends without a single allocation"));
@@ -137,6 +161,7 @@ TEST_F(Reader, GzipIsKnownByContent) {
   ASSERT_EQ(run("gzip <plain >packed").status, 0);
   std::string packed = read("packed");
   EXPECT_EQ(spell(parse(packed)), "+8@0 -8@0 ");
+  EXPECT_THAT(parse(packed + std::string(512, '\0')).warnings, testing::IsEmpty());
   EXPECT_THAT(parse(packed.substr(0, packed.size() - 1)).warnings,
               testing::ElementsAre(HasSubstr("cut short")));
   packed[packed.size() - 6] ^= 1;  // In the checksum.

@@ -105,9 +105,13 @@ INSTANTIATE_TEST_SUITE_P(Sample, EveryTable, testing::Values("own.csv", "rmm.csv
                          name_of_sample);
 
 TEST_F(Reader, WholeNumbersAreReadAsToolsWriteThem) {
-  for (const std::string size : {"1048576", "1048576.0", "1048576,00", "1,048,576", "1.048.576", "1 048 576",
-                                 "1.048576E+06", "1.048576000000000000e+06"}) {
+  for (const std::string size :
+       {"1048576", "1048576.0", "1048576,00", "1,048,576", "1.048.576", "1 048 576", "1'048'576",
+        "1\u202F048\u202F576,0", "1.048576E+06", "1.048576000000000000e+06"}) {
     EXPECT_EQ(parse("op;id;size\nalloc;1;" + size + "\n").peak_live_bytes, 1'048'576) << size;
+  }
+  for (const std::string size : {"1,048.576", "1,04,576", "1048,576", "0,576", ",576", "1,0485", "1-048"}) {
+    EXPECT_THAT(refusal("op;id;size\nalloc;1;" + size + "\n"), HasSubstr("is not a number")) << size;
   }
 }
 
@@ -144,6 +148,9 @@ TEST_F(Reader, GzipThatUnpacksBeyondReasonIsRefused) {
   const std::string zeros = made_by("head -c 4194304 /dev/zero | gzip");
   for (int i = 0; i < 100; ++i) packed += zeros;
   EXPECT_THAT(refusal(packed), HasSubstr("unpacks to more than 256 MiB and 300 times its size"));
+  const Outcome piped = run("cat t.csv | forebay convert -");
+  EXPECT_EQ(piped.status, 2);
+  EXPECT_THAT(piped.err, HasSubstr("standard input: it unpacks to more than 256 MiB and 300 times its size"));
 }
 
 TEST_F(Reader, AnyLabelComesBackUnchangedAndNoneIsAFormula) {
