@@ -46,7 +46,7 @@ double median(std::vector<double> values) {
 }
 
 template <class Ours, class Theirs>
-void compare(const std::string& name, double target, const Ours& ours, const Theirs& theirs) {
+void compare(const std::string& name, const Ours& ours, const Theirs& theirs) {
   std::vector<double> our_times;
   std::vector<double> their_times;
   std::vector<double> ratios;
@@ -55,31 +55,31 @@ void compare(const std::string& name, double target, const Ours& ours, const The
     their_times.push_back(nanoseconds_each(theirs));
     ratios.push_back(our_times.back() / their_times.back());
   }
-  std::printf("%-52s %8.1f %8.1f %6.2f %7.2f\n", name.c_str(), median(our_times), median(their_times),
-              median(ratios), target);
+  std::printf("%-52s %8.1f %8.1f %6.2f\n", name.c_str(), median(our_times), median(their_times),
+              median(ratios));
 }
 
 void compare_making(const forebay::Pool& pool, const forebay::Stream& stream, std::size_t bytes,
                     const char* label) {
   const std::string name = "make and drop " + forebay::format_size(bytes) + ", \"" + label + "\": ";
   const auto buffer = [&] { return pool.buffer(bytes, label, stream); };
-  compare(name + "make_shared", 1, buffer, [&] { return std::make_shared<Labelled>(bytes, label); });
+  compare(name + "make_shared", buffer, [&] { return std::make_shared<Labelled>(bytes, label); });
 #ifdef FOREBAY_HAS_KOKKOS
-  compare(name + "Kokkos", 0.6, buffer, [&] {
+  compare(name + "Kokkos", buffer, [&] {
     return Kokkos::View<char*, Kokkos::HostSpace>{Kokkos::ViewAllocateWithoutInitializing(label), bytes};
   });
 #endif
 }
 
 void print_table(const char* title, const forebay::Pool& pool, const forebay::Stream& stream) {
-  std::printf("\n%-52s %8s %8s %6s %7s\n", title, "ours, ns", "peer, ns", "ratio", "at most");
+  std::printf("\n%-52s %8s %8s %6s\n", title, "ours, ns", "peer, ns", "ratio");
   compare_making(pool, stream, 128, "Test");
   compare_making(pool, stream, 4096, "halo");
   compare_making(pool, stream, 1 << 20, "halo");
   const forebay::Buffer buffer = pool.buffer(128, "Test", stream);
   const auto shared = std::make_shared<Labelled>(128, "Test");
   compare(
-      "copy and drop a handle: shared_ptr", 1, [&] { return forebay::Buffer{buffer}; },
+      "copy and drop a handle: shared_ptr", [&] { return forebay::Buffer{buffer}; },
       [&] { return std::shared_ptr<Labelled>{shared}; });
 }
 

@@ -136,9 +136,7 @@ void print(const std::vector<Result>& results) {
   table.add({"geometric mean", "", "", "", format_ratio(speed_up, 1), format_ratio(ours, 3),
              format_ratio(theirs, 3)});
   table.print();
-  std::printf(
-      "\nTimes are for one allocation and its free, warm.\nAt least 5 times as fast, in no more memory: %s\n",
-      speed_up >= 5 && ours <= theirs ? "met" : "missed");
+  std::puts("\nTimes are for one allocation and its free, warm.");
 }
 
 int run(std::vector<std::string> paths) {

@@ -45,13 +45,12 @@ struct Row {
   const char* writer;
   const char* reader;
   bool two_queues;  ///< so that the layer must allow for overlap
-  double target;
 };
 
-constexpr std::array rows{Row{"work-group, two queues", "put_group", "get_group", true, 2},
-                          Row{"work-group, one queue", "put_group", "get_group", false, 2},
-                          Row{"one packet, two queues", "put_one", "get_one", true, 1},
-                          Row{"one packet, one queue", "put_one", "get_one", false, 3}};
+constexpr std::array rows{Row{"work-group, two queues", "put_group", "get_group", true},
+                          Row{"work-group, one queue", "put_group", "get_group", false},
+                          Row{"one packet, two queues", "put_one", "get_one", true},
+                          Row{"one packet, one queue", "put_one", "get_one", false}};
 
 void require_permutation(const std::vector<int>& numbers) {
   std::vector<bool> seen(numbers.size());
@@ -140,8 +139,8 @@ void compare(int native, int layered, std::size_t row, long rounds) {
     std::printf("%-24s %8s %8.1f\n", rows.at(row).name, "none", median(ours));
   } else {
     const auto [least, most] = std::minmax_element(ratios.begin(), ratios.end());
-    std::printf("%-24s %8.1f %8.1f %6.2f %6.2f %6.2f %6.0f\n", rows.at(row).name, median(theirs),
-                median(ours), median(ratios), *least, *most, rows.at(row).target);
+    std::printf("%-24s %8.1f %8.1f %6.2f %6.2f %6.2f\n", rows.at(row).name, median(theirs), median(ours),
+                median(ratios), *least, *most);
   }
 }
 
@@ -152,8 +151,8 @@ int main(int argc, char** argv) {
     const long rounds = std::max(1L, argc > 1 ? std::strtol(argv[1], nullptr, 10) : 9);
     const int native = start_contender("");
     const int layered = start_contender(FOREBAY_LAYER);
-    std::printf("%-24s %8s %8s %6s %6s %6s %6s\n", "million packets/s", "native", "layer", "ratio", "least",
-                "most", "target");
+    std::printf("%-24s %8s %8s %6s %6s %6s\n", "million packets/s", "native", "layer", "ratio", "least",
+                "most");
     for (std::size_t row = 0; row < rows.size(); ++row) compare(native, layered, row, rounds);
     close(native);
     close(layered);

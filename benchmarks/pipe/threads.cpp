@@ -141,9 +141,9 @@ void print_title(const char* title) {
 
 int main(int argc, char** argv) {
   const int rounds = argc > 1 ? std::max(1, std::atoi(argv[1])) : 31;
-  print_title("Batches of 64, against spsc_queue (target: 1)");
+  print_title("Batches of 64, against spsc_queue");
   for (const std::size_t capacity : {1024, 8192, 65536}) print_row<BoostSpsc, batch>(rounds, capacity, 1);
-  print_title("One packet at a time, against lockfree::queue (target: 2)");
+  print_title("One packet at a time, against lockfree::queue");
   for (const unsigned writers : {2, 4, 8}) {
     for (const std::size_t capacity : {1024, 65536}) print_row<BoostQueue, 1>(rounds, capacity, writers);
   }

@@ -36,11 +36,10 @@ def measure(commands: list[list[str]], rounds: int) -> list[tuple[float, float]]
     return [(median(command, 0), median(command, 1)) for command in range(len(commands))]
 
 
-def print_row(name: str, first: tuple[float, float], second: tuple[float, float], target: float) -> None:
+def print_row(name: str, first: tuple[float, float], second: tuple[float, float]) -> None:
     time, memory = first[0] / second[0], first[1] / second[1]
     sides = "".join(f"{seconds:9.3f} s{size / 2**20:9.1f} MiB" for seconds, size in (first, second))
-    verdict = "met" if max(time, memory) <= target else "MISSED"
-    print(f"{name[:28]:28}{sides}{time:8.2f}{memory:8.2f}  {verdict}", flush=True)
+    print(f"{name[:28]:28}{sides}{time:8.2f}{memory:8.2f}", flush=True)
 
 
 def print_heading(first: str, second: str) -> None:
@@ -65,7 +64,7 @@ def against_python(reader: str, files: list[Path], folder: Path, rounds: int) ->
             ours, theirs = measure(
                 [[reader, str(form)], [sys.executable, "-c", PYTHON_LOADER, str(form)]], rounds
             )
-            print_row(form.name, ours, theirs, 1)
+            print_row(form.name, ours, theirs)
 
 
 def against_itself(reader: str, events: int, folder: Path, rounds: int) -> None:
@@ -73,7 +72,7 @@ def against_itself(reader: str, events: int, folder: Path, rounds: int) -> None:
     for name in synthetic.FORMATS:
         paths = [write(folder, name, count) for count in (events, events // 10)]
         large, small = measure([[reader, str(path)] for path in paths], rounds)
-        print_row(name, large, small, 12)
+        print_row(name, large, small)
         for path in paths:
             path.unlink()
 

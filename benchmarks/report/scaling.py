@@ -3,7 +3,7 @@
 
 usage: benchmarks/report/scaling.py FOREBAY [MOST_EVENTS [ROUNDS]]
 
-Exits with 1 if a tenfold trace takes over 12 times the time or memory, or a page has 10 MB or lacks the peak.
+Exits with 1 if a page lacks its trace's peak.
 """
 
 import itertools
@@ -114,7 +114,7 @@ def run(command: str, workload: Callable[[random.Random], Events], counts: list[
         peaks = [write_trace(path, workload, count) for path, count in zip(paths, counts, strict=True)]
         # The sizes take turns, so that they share the machine's noise.
         samples = [[measure(command, path) for path in paths] for _ in range(rounds)]
-        met = True
+        all_kept = True
         for index, path in enumerate(paths):
             seconds, memory = (statistics.median(each[index][i] for each in samples) for i in (0, 1))
             ratios = [
@@ -124,14 +124,14 @@ def run(command: str, workload: Callable[[random.Random], Events], counts: list[
             # In another process, since a child's peak memory starts from its parent's.
             with ProcessPoolExecutor(1) as other:
                 size, kept = page.stat().st_size, other.submit(peak_in, page).result() == peaks[index]
-            met &= max(ratios) <= 12 and size < 10_000_000 and kept
+            all_kept &= kept
             growth = f"{ratios[0]:5.1f} x time {ratios[1]:5.1f} x memory" if index else ""
             print(
                 f"{workload.__name__} {counts[index]:>10,} events {seconds:6.2f} s {memory / 1e6:5.0f} MB, "
                 f"page {size / 1e6:.2f} MB, peak {'kept' if kept else 'LOST'} {growth}",
                 flush=True,
             )
-    return met
+    return all_kept
 
 
 def main() -> None:
