@@ -192,6 +192,41 @@ TEST_F(Programs, ErrorsNameTheUsersOwnLine) {
   EXPECT_THAT(log, testing::ContainsRegex("mine.cl:70:7[^\n]*undeclared"));
 }
 
+TEST_F(Programs, AnOperatorOnAPipeIsABuildError) {
+  const std::vector<std::string> statements{"*n = *n * p[0];",
+                                            "*n * *p;",
+                                            "twice(*p);",
+                                            "*n = abs(*(p));",
+                                            "*n = 1, *n = *p;",
+                                            "n = (global int*)(*n ? p : 0);",
+                                            "{ int p; } *n = *p;",
+                                            "for (int p;;) {} *n = *p;",
+                                            "struct S { int p; }; *n = *p;",
+                                            "*n = sizeof p[0];",
+                                            "__typeof__(p) q;",
+                                            "plain(p);",
+                                            "vload4(0, p);",
+                                            "if (p) return;",
+                                            "return *p;",
+                                            "P * q;",
+                                            "*n = (P)1;"};
+  // A name at program scope must not take the place of the pipe either.
+  std::string source =
+      "typedef pipe int P; constant int p[1] = {0}; int twice(int); void plain(global int*);\n";
+  for (std::size_t i = 0; i < statements.size(); ++i)
+    source += "int f" + std::to_string(i) + "(pipe int p, global int* n) { " + statements[i] + " }\n";
+  const std::string log = refusal(source);
+  for (std::size_t i = 0; i < statements.size(); ++i) {
+    EXPECT_THAT(log,
+                testing::ContainsRegex("<source>:" + std::to_string(i + 2) + ":[^\n]*a pipe can only be"))
+        << statements[i];
+  }
+}
+
+TEST_F(Programs, ANameThatHidesAPipeKeepsItsOwnMeaning) {
+  expect_put_writes(machine.build(kernel_file("hidden_names.cl")), 0);
+}
+
 TEST_F(Programs, SpirvWithPipesIsRefusedByName) {
   const std::uint32_t module[] = {0x07230203, 0x00010000, 0, 1, 0, 0x00020011, 6, 0x00020011, 17};
   cl_int status = 0;

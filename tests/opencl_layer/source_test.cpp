@@ -79,18 +79,15 @@ TEST(Source, MisuseIsRefusedAtItsLine) {
   for (const auto& [line, why] : std::initializer_list<std::pair<const char*, const char*>>{
            {"void f(pipe int p) { commit_write_pipe(p, id); }", "needs a write_only pipe"},
            {"void g(write_only pipe int); void f(pipe int p) { g(p); }", "g needs a write_only pipe"},
-           {"void g(global int*); void f(pipe int p) { g(p); }", "g takes no pipe"},
            {"void f(global int* p) { read_pipe(p, p); }", "must be a pipe"},
            {"void f(global int* p) { k(p); }", "must be a pipe"},
            {"void f(pipe int p) { read_pipe(p, a, b); }", "2 or 4"},
-           {"void f(pipe int p) { n = p[0]; }", "can only be passed"},
-           {"void f(pipe int p) { n = *p; }", "can only be passed"},
-           {"void f(pipe int p) { n = (*p); }", "can only be passed"},
-           {"void f(pipe int p) { n = *(p); }", "can only be passed"},
-           {"void f(pipe int p) { n = ((p))[0]; }", "can only be passed"},
-           {"void f(pipe int p) { n = 2 * *p; }", "can only be passed"},
-           {"void f(pipe int p) { q = (global int*)p; }", "can only be passed"},
-           {"void f(pipe int p) { if (p) return; }", "can only be passed"},
+           {"void f(pipe int p) { { global int* p; read_pipe(p, &n); } }", "must be a pipe"},
+           {"void f(pipe int p) { for (global int* p;;) if (n) {} else k(p); }", "must be a pipe"},
+           {"void f(pipe int p) { b = ^(int n, global int* p) { k(p); }; }", "must be a pipe"},
+           {"void f(global int* p) { if (n) {} else k(p); }", "must be a pipe"},
+           {"void g(pipe int, global int*); void f(pipe int p) { g(p, p); }", "no declaration of g"},
+           {"void g(pipe int); void g(int); void f(write_only pipe int p) { g(p); }", "no declaration of g"},
            {"void f(pipe int p) { sub_group_reserve_read_pipe(p, 1); }", "needs sub-groups"},
            {"void f(pipe int p) { enqueue_kernel(q, 0, r, ^{}); }", "enqueue_kernel is not supported"},
            {"void f(read_write pipe int p) {}", "cannot be read_write"},
@@ -201,6 +198,8 @@ TEST(Limits, MacroBombsAndDeepNestingAreBuildErrors) {
                       repeated(")", 40)),
               HasSubstr("a token longer than"));
   EXPECT_EQ(translated(kernel + repeated("{(", 50'000) + repeated(")}", 50'000)).outcome, Outcome::rewritten);
+  EXPECT_EQ(translated("void f(pipe int p) {" + repeated("for (T p;;)", 20'000) + ";}").outcome,
+            Outcome::rewritten);
 }
 
 TEST(Limits, IncludingAFifoDoesNotBlock) {

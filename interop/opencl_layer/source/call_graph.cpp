@@ -66,6 +66,9 @@ CallGraph call_graph(const Tokens& tokens, const std::vector<Function>& function
   for (const Function& function : functions) {
     Callee& callee = graph[function.name];
     callee.is_overloaded |= callee.with_pipes != nullptr && !same_pipes(*callee.with_pipes, function);
+    PipeEnds ends;
+    for (const PipeDeclaration& pipe : function.pipes) ends[pipe.index] = pipe.type.writes;
+    callee.overloads.insert(std::move(ends));
     if (function.body) read_body(tokens, *function.body, callee, graph);
   }
   // What another unit defines could do anything.

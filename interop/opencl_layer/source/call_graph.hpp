@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -8,10 +9,14 @@
 
 namespace forebay::pipes {
 
+/// Which parameters are pipes, and whether each is written.
+using PipeEnds = std::map<std::size_t, bool>;
+
 /// What is known of the functions of one name, through all that they call.
 struct Callee {
   const Function* with_pipes = nullptr;  ///< the first declaration that has pipes
   bool is_overloaded = false;            ///< with other pipes, or with none
+  std::set<PipeEnds> overloads;
   bool is_defined = false;
   bool is_called = false;
   bool has_local_variables = false;

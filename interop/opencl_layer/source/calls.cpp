@@ -1,8 +1,7 @@
 #include "source/calls.hpp"
 
-#include <set>
-
 #include "source/built_ins.hpp"
+#include "source/scopes.hpp"
 
 namespace forebay::pipes {
 namespace {
@@ -22,70 +21,59 @@ bool is_name(std::string_view word) {
 class CallRewriter {
  public:
   CallRewriter(Tokens& tokens, const Function& function, const CallGraph& graph, bool has_sub_groups)
-      : tokens_{tokens}, graph_{graph}, has_sub_groups_{has_sub_groups} {
-    for (const PipeDeclaration& pipe : function.pipes) {
-      if (!pipe.name.empty()) pipes_[pipe.name] = &pipe;
-    }
-  }
+      : tokens_{tokens},
+        function_{function},
+        graph_{graph},
+        has_sub_groups_{has_sub_groups},
+        mentions_{find_mentions(tokens, function, graph)} {}
 
   void run(Span body) {
+    for (const PipeDeclaration& pipe : function_.pipes) {
+      if (!pipe.name.empty()) rename(pipe.name_at);
+    }
     for (std::size_t at = body.begin; at < body.end; ++at) {
       const std::string_view word = tokens_[at];
       if (!is_identifier(word) || is_one_of(tokens_[at - 1], {".", "->"})) continue;
-      if (pipes_.contains(word)) {
-        check_use(at);
+      if (mentions_.contains(at)) {
+        if (is_value_unused(at)) rename(at);
       } else if (tokens_[at + 1] != "(") {
         continue;
       } else if (const auto callee = graph_.find(word); callee != graph_.end()) {
         call_function(at, callee->second);
       } else if (const BuiltIn* const built_in = find_built_in(word)) {
         call_built_in(at, *built_in);
-      } else if (word == "enqueue_kernel" && !pipes_.empty()) {
+      } else if (word == "enqueue_kernel" && !function_.pipes.empty()) {
         tokens_.fail(at, "enqueue_kernel is not supported in a function that takes a pipe");
       }
     }
   }
 
  private:
-  /// The pipe that an argument names, perhaps in parentheses.
-  [[nodiscard]] const PipeDeclaration* pipe_in(Span span) const {
+  /// The token's edit must still end with its text.
+  void rename(std::size_t at) {
+    std::string& text = tokens_.edit(at);
+    text.insert(text.size() - tokens_[at].size(), std::string{prefix} + "parameter_");
+  }
+
+  /// Renames and gives the pipe that an argument names, perhaps in parentheses.
+  const PipeDeclaration* take_pipe(Span span) {
     while (tokens_[span.begin] == "(" && tokens_.after(span.begin) == span.end) {
       span = {span.begin + 1, span.end - 1};
     }
-    const auto found = span.end == span.begin + 1 ? pipes_.find(tokens_[span.begin]) : pipes_.end();
-    return found != pipes_.end() ? found->second : nullptr;
+    const auto found = span.end == span.begin + 1 ? mentions_.find(span.begin) : mentions_.end();
+    if (found == mentions_.end()) return nullptr;
+    rename(span.begin);
+    return found->second;
   }
 
-  /// Takes in the parentheses around `span`, but for those of a call.
-  [[nodiscard]] Span with_parentheses(Span span) const {
-    while (tokens_[span.begin - 1] == "(" && tokens_[span.end] == ")" && !is_name(tokens_[span.begin - 2])) {
-      span = {span.begin - 1, span.end + 1};
-    }
-    return span;
-  }
-
-  /// Whether what comes before `at` could be a type and the start of a declarator.
-  [[nodiscard]] bool may_be_declared(std::size_t at) const {
-    while (is_one_of(tokens_[at - 1], {"*", "("})) --at;
-    const std::string_view before = tokens_[at - 1];
-    return is_one_of(before, {",", "}"}) || is_name(before);
-  }
-
-  /// A pipe is a pointer after the rewrite, so the device's compiler would let operators through. Telling a
-  /// declaration that hides the name from an expression takes types; where in doubt, nothing is refused.
-  void check_use(std::size_t at) {
-    const Span use = with_parentheses({at, at + 1});
+  /// As in `(void)p` and `sizeof(p)`.
+  [[nodiscard]] bool is_value_unused(std::size_t at) const {
+    Span use{at, at + 1};
+    while (tokens_[use.begin - 1] == "(" && tokens_[use.end] == ")") use = {use.begin - 1, use.end + 1};
+    if (is_one_of(tokens_[use.end], {"[", "->", "++", "--"})) return false;
     const std::string_view before = tokens_[use.begin - 1];
-    const std::string_view next = tokens_[use.end];
-    const bool is_argument = is_one_of(before, {"(", ","}) && is_one_of(next, {")", ","});
-    const bool is_discarded =
-        before == ")" && tokens_[use.begin - 2] == "void" && is_one_of(next, {";", ",", ")"});
-    if (is_argument || is_discarded || is_one_of(before, {"sizeof", "goto"}) || next == ":") return;
-
-    if (may_be_declared(use.begin)) hidden_.insert(tokens_[at]);
-    if (!hidden_.contains(tokens_[at])) {
-      tokens_.fail(at, "the pipe '" + std::string{tokens_[at]} + "' can only be passed to a function");
-    }
+    return is_size_operator(before) ||
+           (before == ")" && tokens_[use.begin - 2] == "void" && tokens_[use.begin - 3] == "(");
   }
 
   void check_end(std::size_t call, Span argument, const PipeDeclaration& pipe, bool writes) const {
@@ -102,7 +90,7 @@ class CallRewriter {
       tokens_.fail(at, name + " takes " + std::to_string(built_in.arguments) +
                            (built_in.has_indexed_form ? " or 4" : "") + " argument(s)");
     }
-    const PipeDeclaration* const pipe = pipe_in(arguments[0]);
+    const PipeDeclaration* const pipe = take_pipe(arguments[0]);
     if (pipe == nullptr)
       tokens_.fail(arguments[0].begin, "the first argument of " + name + " must be a pipe");
     if (built_in.end != BuiltIn::End::either) {
@@ -120,31 +108,32 @@ class CallRewriter {
   }
 
   void call_function(std::size_t at, const Callee& callee) {
+    if (callee.with_pipes == nullptr) return;
     const std::vector<Span> arguments = tokens_.items(at + 1);
-    const PipeDeclaration* passed = nullptr;
+    std::vector<const PipeDeclaration*> passed;
+    PipeEnds ends;
     for (const Span argument : arguments) {
-      const PipeDeclaration* const pipe = pipe_in(argument);
-      if (pipe != nullptr && (passed == nullptr || hidden_.contains(passed->name))) passed = pipe;
+      const PipeDeclaration* const pipe = take_pipe(argument);
+      if (pipe != nullptr) ends[passed.size()] = pipe->type.writes;
+      passed.push_back(pipe);
     }
-    if (passed == nullptr) {
-      const bool may_be_prototype = is_identifier(tokens_[at - 1]) || tokens_[at - 1] == "*";
-      if (callee.with_pipes == nullptr || callee.is_overloaded || may_be_prototype) return;
+    const bool may_be_prototype = is_name(tokens_[at - 1]) || tokens_[at - 1] == "*";
+    if (ends.empty() && (callee.is_overloaded || may_be_prototype)) return;
+    if (!callee.is_overloaded) check_arguments(at, arguments, passed, *callee.with_pipes);
+    if (!callee.overloads.contains(ends)) {
+      tokens_.fail(at, "no declaration of " + callee.with_pipes->name +
+                           " has pipe parameters with the places and the access of these arguments");
     }
-    if (callee.with_pipes == nullptr) {
-      if (hidden_.contains(passed->name)) return;
-      tokens_.fail(at, std::string{tokens_[at]} + " takes no pipe, but is given '" + passed->name + "'");
-    }
-    if (!callee.is_overloaded) check_arguments(at, arguments, *callee.with_pipes);
     if (has_twin(callee)) tokens_.edit(at) = twin_name(callee.with_pipes->name);
     if (has_twin(callee) || !callee.with_pipes->is_kernel) {
       tokens_.edit(arguments.back().end).insert(0, std::string{", "} + broadcast_word);
     }
   }
 
-  void check_arguments(std::size_t at, const std::vector<Span>& arguments, const Function& callee) {
+  void check_arguments(std::size_t at, const std::vector<Span>& arguments,
+                       const std::vector<const PipeDeclaration*>& passed, const Function& callee) {
     for (const PipeDeclaration& wanted : callee.pipes) {
-      const PipeDeclaration* const pipe =
-          wanted.index < arguments.size() ? pipe_in(arguments[wanted.index]) : nullptr;
+      const PipeDeclaration* const pipe = wanted.index < arguments.size() ? passed[wanted.index] : nullptr;
       if (pipe == nullptr) {
         tokens_.fail(
             at, "argument " + std::to_string(wanted.index + 1) + " of " + callee.name + " must be a pipe");
@@ -160,10 +149,10 @@ class CallRewriter {
   }
 
   Tokens& tokens_;
+  const Function& function_;
   const CallGraph& graph_;
   bool has_sub_groups_;
-  std::map<std::string_view, const PipeDeclaration*> pipes_;
-  std::set<std::string_view> hidden_;
+  PipeMentions mentions_;
 };
 
 }  // namespace

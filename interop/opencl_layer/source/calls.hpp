@@ -15,7 +15,8 @@ inline constexpr const char* broadcast_word = "__forebay_word";
 [[nodiscard]] bool has_twin(const Callee& callee);
 [[nodiscard]] std::string twin_name(const std::string& kernel);
 
-/// Checks and edits every use of a pipe in the body of `function`. Throws `SourceError`.
+/// Checks and edits the calls in the body of `function`. Renames its pipes, and each use of them that the
+/// language allows. Throws `SourceError`.
 void rewrite_calls(Tokens& tokens, const Function& function, const CallGraph& graph, bool has_sub_groups);
 
 }  // namespace forebay::pipes

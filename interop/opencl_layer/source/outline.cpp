@@ -2,20 +2,19 @@
 
 #include <set>
 
+#include "source/built_ins.hpp"
+
 namespace forebay::pipes {
 namespace {
-
-bool is_typeof(std::string_view word) {
-  return is_one_of(word, {"typeof", "__typeof", "__typeof__"});
-}
-
-bool is_tag(std::string_view word) {
-  return is_one_of(word, {"struct", "union", "enum"});
-}
 
 /// The words that can end a type of several words, and so are not the name that follows it.
 bool is_type_word(std::string_view word) {
   return is_one_of(word, {"char", "short", "int", "long", "signed", "unsigned"});
+}
+
+/// The typedef of the packet that replaces a typedef of a pipe.
+std::string packet_alias(std::string_view name) {
+  return std::string{prefix}.append("packet_of_").append(name);
 }
 
 class Outliner {
@@ -133,7 +132,7 @@ class Outliner {
       return {type, "", index};
     }
     tokens_.edit(*name_at).insert(0, pointer);
-    return {type, std::string{tokens_[*name_at]}, index};
+    return {type, std::string{tokens_[*name_at]}, index, *name_at};
   }
 
   void add_typedef(Span span) {
@@ -147,6 +146,9 @@ class Outliner {
       } else if (is_identifier(tokens_[at])) {
         understood_[at] = true;
         typedefs_[std::string{tokens_[at]}] = type;
+        // Only the device's compiler can tell `P * q` from a product, so it is left to refuse such uses.
+        tokens_.edit(at) += R"( __attribute__((unavailable("a pipe can only be a parameter"))), )" +
+                            packet_alias(tokens_[at]);
       } else if (tokens_[at] != ",") {
         tokens_.fail(at, "there are no pointers to pipes, arrays of them, or functions that return them");
       }
@@ -176,6 +178,7 @@ class Outliner {
     if (const auto known = typedefs_.find(type.spelling); known != typedefs_.end()) {
       if (known->second.writes && writes == false)
         tokens_.fail(span.begin, "a pipe has only one access qualifier");
+      tokens_.edit(words[0]) = type.spelling = packet_alias(type.spelling);
       type.packet = known->second.packet;
       type.writes = known->second.writes;
     }
@@ -238,6 +241,18 @@ class Outliner {
 
 bool is_attribute(std::string_view word) {
   return is_one_of(word, {"__attribute__", "__attribute", "kernel_exec", "__kernel_exec", "_Static_assert"});
+}
+
+bool is_typeof(std::string_view word) {
+  return is_one_of(word, {"typeof", "__typeof", "__typeof__"});
+}
+
+bool is_tag(std::string_view word) {
+  return is_one_of(word, {"struct", "union", "enum"});
+}
+
+bool is_size_operator(std::string_view word) {
+  return is_one_of(word, {"sizeof", "_Alignof", "__alignof", "__alignof__"});
 }
 
 bool is_kernel_keyword(std::string_view word) {

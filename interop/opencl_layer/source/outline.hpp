@@ -19,6 +19,7 @@ struct PipeDeclaration {
   PipeType type;
   std::string name;  ///< empty in some prototypes
   unsigned index = 0;
+  std::size_t name_at = 0;
 };
 
 /// A prototype or a definition.
@@ -32,6 +33,9 @@ struct Function {
 };
 
 [[nodiscard]] bool is_attribute(std::string_view word);
+[[nodiscard]] bool is_typeof(std::string_view word);
+[[nodiscard]] bool is_tag(std::string_view word);
+[[nodiscard]] bool is_size_operator(std::string_view word);
 [[nodiscard]] bool is_kernel_keyword(std::string_view word);
 
 /// Whether `pipe` is used as a keyword. It may also be a name, in a program that was written for OpenCL 1.

@@ -58,12 +58,22 @@ void add_word_parameter(Tokens& tokens, const Function& function) {
       .insert(0, std::string{", __local ulong* "} + broadcast_word);
 }
 
-void declare_word(Tokens& tokens, const Function& kernel, bool used) {
+std::string word_declaration(bool used) {
   const std::string name = std::string{broadcast_word} + (used ? "[1]" : "") + " __attribute__((unused))";
-  if (kernel.body) {
-    tokens.edit(kernel.body->begin) +=
-        used ? " __local ulong " + name + ";" : " __local ulong* " + name + " = 0;";
+  return used ? "__local ulong " + name + ";" : "__local ulong* " + name + " = 0;";
+}
+
+/// A pipe is now a pointer, to which the device's compiler would apply any operator. So the parameter and its
+/// proper uses have another name, and the old one is given to a variable that cannot be used.
+void open_body(Tokens& tokens, const Function& function, std::string declarations) {
+  if (!function.body) return;
+  for (const PipeDeclaration& pipe : function.pipes) {
+    if (pipe.name.empty()) continue;
+    declarations +=
+        " int " + pipe.name +
+        R"( __attribute__((unused, unavailable("a pipe can only be passed to a pipe parameter")));)";
   }
+  tokens.declare_first(function.body->begin, declarations);
 }
 
 /// Prints the kernel again, as an ordinary function. The kernel's own text must be printed already.
@@ -77,7 +87,7 @@ void print_twin(Tokens& tokens, const Function& kernel, std::string& out) {
   }
   tokens.edit(kernel.name_at) = twin_name(kernel.name);
   add_word_parameter(tokens, kernel);
-  if (kernel.body) tokens.edit(kernel.body->begin) = "{";
+  open_body(tokens, kernel, "");
   tokens.print(kernel.whole, out);
 }
 
@@ -111,8 +121,9 @@ Rewritten rewrite(const Reply& reply, bool has_sub_groups) {
     const Callee& callee = graph.find(function.name)->second;
     if (!function.is_kernel && !callee.with_pipes->is_kernel) {
       add_word_parameter(tokens, function);
+      open_body(tokens, function, "");
     } else if (function.body) {
-      declare_word(tokens, function, callee.broadcasts);
+      open_body(tokens, function, word_declaration(callee.broadcasts));
       result.kernels.push_back(describe(function, callee));
     }
   }

@@ -18,6 +18,16 @@ std::string line_directive(std::uint32_t line, const std::string& file) {
   return text + "\"\n";
 }
 
+/// A floating-point pragma must be first in its block, and a loop's pragma must be next to its loop.
+std::size_t place_for_declarations(std::string_view directives) {
+  std::size_t place = 0;
+  for (const std::string_view pragma : {"FP_CONTRACT", "clang fp"}) {
+    const std::size_t found = directives.rfind(pragma);
+    if (found != std::string_view::npos) place = std::max(place, directives.find('\n', found) + 1);
+  }
+  return place;
+}
+
 }  // namespace
 
 bool is_identifier(std::string_view text) {
@@ -75,11 +85,13 @@ void Tokens::print(Span span, std::string& out) const {
   std::size_t line_start = 0;
   for (std::size_t at = span.begin; at < std::min(span.end, size()); ++at) {
     const Token& token = reply_.tokens[at];
+    std::string directives = token.directives;
+    if (const auto first = declarations_.find(at); first != declarations_.end())
+      directives.insert(place_for_declarations(directives), first->second);
     const std::size_t before = out.size();
-    if (!token.directives.empty())
-      out += line_directive(std::max(token.line, 2U) - 1, reply_.files.at(token.file));
-    out += token.directives;
-    if (last == nullptr || !token.directives.empty() || token.file != last->file ||
+    if (!directives.empty()) out += line_directive(std::max(token.line, 2U) - 1, reply_.files.at(token.file));
+    out += directives;
+    if (last == nullptr || !directives.empty() || token.file != last->file ||
         token.line - last->line > max_blank_lines) {
       out += line_directive(token.line, reply_.files.at(token.file));
     } else {

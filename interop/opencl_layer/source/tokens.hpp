@@ -1,6 +1,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <map>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -46,6 +47,9 @@ class Tokens {
   /// What is printed for the token. It starts as the token itself.
   [[nodiscard]] std::string& edit(std::size_t at) { return edited_.at(at); }
 
+  /// Sets the declarations that are printed first in the block that opens at `open`.
+  void declare_first(std::size_t open, const std::string& text) { declarations_[open + 1] = text + '\n'; }
+
   /// Appends the edited tokens to `out`, each at its own file, line and column. Throws `SourceError`.
   void print(Span span, std::string& out) const;
 
@@ -53,6 +57,7 @@ class Tokens {
   const Reply& reply_;
   std::vector<std::size_t> closers_;
   std::vector<std::string> edited_;
+  std::map<std::size_t, std::string> declarations_;  ///< by the token that they precede
 };
 
 }  // namespace forebay::pipes
