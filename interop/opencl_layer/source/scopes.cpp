@@ -104,7 +104,7 @@ class Scopes {
       blocks_.push_back(end);
       for (std::size_t next = at + 1; next < end - 1; next = ends(next).statement)
         read_declarators({next, ends(next).statement}, end);
-    } else if (word == "(" && is_identifier(tokens_[at + 1])) {
+    } else if (word == "(" && is_identifier(tokens_[at + 1]) && !is_attribute(tokens_[at - 1])) {
       // The first clause of a loop, or the parameters of a block literal.
       const std::size_t body = past_attributes(tokens_.after(at));
       if (tokens_[at - 1] == "for" || tokens_[body] == "{")
