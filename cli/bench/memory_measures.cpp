@@ -40,6 +40,7 @@ std::span<const Call> calls_up_to_peak(const Script& script, std::size_t peak_li
 
 /// For a bound, the worst trace counts and not the mean.
 Figure worst_of(Figure figure) {
+  figure.value.reset();  // The mean of zero and infinity is not a number.
   for (const Figure& part : figure.parts) figure.value = std::max(figure.value, part.value);
   return figure;
 }

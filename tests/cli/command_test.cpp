@@ -157,6 +157,9 @@ TEST_F(Command, ATraceWithNoStepsIsOneStepAndMayHaveNoRoomNearItsPeak) {
   const json rows = report("forebay bench gap.csv --alone --rows calls-near-limit,handles").at("rows");
   EXPECT_EQ(named(rows, "calls-near-limit").at("status"), "missed");
   EXPECT_EQ(named(rows, "handles").at("status"), "unmeasured");
+  write("one.csv", "op,id,size\nalloc,1,4194304\n");
+  EXPECT_THAT(output("forebay bench gap.csv one.csv --alone --rows calls-near-limit"),
+              testing::ContainsRegex("of live +inf "));
 }
 
 TEST_F(Command, ReplayReadsStandardInput) {
