@@ -72,9 +72,10 @@ bool Frame::in_python() const {
 
 bool Frame::in_native_program() const {
   const std::string_view name = function.substr(0, function.find_first_of("<("));
-  return !mentions_any(file,
-                       {"/usr/include/", "/usr/lib/", "include/forebay/", "sysdeps/", "nptl/", "csu/"}) &&
-         !mentions_any(name, {"std::", "__gnu_cxx::", "thrust::", "forebay::", "__libc_"}) &&
+  return !mentions_any(file, {"/usr/include/", "/usr/lib/", "include/forebay/", "interop/kokkos/", "sysdeps/",
+                              "nptl/", "csu/"}) &&
+         !mentions_any(
+             name, {"std::", "__gnu_cxx::", "thrust::", "forebay::", "Kokkos::", "kokkosp_", "__libc_"}) &&
          !name.starts_with("hip") && name != "?" && name != "_start" && name != "start_thread";
 }
 

@@ -67,6 +67,11 @@ class Tool(unittest.TestCase):
         self.assertAlmostEqual(self.report("kokkos.csv")["peak"]["live_bytes"], PEAK, delta=25_000)
         self.assertRegex(self.forebay("report", "kokkos.csv").stdout, r"allocated in .solve\.assemble")
 
+    def test_a_view_with_no_label_is_named_by_the_function_that_made_it(self):
+        self.record(UNCHANGED, "unlabelled")
+        [label] = (label for label, size, _ in self.blocks() if size == 9_000_000)
+        self.assertRegex(label, r"^(unchanged.cpp:\d+ in )?main$")
+
     def test_a_killed_program_keeps_its_rows(self):
         self.record(UNCHANGED, "kill", status=-signal.SIGKILL)
         self.assertEqual(self.blocks()[-1], ("residual", 30_000, "solve"))

@@ -48,6 +48,7 @@ int main(int argc, char** argv) {
   tools::popRegion();
 
   if (action == "kill") std::raise(SIGKILL);
+  if (action == "unlabelled") mesh = Bytes{"", 9'000'000};
   if (action == "gpu") report_gpu_events();
   if (action == "fork") {
     if (fork() == 0) {
