@@ -125,6 +125,11 @@ struct Local {
 
 namespace forebay::detail {
 
+/// For the PyOpenCL plug-in: moves a wrapped device, with its empty pools, to another context of the same
+/// hardware, and releases the old one. False if anything but its default stream may still rely on that. No
+/// other thread may be using the device.
+[[nodiscard]] FOREBAY_API bool rewrap_context(const Device& device, _cl_context* context);
+
 FOREBAY_API void require_cl_parameters(_cl_kernel* kernel, const Device& device, std::uint32_t given);
 /// A null `value` asks for local memory.
 FOREBAY_API void set_cl_value(_cl_kernel* kernel, std::uint32_t index, const void* value, std::size_t bytes);

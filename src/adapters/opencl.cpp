@@ -11,6 +11,7 @@
 #include "device/event_state.hpp"
 #include "device/lookup.hpp"
 #include "device/registry.hpp"
+#include "device/stream_state.hpp"
 
 namespace forebay::opencl {
 namespace {
@@ -270,6 +271,15 @@ void launch(_cl_kernel* kernel, const Stream& stream, const std::vector<std::siz
 }  // namespace forebay::opencl
 
 namespace forebay::detail {
+
+bool rewrap_context(const Device& device, _cl_context* context) {
+  DeviceState& state = device.state();
+  opencl::InteropBackend& backend = forebay::opencl::backend_on(state, "replace a cl_context");
+  device.default_stream().synchronize();
+  if (!state.exposed_streams().empty()) return false;
+  const auto adopt = [&](NativeStream queue) { state.default_stream().replace_native(queue); };
+  return opencl::replace_context(backend, context, adopt);
+}
 
 void require_cl_parameters(_cl_kernel* kernel, const Device& device, std::uint32_t given) {
   forebay::opencl::require_handle(kernel, "cl_kernel", "set a kernel's arguments");

@@ -56,6 +56,8 @@ class StreamState final : public forebay_stream {
   [[nodiscard]] DeviceState& device() const noexcept { return device_; }
   /// For the back end. Unlike `hand_out`, this does not let unseen work in.
   [[nodiscard]] NativeStream native() const noexcept { return native_; }
+  /// For an idle default stream whose handle nobody has. No other thread may be using it.
+  void replace_native(NativeStream native) { timeline_.follow(native_ = native, shared_default_); }
   [[nodiscard]] NativeStream hand_out();
   /// What `callback_stream_of` gives for its callbacks. No other stream has it while any of them is queued.
   [[nodiscard]] const void* identity() const noexcept { return failure_.get(); }

@@ -77,6 +77,7 @@ struct Api {
   FOREBAY_ENTRY(create_context, clCreateContext);
   FOREBAY_ENTRY(context_info, clGetContextInfo);
   FOREBAY_ENTRY(retain_context, clRetainContext);
+  FOREBAY_ENTRY(release_context, clReleaseContext);
   FOREBAY_ENTRY(create_queue, clCreateCommandQueue);
   FOREBAY_ENTRY(queue_info, clGetCommandQueueInfo);
   FOREBAY_ENTRY(retain_queue, clRetainCommandQueue);

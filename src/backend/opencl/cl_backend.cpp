@@ -36,7 +36,24 @@ NativeStream ClBackend::default_stream() {
   return default_queue_.get();
 }
 
+bool ClBackend::move_to(cl_context context, const AdoptQueue& adopt) {
+  if (context_.is_kept() || created_streams_ != 0 || !device_memory_.empty()) return false;
+  Owned<cl_command_queue> queue{cl().create_queue(context, device_id(), cl_command_queue_properties{})};
+  context_.replace(context);
+  adopt(queue.get());
+  const std::lock_guard lock{default_queue_mutex_};
+  default_queue_.swap(queue);
+  return true;
+}
+
+NativeStream ClBackend::create_stream() {
+  Owned<cl_command_queue> queue = context_.create_queue();
+  ++created_streams_;
+  return queue.release();
+}
+
 void ClBackend::destroy_stream(NativeStream stream) noexcept {
+  --created_streams_;
   host_functions_.release_after_functions(Owned<cl_command_queue>{queue_of(stream)});
 }
 
@@ -52,6 +69,7 @@ NativeStream ClBackend::accept_stream(NativeStream stream) {
          "the queue belongs to another OpenCL context or device; forebay::opencl::wrap(queue) finds its own");
   }
   require_in_order(queue);
+  context_.keep();
   return stream;
 }
 

@@ -33,7 +33,7 @@ class ClBackend final : public InteropBackend {
   [[nodiscard]] MemorySource& memory(MemoryKind kind) noexcept override;
 
   [[nodiscard]] NativeStream default_stream() override;
-  [[nodiscard]] NativeStream create_stream() override { return context_.create_queue().release(); }
+  [[nodiscard]] NativeStream create_stream() override;
   void destroy_stream(NativeStream stream) noexcept override;
   [[nodiscard]] NativeStream accept_stream(NativeStream stream) override;
   [[nodiscard]] std::uint64_t stream_id(NativeStream stream) override;
@@ -51,7 +51,12 @@ class ClBackend final : public InteropBackend {
     return images_.create(range, texel_bytes);
   }
 
-  [[nodiscard]] cl_context context() override { return context_.get(); }
+  [[nodiscard]] cl_context context() override {
+    context_.keep();
+    return context_.get();
+  }
+  /// As `replace_context`, for a context that no other back end has.
+  [[nodiscard]] bool move_to(cl_context context, const AdoptQueue& adopt);
   [[nodiscard]] cl_device_id device_id() const noexcept override { return context_.facts().id; }
   [[nodiscard]] forebay::opencl::Location locate(const void* pointer) override;
   [[nodiscard]] cl_mem sub_buffer(Range block, Range part) override {
@@ -72,6 +77,7 @@ class ClBackend final : public InteropBackend {
   Images images_{context_, device_memory_};
   HostFunctions host_functions_;
   QueueIds queue_ids_;
+  std::atomic<std::size_t> created_streams_{};
   std::mutex default_queue_mutex_;
   Owned<cl_command_queue> default_queue_;
 };

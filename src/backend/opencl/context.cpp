@@ -67,6 +67,13 @@ cl_context Context::get() {
   return context_;
 }
 
+void Context::replace(cl_context context) {
+  cl().retain_context(context);
+  const std::lock_guard lock{mutex_};
+  idle_queues_.clear();
+  cl().release_context.unchecked(context_.exchange(context));
+}
+
 Owned<cl_command_queue> Context::create_queue() {
   return Owned<cl_command_queue>{cl().create_queue(get(), facts_.id, cl_command_queue_properties{})};
 }

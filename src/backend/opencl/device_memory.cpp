@@ -79,6 +79,11 @@ void DeviceMemory::release(void* base, std::size_t bytes) {
   held_bytes_ -= bytes;
 }
 
+bool DeviceMemory::empty() {
+  const auto held = lock();
+  return buffers_.empty();
+}
+
 DeviceMemory::Place DeviceMemory::locate(Range range) {
   const auto held = lock();
   const auto& [base, buffer] = *holder_of(range);

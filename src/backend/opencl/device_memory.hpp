@@ -29,6 +29,8 @@ class DeviceMemory final : public MemorySource {
   [[nodiscard]] void* allocate(std::size_t bytes, std::size_t alignment) override;
   void release(void* base, std::size_t bytes) override;
 
+  [[nodiscard]] bool empty();
+
   // These throw `Error` for a range that is not within one buffer.
 
   [[nodiscard]] Place locate(Range range);

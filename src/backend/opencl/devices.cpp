@@ -26,8 +26,10 @@ class Backends {
   ClBackend& find_or_wrap(cl_context context, cl_device_id device) {
     const Api& api = cl();
     const std::lock_guard lock{mutex_};
-    for (ClBackend& backend : backends_) {
-      if (backend.is(context, device)) return backend;
+    if (ClBackend* known = find(context, device)) {
+      // It has two users now, so neither may replace its context.
+      static_cast<void>(known->context());
+      return *known;
     }
     DeviceFacts facts = facts_within(context, device);
     // Only the driver knows which sub-devices a context takes.
@@ -38,7 +40,19 @@ class Backends {
     return emplace(std::move(facts), context);
   }
 
+  bool replace(ClBackend& backend, cl_context context, const AdoptQueue& adopt) {
+    const std::size_t needed = facts_within(context, backend.device_id()).base_alignment;
+    if (needed > backend.memory(MemoryKind::device).abilities().alignment) return false;
+    const std::lock_guard lock{mutex_};
+    return find(context, backend.device_id()) == nullptr && backend.move_to(context, adopt);
+  }
+
  private:
+  ClBackend* find(cl_context context, cl_device_id device) {
+    const auto found = std::ranges::find_if(backends_, [&](auto& each) { return each.is(context, device); });
+    return found != backends_.end() ? &*found : nullptr;
+  }
+
   // A driver may hold a sub-buffer to the alignment of any device of its context.
   static DeviceFacts facts_within(cl_context context, cl_device_id device) {
     DeviceFacts facts = read_facts(device);
@@ -120,6 +134,10 @@ Backend& backend_of(cl_command_queue queue) {
   require_in_order(queue);
   return backend_of(query<cl_context>(cl().queue_info, queue, CL_QUEUE_CONTEXT),
                     query<cl_device_id>(cl().queue_info, queue, CL_QUEUE_DEVICE));
+}
+
+bool replace_context(InteropBackend& backend, cl_context context, const AdoptQueue& adopt) {
+  return immortal<Backends>().replace(dynamic_cast<ClBackend&>(backend), context, adopt);
 }
 
 std::shared_ptr<BackendEvent> share_event(cl_event event) {

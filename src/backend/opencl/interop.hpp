@@ -3,6 +3,7 @@
 #include <forebay/opencl.hpp>
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 
 #include "backend/backend.hpp"
@@ -29,6 +30,10 @@ class InteropBackend : public Backend {
 /// The one back end of that pair, made if there is none yet.
 [[nodiscard]] Backend& backend_of(_cl_context* context, _cl_device_id* device);
 [[nodiscard]] Backend& backend_of(_cl_command_queue* queue);
+/// Takes a back end's new default queue, while the old one still lives.
+using AdoptQueue = std::function<void(NativeStream)>;
+/// The back end's part of `detail::rewrap_context`.
+[[nodiscard]] bool replace_context(InteropBackend& backend, _cl_context* context, const AdoptQueue& adopt);
 [[nodiscard]] std::shared_ptr<BackendEvent> share_event(_cl_event* event);
 /// `buffer` may be null.
 void set_buffer_argument(_cl_kernel* kernel, std::uint32_t index, _cl_mem* buffer);

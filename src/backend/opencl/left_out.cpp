@@ -27,6 +27,11 @@ Backend& opencl::backend_of(_cl_command_queue* /*queue*/) {
   left_out();
 }
 
+bool opencl::replace_context(InteropBackend& /*backend*/, _cl_context* /*context*/,
+                             const AdoptQueue& /*adopt*/) {
+  left_out();
+}
+
 std::shared_ptr<BackendEvent> opencl::share_event(_cl_event* /*event*/) {
   left_out();
 }

@@ -21,6 +21,7 @@ MemoryInfo PinnedMemory::info() {
 
 void* PinnedMemory::allocate(std::size_t bytes, std::size_t alignment) {
   if (bytes > context_.facts().largest_buffer) return nullptr;
+  context_.keep();
   const std::size_t slack = needs_slack_ ? alignment : 0;
   std::optional<Mapping> mapping = map_new(bytes + slack);
   if (!mapping) return nullptr;
