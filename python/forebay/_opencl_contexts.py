@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import importlib
 import os
@@ -11,28 +12,17 @@ import weakref
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from . import Device, Error, Pool, UnavailableError, _plugin_core, _plugins, checking, format_size
+from . import Device, Error, Pool, UnavailableError, _plugin_core, _plugins, checking, trace_path
 
 cl: Any = importlib.import_module("pyopencl")
 
 KEY = "_forebay_context"
 """The attribute in which a queue keeps its `Context`."""
 
-# Forebay keeps a context for the life of the process, and on a GPU each takes memory.
-MOST_CONTEXTS = 32
-# A pool takes no limit below its alignment.
-_SMALLEST_LIMIT = 64 << 10
 _OUT_OF_ORDER, _ON_DEVICE = 1, 4
 
 _contexts: dict[int, Context] = {}
-_plain_buffers: weakref.WeakSet[_Charge] = weakref.WeakSet()
-
-
-class _Charge:
-    """A plain buffer's share of its device's limit, for as long as the buffer keeps this."""
-
-    def __init__(self, device: int, size: int) -> None:
-        self.device, self.size = device, size
+_pools: list[_ContextPool] = []
 
 
 def context_of(source: Any) -> Context:
@@ -55,68 +45,75 @@ def context_of(source: Any) -> Context:
     return context
 
 
+def allocator_of(source: Any) -> Callable[[int], Any]:
+    """A context keeps its pool for as long as anyone holds the result."""
+    with _plugins.installing:
+        return context_of(source).open(_as_context(source))
+
+
+def pool_of(source: Any) -> Pool:
+    with _plugins.installing:
+        allocator_of(source)
+        return next(each.pool for each in _pools if each.user is context_of(source))
+
+
+def allocate_first(source: Any, size: int) -> Any:
+    """For an array that asked for no allocator. It fails for want of ours only if that would hide memory."""
+    try:
+        allocate = allocator_of(source)
+    except Error as error:
+        message = f"PyOpenCL cannot use Forebay's allocator in this context: {error}"
+        if Device("host").default_pool().limit or trace_path():
+            advice = "to run with its memory neither limited nor recorded, pass --without pyopencl"
+            raise UnavailableError(f"{message}; {advice}") from None
+        warnings.warn(f"forebay: {message}", RuntimeWarning, stacklevel=1)
+        return cl.Buffer(_as_context(source), cl.mem_flags.READ_WRITE, size)
+    return allocate(size)
+
+
+class _Holder:
+    """Lives as long as a queue object, which cannot be referred to weakly."""
+
+
 class Context:
     """python/plugins/opencl_allocator.cpp says how a free is ordered."""
-
-    pool: Pool
 
     def __init__(self) -> None:
         self.allocate: Callable[[int], Any] | None = None
         self._native: _plugin_core.OpenClAllocator | None = None
         self._queues: dict[int, Any] = {}
+        # One for each queue object and allocator. A driver's count of references may include old events.
+        self._holders: weakref.WeakSet[object] = weakref.WeakSet()
         self._has_many_queues = False
         self._earlier_frees: list[Any] = []
         self._process = os.getpid()
-        self._device = 0
-        self._limit: int | None = None
 
     def is_unused(self) -> bool:
-        return self.allocate is None and not self._queues
+        return self._native is None and not self._queues
 
-    def open(self, source: Any) -> Callable[[int], Any]:
-        """Makes the pool, unless that is done, and returns its allocator."""
-        with _plugins.installing:
-            if self._native is None:
-                self._native = self._make_pool(_as_context(source))
-                self.allocate = self._native.allocate
-                self._count_queues()
-            return self._native.allocate
+    def open(self, context: Any) -> Callable[[int], Any]:
+        """Takes a pool, unless that is done, and returns its allocator."""
+        if self.allocate is None:
+            self._native = self._native or _take_pool(context, self).native
+            # Unlike the bound method, this can be referred to weakly.
+            self.allocate = functools.partial(self._native.allocate)
+            self._holders.add(self.allocate)
+            self._count_queues()
+        return self.allocate
 
-    def allocate_first(self, source: Any, size: int) -> Any:
-        """For an array that asked for no allocator, and so should not fail for want of ours."""
-        try:
-            allocate = self.open(source)
-        except Error as error:
-            warnings.warn(
-                f"forebay: PyOpenCL keeps its own allocator, which is not recorded: {error}",
-                RuntimeWarning,
-                stacklevel=1,
-            )
-            return self._allocate_plain(_as_context(source), size)
-        return allocate(size)
-
-    def _allocate_plain(self, context: Any, size: int) -> Any:
-        """A buffer outside any pool, which still counts against the limit that the pools have."""
-        self._device = context.devices[0].int_ptr
-        self._limit = next((each._limit for each in list(_contexts.values()) if each._native), None)
-        charge = _Charge(self._device, size)
-        if self._limit and not self._admit(charge):
-            gc.collect()
-            if not self._admit(charge):
-                message = f"{format_size(size)} more would pass the limit of {format_size(self._limit)}"
-                _raise_out_of_memory(message.encode())
-        buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE, size)
-        buffer._forebay_blocks = [charge]
-        return buffer
-
-    def _admit(self, charge: _Charge) -> bool:
-        with _plugins.installing:
-            fits = self._shrink_others() + charge.size <= (self._limit or 0)
-            if fits:
-                _plain_buffers.add(charge)
-            return fits
+    def close_if_idle(self, pool: Pool) -> bool:
+        """Gives up its pool if the program has no queue, allocator or array of it. It may take another."""
+        self.allocate = None
+        # In this order, since a thread that holds an allocator may be about to add a block.
+        if self._holders or pool.stats().in_use_blocks:
+            return False
+        self._native, self._has_many_queues, self._earlier_frees = None, False, []
+        self._queues.clear()
+        return True
 
     def add_queue(self, queue: Any) -> None:
+        queue._forebay_holder = holder = _Holder()
+        self._holders.add(holder)
         if queue.int_ptr in self._queues or queue.properties & _ON_DEVICE:
             return
         own = cl.CommandQueue.from_int_ptr(queue.int_ptr)
@@ -140,65 +137,79 @@ class Context:
             self._has_many_queues = True
             if self._native.expect_many_queues():
                 # Blocks have been reused in the first queue's order, which a new queue does not follow.
-                self._earlier_frees = self._markers() or []
+                self._earlier_frees = self.markers() or []
                 for each in queues:
                     each.flush()
 
-    def _markers(self) -> list[Any] | None:
+    def markers(self) -> list[Any] | None:
         if os.getpid() != self._process:
             return None
         return [cl.enqueue_marker(each) for each in list(self._queues.values())]
 
-    def _make_pool(self, context: Any) -> _plugin_core.OpenClAllocator:
-        if sum(each._native is not None for each in _contexts.values()) >= MOST_CONTEXTS:
-            raise UnavailableError(f"the plug-in serves {MOST_CONTEXTS} contexts at most; reuse a context")
-        self._device = context.devices[0].int_ptr
-        device = Device(_plugin_core.opencl_wrap(context.int_ptr, self._device))
+
+def _take_pool(context: Any, user: Context) -> _ContextPool:
+    """A pool keeps its context alive, which on a GPU takes memory. So a new context takes a dead one's."""
+    hardware = context.devices[0].int_ptr
+    for each in _pools:
+        if each.user is not None and each.user.close_if_idle(each.pool):
+            each.user = None
+    vacant = (each for each in _pools if each.user is None and each.hardware == hardware)
+    chosen = next((each for each in vacant if each.native.move_to(context.int_ptr)), None)
+    if chosen is None:
+        _pools.append(chosen := _ContextPool(context.int_ptr, hardware))
+    chosen.user = user
+    chosen.take_idle_memory()
+    return chosen
+
+
+class _ContextPool:
+    """Serves one context at a time. The pools on one piece of hardware share its memory and its limit."""
+
+    def __init__(self, context: int, hardware: int) -> None:
+        self.hardware = hardware
+        self.user: Context | None = None
         # Programs treat an array's memory as a whole buffer. On PoCL 3.1 a sub-buffer cannot back an image,
         # and a rectangular copy of one crashes.
-        self.pool = Pool(device, strategy="exact")
+        self.pool = Pool(_plugin_core.opencl_wrap(context, hardware), strategy="exact")
         self._limit = self.pool.limit
-        self._take_idle_memory()
         self.pool.set_out_of_memory_handler(self._make_room)
         _plugins.other_pools.append(("PyOpenCL", self.pool))
-        wrap = cl.MemoryObject.from_int_ptr
-        return _plugin_core.OpenClAllocator(self.pool.c_handle, wrap, _raise_out_of_memory, self._markers)
+        self.native = _plugin_core.OpenClAllocator(
+            self.pool.c_handle, cl.MemoryObject.from_int_ptr, _raise_out_of_memory, self._markers
+        )
+
+    def _markers(self) -> list[Any] | None:
+        return self.user.markers() if self.user else None
 
     def _make_room(self, _size: int) -> bool:
         """As PyOpenCL does, it collects garbage: arrays in reference cycles may hold the memory."""
         before = self.pool.stats().in_use_bytes
         gc.collect()
         with _plugins.installing:
-            return self._take_idle_memory() or self.pool.stats().in_use_bytes < before
+            return self.take_idle_memory() or self.pool.stats().in_use_bytes < before
 
-    def _take_idle_memory(self) -> bool:
-        """The contexts of a device share its memory and its limit. Returns whether this one gained any."""
-        before = sum(each.stats().reserved_bytes for each in self._other_pools())
-        share = self.pool.limit or 0
-        taken = self._shrink_others()
-        if self._limit:
-            self.pool.set_limit(max(self._limit - taken, self.pool.stats().reserved_bytes, _SMALLEST_LIMIT))
-        held = sum(each.stats().reserved_bytes for each in self._other_pools())
-        return held < before or (self.pool.limit or 0) > share
-
-    def _shrink_others(self) -> int:
-        """Leaves the device's other pools only what they use. Returns how much of the limit is then taken."""
-        taken = sum(each.size for each in _plain_buffers if each.device == self._device)
-        for each in self._other_pools():
+    def take_idle_memory(self) -> bool:
+        """Leaves the other pools only what they use. Returns whether this one gained any memory."""
+        others = [each.pool for each in _pools if each is not self and each.hardware == self.hardware]
+        before, share = _reserved_by(others), self.pool.limit or 0
+        for each in others:
             each.collect()
             if self._limit:
                 # Another thread may have made it grow since, and then it keeps its share.
                 with contextlib.suppress(Error):
-                    each.set_limit(max(each.stats().reserved_bytes, _SMALLEST_LIMIT))
-                taken += each.limit or 0
-        return taken
+                    _limit_to(each, 0)
+        if self._limit:
+            _limit_to(self.pool, self._limit - sum(each.limit or 0 for each in others))
+        return _reserved_by(others) < before or (self.pool.limit or 0) > share
 
-    def _other_pools(self) -> list[Pool]:
-        return [
-            each.pool
-            for each in _contexts.values()
-            if each is not self and each._native is not None and each._device == self._device
-        ]
+
+def _reserved_by(pools: list[Pool]) -> int:
+    return sum(each.stats().reserved_bytes for each in pools)
+
+
+def _limit_to(pool: Pool, size: int) -> None:
+    """A pool takes no limit below what it holds, or below its alignment."""
+    pool.set_limit(max(size, pool.stats().reserved_bytes, pool.device.abilities.alignment))
 
 
 def _as_context(source: Any) -> Any:

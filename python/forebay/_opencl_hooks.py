@@ -9,17 +9,14 @@ from collections.abc import Callable
 from typing import Any
 
 from . import UnsupportedError, _plugin_core
-from ._opencl_contexts import KEY, context_of
-
-__all__ = ["context_of", "install", "serves_by_default"]
+from ._opencl_bounds import BLOCK, WRAPPERS, check_mapping, require_inside
+from ._opencl_contexts import KEY, allocate_first, context_of
 
 cl: Any = importlib.import_module("pyopencl")
 
 serves_by_default = threading.Event()
 
 _OLDEST_VERSION = (2025, 1)
-# The attribute of a buffer whose death frees its block.
-_BLOCK = "_forebay_block"
 _unmapped: list[object] = []
 
 
@@ -35,10 +32,8 @@ def install() -> None:
     _wrap(cl, "enqueue_map_buffer", _map_buffer)
     _wrap(cl.Buffer, "get_sub_region", _get_sub_region)
     _wrap(cl.MemoryObject, "release", _release)
-    # A block's buffer is rounded up, and these would otherwise show or copy the padding.
-    _wrap(cl.Buffer, "__getitem__", _slice_buffer)
-    _wrap(cl.Buffer, "get_info", _get_info)
-    _wrap(cl, "enqueue_copy", _copy)
+    for each in WRAPPERS:
+        _wrap(*each)
     cl.Buffer.size = property(lambda buffer: buffer.get_info(cl.mem_info.SIZE))
 
 
@@ -67,7 +62,7 @@ def _make_array(original: Any) -> Callable[..., None]:
         if allocator is not None or context is None or not serves_by_default.is_set():
             original(self, cq, shape, dtype, order, allocator, *more, **named)
             return
-        ours = context.allocate or functools.partial(context.allocate_first, source)
+        ours = context.allocate or functools.partial(allocate_first, source)
         original(self, cq, shape, dtype, order, ours, *more, **named)
         # Results inherit an allocator, even in another context.
         self.allocator = None
@@ -86,7 +81,10 @@ def _make_queue(original: Any) -> Callable[..., None]:
 def _make_image(original: Any) -> Callable[..., None]:
     def initialise(self: Any, *arguments: Any, **named: Any) -> None:
         original(self, *arguments, **named)
-        self._forebay_blocks = [getattr(each, _BLOCK, None) for each in (*arguments, *named.values())]
+        for each in (*arguments, *named.values()):
+            if block := getattr(each, BLOCK, None):
+                require_inside(each, self.width * max(self.height, 1) * self.element_size)
+                self._forebay_blocks = [block]
 
     return initialise
 
@@ -103,8 +101,10 @@ class _Mapped:
 
 def _map_buffer(original: Any) -> Callable[..., Any]:
     def map_buffer(queue: Any, buf: Any, *arguments: Any, **named: Any) -> Any:
+        if block := getattr(buf, BLOCK, None):
+            check_mapping(buf, *arguments, **named)
         array, event = original(queue, buf, *arguments, **named)
-        if block := getattr(buf, _BLOCK, None):
+        if block:
             array.base._forebay_mapped = _Mapped(block)
         return array, event
 
@@ -113,61 +113,18 @@ def _map_buffer(original: Any) -> Callable[..., Any]:
 
 def _get_sub_region(original: Any) -> Callable[..., Any]:
     def get_sub_region(self: Any, origin: int, size: int, flags: int = 0) -> Any:
-        block = getattr(self, _BLOCK, None)
-        if block is None:
-            return original(self, origin, size, flags)
-        if origin < 0 or origin + size > self.size:
-            reason = "the region is not inside the buffer"
-            raise cl.LogicError(
-                cl._cl._ErrorRecord("clCreateSubBuffer", cl.status_code.INVALID_VALUE, reason)
-            )
-        # In checked mode a block is a sub-buffer, which can have none of its own.
-        parent, offset, _ = _plugin_core.opencl_locate(block)
-        region = original(cl.MemoryObject.from_int_ptr(parent), offset + origin, size, flags)
-        region._forebay_blocks = [block]
+        require_inside(self, origin + size)
+        region = original(self, origin, size, flags)
+        region._forebay_blocks = [getattr(self, BLOCK, None)]
         return region
 
     return get_sub_region
 
 
-def _slice_buffer(original: Any) -> Callable[..., Any]:
-    def get_item(self: Any, part: Any) -> Any:
-        if hasattr(self, _BLOCK) and isinstance(part, slice):
-            start, stop, step = part.indices(self.size)
-            if step == 1 and start < stop:
-                return self.get_sub_region(start, stop - start)
-        return original(self, part)
-
-    return get_item
-
-
-def _get_info(original: Any) -> Callable[..., Any]:
-    def get_info(self: Any, param: int) -> Any:
-        if param == cl.mem_info.SIZE and (block := getattr(self, _BLOCK, None)):
-            return _plugin_core.opencl_locate(block)[2]
-        return original(self, param)
-
-    return get_info
-
-
-def _copy(original: Any) -> Callable[..., Any]:
-    def copy(queue: Any, dest: Any, src: Any, **named: Any) -> Any:
-        if (
-            (hasattr(dest, _BLOCK) or hasattr(src, _BLOCK))
-            and all(getattr(each, "type", None) == cl.mem_object_type.BUFFER for each in (dest, src))
-            and "src_origin" not in named
-            and named.get("byte_count", -1) < 0
-        ):
-            named["byte_count"] = min(dest.size, src.size)
-        return original(queue, dest, src, **named)
-
-    return copy
-
-
 def _release(original: Any) -> Callable[..., None]:
     def release(self: Any) -> None:
         original(self)
-        for name in (_BLOCK, "_forebay_blocks"):
+        for name in (BLOCK, "_forebay_blocks"):
             vars(self).pop(name, None)
 
     return release

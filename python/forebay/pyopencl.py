@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -16,7 +17,7 @@ def install() -> None:
     Call it before the program makes its queues, since a free must know all that may still use the block.
     Running out of memory raises `pyopencl.MemoryError`.
     """
-    _hooks().serves_by_default.set()
+    _install_hooks().set()
 
 
 def is_installed() -> bool:
@@ -31,20 +32,26 @@ def allocator(queue: Any) -> Callable[[int], Any]:
 
     It returns a `pyopencl.Buffer` for a size. Call this for each queue that was made before its first call.
     """
-    allocate: Callable[[int], Any] = _hooks().context_of(queue).open(queue)
-    return allocate
+    from ._opencl_contexts import allocator_of
+
+    _install_hooks()
+    return allocator_of(queue)
 
 
 def pool(queue: Any) -> Pool:
-    """The pool of a context, or of a queue's context."""
-    allocator(queue)
-    found: Pool = _hooks().context_of(queue).pool
-    return found
+    """The pool of a context, or of a queue's context.
+
+    Once that has no queue, array or allocator left, the pool may pass to a later context.
+    """
+    from ._opencl_contexts import pool_of
+
+    _install_hooks()
+    return pool_of(queue)
 
 
-def _hooks() -> Any:
+def _install_hooks() -> threading.Event:
     from . import _opencl_hooks
 
     with _plugins.installing:
         _opencl_hooks.install()
-    return _opencl_hooks
+    return _opencl_hooks.serves_by_default

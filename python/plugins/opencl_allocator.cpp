@@ -4,7 +4,6 @@
 // it. While the context has one in-order queue, later work follows earlier work, so a freed block is reused
 // at once. Otherwise a free waits for a marker on every queue; _opencl_contexts.py keeps the list of those.
 #include <nanobind/stl/string.h>
-#include <nanobind/stl/tuple.h>
 
 #include <forebay/opencl.hpp>
 #include <forebay/pool.hpp>
@@ -12,7 +11,6 @@
 #include <algorithm>
 #include <optional>
 #include <string>
-#include <tuple>
 #include <utility>
 
 #include "binding.hpp"
@@ -42,9 +40,8 @@ class OpenClAllocator {
       const Unlocked waiting;
       stream_.synchronize();
     }
-    // Only checked mode's guards put a block inside its buffer.
-    const opencl::Location place = opencl::locate(block);
-    nb::object buffer = wrap_(address_of(place.offset == 0 ? place.buffer : opencl::sub_buffer(block)));
+    // Under `Strategy::exact` a block starts its buffer, in checked mode too.
+    nb::object buffer = wrap_(address_of(opencl::locate(block).buffer));
     nb::setattr(buffer, owner_name_, owner);
     return buffer;
   }
@@ -62,6 +59,15 @@ class OpenClAllocator {
     for (const nb::handle each : events)
       gate_->wait(opencl::wrap(pointer_at<_cl_event>(nb::cast<Address>(each.attr("int_ptr")))));
     return true;
+  }
+
+  /// Lets go of the present context, in which no block may be live. Returns whether it serves the new one.
+  [[nodiscard]] bool move_to(Address context) {
+    const Unlocked waiting;
+    pool_.collect();
+    gate_.reset();
+    has_freed_ = false;
+    return detail::rewrap_context(pool_.device(), pointer_at<_cl_context>(context));
   }
 
  private:
@@ -141,10 +147,8 @@ std::string wrap_context(Address context, Address device) {
   return opencl::wrap(pointer_at<_cl_context>(context), pointer_at<_cl_device_id>(device)).name();
 }
 
-/// Its buffer, its offset there, and the bytes that were asked for.
-std::tuple<Address, std::size_t, std::size_t> locate_block(const nb::capsule& owner) {
-  const opencl::Location found = opencl::locate(owner.data());
-  return {address_of(found.buffer), found.offset, find_unlabelled(owner.data()).value().bytes};
+std::size_t requested_bytes(const nb::capsule& owner) {
+  return find_unlabelled(owner.data()).value().bytes;
 }
 
 /// nanobind's shortcut for calling a class goes to the C++ constructor, past a replaced `__init__`.
@@ -159,11 +163,12 @@ void disable_vectorcall(const nb::type_object& type) {
 void bind_opencl(nb::module_& module) {
   module.def("disable_vectorcall", disable_vectorcall);
   module.def("opencl_wrap", wrap_context, unlocked);
-  module.def("opencl_locate", locate_block);
+  module.def("opencl_block_size", requested_bytes);
   nb::class_<OpenClAllocator>{module, "OpenClAllocator", nb::never_destruct{}}
       .def(nb::init<Address, nb::object, nb::object, nb::object>())
       .def("allocate", &OpenClAllocator::allocate)
       .def("expect_many_queues", &OpenClAllocator::expect_many_queues)
+      .def("move_to", &OpenClAllocator::move_to)
       .def("pass_markers", &OpenClAllocator::pass_markers);
 }
 

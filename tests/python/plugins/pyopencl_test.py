@@ -3,7 +3,7 @@
 import textwrap
 
 import pytest
-from programs import labels_by_size, launch, run
+from programs import labels_by_size, launch, python, run, sizes
 
 OPENING = """
     import time, forebay, forebay.pyopencl, pytest
@@ -156,6 +156,42 @@ def test_a_buffer_has_its_arrays_size_and_copies_touch_no_more(tmp_path):
     launch(tmp_path, program(body))
 
 
+def test_a_command_that_ends_past_an_array_fails_as_it_does_with_no_pool(tmp_path):
+    body = """
+        data, big = filled(queue, 60, 1).data, cl.Buffer(context, 1, 999)
+        texels = cl.ImageFormat(cl.channel_order.R, cl.channel_type.UNSIGNED_INT8)
+        image, host = cl.create_image(context, 1, texels, (64, 64)), np.zeros(999, np.uint8)
+        copy = lambda *ends, **named: cl.enqueue_copy(queue, *ends, **named)
+        rows = {"region": (10, 3), "host_origin": (0, 0), "buffer_pitches": (20,)}
+        planes = {"region": (5, 2, 2), "src_pitches": (10, 20), "dst_pitches": (10, 20)}
+        commands = [
+            lambda more: copy(data, bytes(60 + more)),
+            lambda more: copy(data, np.zeros(7, "M8[s]"), dst_offset=np.uint8(4 + more)),
+            lambda more: copy(host[:50], data, src_offset=10 + more),
+            lambda more: copy(big, data, byte_count=60 + more),
+            lambda more: copy(data, big, dst_offset=more),
+            lambda more: copy(data, host, buffer_origin=(10 + more,), **rows),
+            lambda more: copy(host, data, buffer_origin=(10 + more, 0), **rows),
+            lambda more: copy(big, data, src_origin=(5 + more, 0, 1), dst_origin=(0,), **planes),
+            lambda more: copy(data, big, dst_origin=(5 + more, 0, 1), src_origin=(0,), **planes),
+            lambda more: copy(image, data, offset=more, origin=(0, 0), region=(6, 10)),
+            lambda more: copy(data, image, offset=more, origin=(0, 0), region=(6, 10)),
+            lambda more: cl.enqueue_fill_buffer(queue, data, np.uint8(3), 20, 40 + more),
+            lambda more: cl.enqueue_map_buffer(queue, data, 1, more, (5, 3), dtype=np.int32),
+            lambda more: data.get_sub_region(0, 60 + more),
+            lambda more: cl.create_image(context, 1, texels, (60 + more,), buffer=data),
+            lambda more: data[60 * more :],
+        ]
+        for number, command in enumerate(commands):
+            command(0)
+            queue.finish()
+            with pytest.raises(cl.Error) as raised:
+                command(1)
+            print(number, raised.type)
+    """
+    assert launch(tmp_path, program(body)).stdout == run(tmp_path, program(body)).stdout
+
+
 def test_sizes_that_keep_changing_do_not_fill_the_device(tmp_path):
     body = """
         for step in range(200):
@@ -209,29 +245,59 @@ def test_arrays_cross_threads_and_a_fork_and_outlive_the_modules(tmp_path):
     assert launch(tmp_path, program(body), "-q").stderr == ""
 
 
-def test_a_program_with_many_contexts_is_told_and_goes_on(tmp_path):
+@pytest.mark.parametrize("options", ["check=off", "check=on"])
+def test_a_dead_context_is_released_and_its_pool_serves_the_next(options, tmp_path):
     body = """
         for _ in range(50):
             cl.CommandQueue(cl.Context([device]))
         assert len(forebay._opencl_contexts._contexts) <= 2, "contexts with no array were kept"
-        for value in range(34):
-            assert filled(cl.CommandQueue(cl.Context([device])), 8, value).get()[0] == value
+        contexts = [cl.Context([device]) for _ in range(40)]
+        for value, each in enumerate(contexts * 2):
+            queues = [cl.CommandQueue(each) for _ in range(1 + value % 2)]
+            array = filled(queues[-1], 1000 + value, value)
+            assert array.data.context == each and array.get().min() == value
+            del array, queues
+        # Checked mode has a queue of its own in each context.
+        assert sum(each.reference_count > 1 for each in contexts) <= 3 or forebay.checking()
+        assert forebay.suppressed_errors() == 0
     """
-    assert launch(tmp_path, program(body), "-q").stderr.count("serves 32 contexts at most") == 1
+    said = launch(tmp_path, program(body), "--trace=run.csv", "--without=numpy", "--options", options).stderr
+    assert said.count("PyOpenCL on opencl:") == 1 or options == "check=on"
+    assert sizes(tmp_path / "run.csv") == set(range(1000, 1080))
 
 
-def test_contexts_that_get_no_pool_still_share_the_limit(tmp_path):
+def test_a_context_keeps_its_pool_while_anything_of_it_is_left(tmp_path):
     body = """
-        forebay._opencl_contexts.MOST_CONTEXTS = 1
-        late = cl.CommandQueue(cl.Context([device]))
-        for first, second in ((queue, late), (late, late), (late, queue)) * 2:
-            kept = filled(first, 40 * MIB, 7)
-            with pytest.raises(cl.MemoryError, match="limit"):
-                cla.empty(second, 40 * MIB, np.uint8)
-            assert filled(second, 20 * MIB, 9).get().min() == 9 and kept.get().max() == 7
-            del kept
+        by_array, by_allocator, by_stream = (cl.Context([device]) for _ in range(3))
+        array = cla.empty(by_array, 8, np.uint8)
+        allocator = forebay.pyopencl.allocator(by_allocator)
+        pool = forebay.pyopencl.pool(by_stream)
+        stream = forebay.Stream(pool.device)
+        for _ in range(3):
+            filled(cl.CommandQueue(cl.Context([device])), 8, 1)
+        assert allocator(8).context == by_allocator
+        assert filled(cl.CommandQueue(by_array), 8, 5).data.context == array.data.context == by_array
+        forebay.fill(pool.buffer(8, stream=stream), 1, stream=stream)
+        stream.synchronize()
     """
-    assert (
-        "serves 1 contexts at most"
-        in launch(tmp_path, program(body), "--limit=64MiB", "--without=numpy").stderr
-    )
+    launch(tmp_path, program(body))
+
+
+def test_many_live_contexts_are_all_pooled_under_one_limit(tmp_path):
+    body = """
+        arrays = [filled(cl.CommandQueue(cl.Context([device])), MIB, value) for value in range(40)]
+        assert [each.get().max() for each in arrays] == list(range(40))
+        assert all(forebay.pyopencl.pool(each.queue).stats().in_use_bytes == MIB for each in arrays)
+        with pytest.raises(cl.MemoryError, match="limit"):
+            cla.empty(queue, 24 * MIB + 1, np.uint8)
+        cla.empty(queue, 24 * MIB, np.uint8)
+    """
+    launch(tmp_path, program(body), "--limit=64MiB", "--without=numpy")
+
+
+def test_a_context_that_cannot_have_a_pool_is_an_error_only_under_a_limit(tmp_path):
+    body = "filled(queue, 8, 1)"
+    no_loader = "--options=opencl.library=absent.so"
+    assert "absent.so" in launch(tmp_path, program(body), no_loader).stderr
+    result = python(tmp_path, "-m", "forebay", no_loader, "--limit=1GiB", "program.py")
+    assert result.returncode == 1 and "--without pyopencl" in result.stderr
