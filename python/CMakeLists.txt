@@ -49,6 +49,10 @@ foreach(folder bin lib include)
   file(CREATE_LINK ${package_${folder}} ${package}/${folder} SYMBOLIC)
 endforeach()
 
+if(SKBUILD)
+  install(FILES forebay/_startup/forebay.pth DESTINATION ${SKBUILD_PLATLIB_DIR})
+endif()
+
 # Everything native in the package.
 add_custom_target(forebay_python ALL)
 

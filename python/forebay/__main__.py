@@ -242,8 +242,9 @@ def main() -> NoReturn:
     options = parser.parse_args(ours)
     if program in ([], ["--"], ["-m"], ["-c"]):
         parser.error("name the program to run: script.py, a command, -m module or -c code")
-    if sys.flags.ignore_environment or sys.flags.no_site:
-        parser.error("python's -E, -I and -S shut the plug-ins out; use forebay.numpy.install()")
+    # Only an installed package has the file that starts the plug-ins without PYTHONPATH.
+    if sys.flags.no_site or (sys.flags.ignore_environment and not (PREFIX.parent / "forebay.pth").exists()):
+        parser.error("python's -E, -I or -S shuts the plug-ins out; leave it out, or call their install()")
     environment = _environment(options)
     command = _command_on_path(program)
     fault = _overwritten_input(environment["FOREBAY_OPTIONS"], program) or (not command and _missing(program))

@@ -37,7 +37,9 @@ _RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
 _NOTABLE_UNSEEN_BYTES = 64 << 20
 
 
+@functools.cache
 def start() -> None:
+    """In a virtual environment, Python reads each .pth file twice."""
     _Process(set(os.environ[SWITCHES].split(","))).start()
 
 
@@ -88,12 +90,11 @@ class _Process:
         self._try("cupy", "CuPy keeps its own allocator", install)
 
     def _on_library(self, library: Library, _module: ModuleType) -> None:
-        try:
-            library.plug_in.install()
-        except Exception as error:
-            self._say(library.refusal(error), in_workers_too="required" in self._switches)
-        else:
-            self._served.append(library)
+        def install() -> None:
+            if library.install():
+                self._served.append(library)
+
+        self._try(library.switch, f"{library.title} keeps its own allocator", install)
 
     def _on_torch(self, torch: ModuleType) -> None:
         from . import _torch_cpu, _torch_cuda

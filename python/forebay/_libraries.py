@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+from collections.abc import Callable
 from types import ModuleType
 from typing import NamedTuple
 
@@ -13,24 +14,45 @@ class Library(NamedTuple):
     title: str
     module: str
     """The library's module whose import installs it."""
+    has_device: Callable[[], bool]
+    """Whether it could allocate on this machine."""
 
     @property
     def plug_in(self) -> ModuleType:
         """It has `install()` and `is_installed()`."""
         return importlib.import_module(f"{__package__}.{self.switch.replace('-', '_')}")
 
-    def refusal(self, error: Exception) -> str:
-        return f"{self.title} keeps its own allocator, which is neither limited nor recorded: {error}"
+    def install(self) -> bool:
+        """Where the library has no device, a plug-in that cannot be installed is no loss, and gives False."""
+        try:
+            self.plug_in.install()
+        except Exception:
+            if self.has_device():
+                raise
+            return False
+        return True
 
 
-# Programs import most of these without using them, as pandas does PyArrow. So one that cannot be installed
-# gets a warning, where NumPy, PyTorch and CuPy would end a program that has a limit or is being recorded.
+def _has_cuda() -> bool:
+    from . import _plugin_core
+
+    return _plugin_core.has_cuda_driver()
+
+
+def _has_opencl() -> bool:
+    cl = importlib.import_module("pyopencl")
+    try:
+        return bool(cl.get_platforms())
+    except cl.Error:
+        return False
+
+
 LIBRARIES = (
-    Library("numba", "Numba", "numba.cuda"),
-    Library("cuda-core", "cuda.core", "cuda.core"),
-    Library("rmm", "RMM", "rmm"),
-    Library("pyopencl", "PyOpenCL", "pyopencl"),
-    Library("pyarrow", "PyArrow", "pyarrow"),
+    Library("numba", "Numba", "numba.cuda", _has_cuda),
+    Library("cuda-core", "cuda.core", "cuda.core", _has_cuda),
+    Library("rmm", "RMM", "rmm", _has_cuda),
+    Library("pyopencl", "PyOpenCL", "pyopencl", _has_opencl),
+    Library("pyarrow", "PyArrow", "pyarrow", lambda: True),
 )
 
 PLUG_INS = ("numpy", "torch-cpu", "torch-cuda", "cupy", *(each.switch for each in LIBRARIES))

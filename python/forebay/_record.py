@@ -133,9 +133,9 @@ def _follow_libraries(ends: contextlib.ExitStack, without: Collection[str], step
 def _serve_if_possible(library: Library, _module: ModuleType) -> None:
     try:
         if not library.plug_in.is_installed():
-            library.plug_in.install()
+            library.install()
     except Exception as error:
-        _warn(library.refusal(error))
+        _warn(f"{library.title} keeps its own allocator, which is neither limited nor recorded: {error}")
 
 
 @functools.cache

@@ -62,6 +62,11 @@ def test_the_launcher_records_a_trace_that_the_command_replays(tmp_path):
     assert run(COMMAND, "replay", trace).returncode == 0
 
 
+def test_the_launchers_limit_holds_in_an_isolated_python():
+    program = "import numpy; numpy.empty(1 << 30, 'u1')"
+    assert "MemoryError" in run(sys.executable, "-Im", "forebay", "--limit=64MiB", "-c", program).stderr
+
+
 def test_native_code_links_the_one_library_that_python_uses(tmp_path):
     source, library = tmp_path / "client.c", tmp_path / "client.so"
     source.write_text("#include <forebay/forebay.h>\nint knows(void* p) { return !forebay_find(p, 0, 0); }")

@@ -3,16 +3,21 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
 import textwrap
+import venv
 import zipfile
+from pathlib import Path
 
 import pytest
 from programs import labels_by_size, launch, passed, python, rows, run, sizes, write
 
-pytest.importorskip("numpy")
+import forebay
+
+numpy = pytest.importorskip("numpy")
 
 SHOW_SURROUNDINGS = """
     import sys
@@ -196,6 +201,17 @@ def test_a_plug_in_that_fails_ends_a_program_that_is_limited_or_recorded(tmp_pat
     assert passed(python(tmp_path, "-m", "forebay", option, "--without=cupy", program)).stdout == "ran\n"
 
 
+def test_a_plug_in_that_fails_is_no_error_where_its_library_has_no_device(tmp_path):
+    write(tmp_path, "class Error(Exception): pass\ndef get_platforms(): raise Error", "pyopencl.py")
+    write(tmp_path, "", "rmm.py")
+    program = """
+        import forebay._plugin_core
+        forebay._plugin_core.has_cuda_driver = lambda: False
+        import pyopencl, rmm
+    """
+    assert launch(tmp_path, program, "--limit=1GiB", "-q").stderr == ""
+
+
 def test_a_plug_in_that_fails_in_a_worker_fails_every_import_there_and_hangs_no_pool(tmp_path):
     write(tmp_path, "", "cupy.py")
     program = """
@@ -332,6 +348,32 @@ def test_each_child_has_the_plug_ins_and_a_file_of_its_own(tmp_path, method):
     assert [sizes(file) & {7000, 7001, 7002} for file in files] == [{7000}, {7001}, {7002}]
     assert sorted(tmp_path.glob("*.csv")) == sorted(files)
     assert result.stderr.count("NumPy on host") == 1
+
+
+def test_an_installed_package_serves_children_that_ignore_pythonpath(tmp_path):
+    venv.create(tmp_path / "venv", symlinks=True)
+    [packages] = tmp_path.glob("venv/lib/*/site-packages")
+    package = Path(forebay.__file__).parent
+    (packages / "forebay").symlink_to(package)
+    shutil.copy(package / "_startup/forebay.pth", packages)
+    write(packages, str(Path(numpy.__file__).parents[1]), "libraries.pth")
+    write(tmp_path, "import numpy; numpy.ones(7001, 'u1'); numpy.empty(1 << 30, 'u1')", "child.py")
+    program = """
+        import subprocess, sys
+        for flag in ("-E", "-I"):
+            assert b"MemoryError" in subprocess.run([sys.executable, flag, "child.py"], stderr=-1).stderr
+    """
+    command = [tmp_path / "venv/bin/python", "-Im", "forebay", "--limit=64MiB", "--trace=run.csv"]
+    result = subprocess.run(
+        [*command, write(tmp_path, program)],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        timeout=600,
+        check=False,
+    )
+    assert passed(result).stderr.count("no plug-in was used") == 1
+    assert [7001 in sizes(each) for each in tmp_path.glob("run.pid*.csv")] == [True, True]
 
 
 def test_a_spawned_worker_can_be_given_os_exit_while_recording(tmp_path):

@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 from cuda_libraries import LIBRARIES, MIB
-from programs import labels_by_size, launch, rows, run
+from programs import labels_by_size, launch, python, rows, run, write
 
 every_library = pytest.mark.parametrize("name", LIBRARIES)
 
@@ -44,6 +44,17 @@ def test_blocks_are_recorded_and_the_limit_raises_the_librarys_own_error(name, t
     assert "another allocator" not in summary
     assert labels_by_size(tmp_path / "run.csv")[40 * MIB + 1].startswith("cuda_libraries.py:")
     assert rows(tmp_path / "run.csv", "free")
+
+
+@pytest.mark.parametrize(
+    ("name", "module"), [("numba", "numba.cuda"), ("cuda-core", "cuda.core"), ("rmm", "rmm")]
+)
+def test_a_plug_in_that_cannot_be_installed_ends_a_program_with_a_limit(name, module, tmp_path):
+    if name != "numba":
+        write(tmp_path, "__version__ = '0.1'", module.replace(".", "/") + "/__init__.py")
+    program = write(tmp_path, f"import {module}; print('ran')")
+    result = python(tmp_path, "-m", "forebay", "--limit=1GiB", program, NUMBA_CUDA_MEMORY_MANAGER="theirs")
+    assert (result.returncode, result.stdout) == (2, "") and f"--without {name}" in result.stderr
 
 
 @every_library
@@ -266,8 +277,7 @@ def test_numba_refuses_a_late_install_and_keeps_a_manager_that_was_asked_for(tmp
     """
     run(tmp_path, program_for("numba", body))
     chosen = {"NUMBA_CUDA_MEMORY_MANAGER": "rmm.allocators.numba"}
-    said = launch(tmp_path, "import numba.cuda", "--limit=1GiB", **chosen).stderr
-    assert "Numba keeps its own allocator" in said
+    assert "Numba keeps its own allocator" in launch(tmp_path, "import numba.cuda", **chosen).stderr
     assert launch(tmp_path, "import numba.cuda", "-q", NUMBA_ENABLE_CUDASIM="1").stderr == ""
 
 

@@ -1,6 +1,6 @@
 """PyArrow and pandas on the host's pool."""
 
-from programs import labels_by_size, launch, run, write
+from programs import labels_by_size, launch, python, run, write
 
 WORK = """
     import hashlib, io
@@ -88,23 +88,18 @@ def test_buffers_cross_threads_and_a_fork_and_outlive_a_change_of_pool_and_the_m
     assert "the program gave PyArrow another allocator" in launch(tmp_path, program).stderr
 
 
-def test_an_unknown_pyarrow_does_not_stop_a_program_even_under_a_limit(tmp_path):
+def test_an_unknown_pyarrow_ends_a_program_only_under_a_limit(tmp_path):
     imitation = """
         import types, _ctypes
         __version__ = "99.0"
         lib = types.SimpleNamespace(__file__=getattr(_ctypes, "__file__", "none"), __pyx_capi__={})
     """
     write(tmp_path, imitation, "pyarrow.py")
-    result = launch(tmp_path, "import pyarrow; print('ran')", "--limit=1GiB")
+    result = launch(tmp_path, "import pyarrow; print('ran')")
     assert result.stdout == "ran\n"
-    assert "PyArrow keeps its own allocator, which is neither limited nor recorded" in result.stderr
-    assert "PyArrow 99.0" in result.stderr
-
-
-def test_a_worker_that_escapes_the_limit_says_so(tmp_path):
-    program = "import subprocess, sys; subprocess.run([sys.executable, '-c', 'import pyarrow'], check=True)"
-    result = launch(tmp_path, program, "--limit=1GiB", ARROW_DEFAULT_MEMORY_POOL="system")
-    assert "PyArrow keeps its own allocator, which is neither limited nor recorded" in result.stderr
+    assert "PyArrow keeps its own allocator" in result.stderr and "PyArrow 99.0" in result.stderr
+    result = python(tmp_path, "-m", "forebay", "--limit=1GiB", "program.py")
+    assert (result.returncode, result.stdout) == (2, "") and "--without pyarrow" in result.stderr
 
 
 def test_a_pool_that_the_environment_asks_for_stays(tmp_path):
