@@ -14,9 +14,19 @@ from forebay import sim
 
 
 @contextlib.contextmanager
-def alarm(handler, again=0):
-    previous = signal.signal(signal.SIGALRM, handler)
-    signal.setitimer(signal.ITIMER_REAL, 0.1, again)
+def alarm(handler):
+    """Runs `handler` once this thread is blocked, which is when two signals find it at one instruction."""
+    places = [None]
+
+    def tick(number, frame):
+        places.append((id(frame), frame.f_code, frame.f_lasti))
+        if places[-1] == places[-2]:
+            handler(number, frame)
+        else:
+            signal.setitimer(signal.ITIMER_REAL, 0.01)
+
+    previous = signal.signal(signal.SIGALRM, tick)
+    signal.setitimer(signal.ITIMER_REAL, 0.01)
     try:
         yield
     finally:
@@ -134,13 +144,8 @@ def test_a_handler_that_raises_nothing_runs_and_the_wait_goes_on():
 def test_an_interrupted_copy_keeps_pythons_memory_until_it_has_run():
     stream, target = forebay.Stream("sim"), np.zeros(4, "uint8")
     source, references = forebay.Pool("sim").buffer(4, stream=stream), sys.getrefcount(target)
-
-    def interrupt_the_wait(_, frame):
-        if frame.f_code.co_name == "copy":
-            raise KeyboardInterrupt
-
     with sim.hold(stream):
-        with contextlib.suppress(KeyboardInterrupt), alarm(interrupt_the_wait, again=0.02):
+        with contextlib.suppress(KeyboardInterrupt), alarm(signal.default_int_handler):
             forebay.copy(target, source)
         assert sys.getrefcount(target) > references
     stream.synchronize()
