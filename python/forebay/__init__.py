@@ -7,8 +7,6 @@ from . import _core, sim
 from ._arguments import format_size, parse_size
 from ._array import Array, ArrayStats
 from ._block import (
-    BlockInfo,
-    LabelTotal,
     current_label,
     find,
     label,
@@ -18,9 +16,9 @@ from ._block import (
     record_use,
     unlock,
 )
-from ._buffer import Buffer, Texture
+from ._buffer import Texture
 from ._check import Finding, checking, suppressed_errors, take_findings
-from ._device import Abilities, BackendStatus, Device, Event, MemoryInfo, Stream, backends
+from ._device import Buffer, Device, Pool, Stream, backends
 from ._errors import (
     ArgumentError,
     CallbackError,
@@ -30,10 +28,11 @@ from ._errors import (
     UnavailableError,
     UnsupportedError,
 )
+from ._event import Event
 from ._group import current_group, group, sleep, wake
+from ._info import Abilities, BackendStatus, BlockInfo, LabelTotal, MemoryInfo, PoolStats
 from ._managed import Managed, ManagedAttributes, ManagedStats, ManagedSupport, Residence
 from ._pipe import Pipe, Reservation
-from ._pool import Pool, PoolStats
 from ._record import Recording, record
 from ._share import export_block, import_buffer, revoke_ticket
 from ._trace import Report, flush_trace, mark_step, report, trace_has_allocations, trace_path

@@ -11,10 +11,9 @@ from typing import Any, SupportsIndex
 
 from . import _core
 from ._arguments import choice, require
-from ._device import Device, Stream, stream_or_default
+from ._device import Device, Pool, Stream, native_pool, stream_or_default
 from ._dtype import ORDERS, DType, Order, Shape, dtype_in, dtype_of, extents_of, strides_of
 from ._errors import ArgumentError
-from ._pool import Pool, native_pool
 from ._region import Kind, Region, ordered
 from ._view import ACCESSES, CPU, CUDA, Access, Exportable, Side, View, dlpack_device_of
 from ._workspace import SIDES, Turns, Workspace, open_workspaces, region_of

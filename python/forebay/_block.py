@@ -5,39 +5,11 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from . import _core
 from ._arguments import MEMORY_KINDS, MemoryKind, choice, require, unsigned
-from ._device import Device, Stream, device_of
-
-
-@dataclass(frozen=True)
-class BlockInfo:
-    """A live block, as it was when asked."""
-
-    address: int
-    nbytes: int
-    """As requested."""
-    label: str
-    device: Device
-    memory: MemoryKind
-    locked: bool
-    managed: bool
-
-
-@dataclass(frozen=True)
-class LabelTotal:
-    """The live blocks that carry one label."""
-
-    label: str
-    nbytes: int
-    blocks: int
-
-
-def block_of(fields: _core._Block) -> BlockInfo:
-    address, nbytes, text, device, memory, locked, managed = fields
-    return BlockInfo(address, nbytes, text, device_of(device), MEMORY_KINDS[memory], locked, managed)
+from ._device import Device, Stream, block_of
+from ._info import BlockInfo, LabelTotal
 
 
 class _Label:

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeVar
 
 from . import _core
-from ._arguments import MEMORY_KINDS, MemoryKind, Size, choice, format_size, parse_size, require, unsigned
-from ._device import Device, Stream, device_of
+from ._arguments import MEMORY_KINDS, MemoryKind, Size, format_size, parse_size, unsigned
 from ._dtype import BYTE, Order, Shape, dtype_of
 from ._errors import StateError
 from ._region import Region
 from ._view import Exportable, Side, View
+
+if TYPE_CHECKING:
+    from ._device import Device, Stream
+
+_Self = TypeVar("_Self")
 
 
 @dataclass(frozen=True)
@@ -24,12 +29,8 @@ class Texture:
     """Where `elements` begins in that object."""
 
 
-class Buffer(Exportable):
-    """Labelled memory, made by `Pool.buffer` or `adopt`. It is exported as bytes; `view` gives it a type.
-
-    The memory is freed when the last reference, view and export have gone, after the work queued on its
-    stream by then. `release`, or the end of a `with` block, drops this reference at once.
-    """
+class BufferBase(Exportable):
+    """All of `Buffer` that makes no device or stream."""
 
     __slots__ = ("_bytes", "_hash", "_held", "_native", "_stream")
 
@@ -41,31 +42,6 @@ class Buffer(Exportable):
         self._hash = native.c_handle()
         self._bytes: View | None = None
         self._held: View | None = None
-
-    @staticmethod
-    def adopt(
-        address: int,
-        size: Size,
-        label: str,
-        stream: Stream,
-        *,
-        owner: object = None,
-        memory: MemoryKind = "device",
-    ) -> Buffer:
-        """Tracks memory that something else allocated on the stream's device, or a part of a pool's block.
-
-        `owner` is held until the buffer has gone and the work queued by then is done.
-        """
-        native = require(stream, Stream, "stream")._native
-        kind = choice(memory, MEMORY_KINDS, "memory")
-        start, text = unsigned(address, "an address"), require(label, str, "a label")
-        return Buffer(_core.Buffer.adopt(start, parse_size(size), text, native, kind, owner), stream)
-
-    @staticmethod
-    def find(address: int) -> Buffer | None:
-        """Another reference to the buffer that holds the byte at `address`, if there is one."""
-        native = _core.Buffer.find(unsigned(address, "an address"))
-        return Buffer(native, Stream._of(native.stream())) if native else None
 
     @property
     def address(self) -> int:
@@ -125,10 +101,6 @@ class Buffer(Exportable):
         count, handle, texel = self._live().texture(first, element.itemsize)
         return Texture(View(whole._region, first, (count,), element, readonly=True), handle, texel)
 
-    def record_use(self, stream: Stream) -> None:
-        """Declares that the caller's own work on `stream` uses it. Forebay's own needs no such call."""
-        self._whole()._region.memory.add_user(self.address, require(stream, Stream, "stream")._native)
-
     def lock(self) -> None:
         """Makes the memory outlive the buffer, as a plain block, until `forebay.unlock(address)`."""
         self._live().lock()
@@ -141,7 +113,7 @@ class Buffer(Exportable):
         """Drops this reference, which cannot be used afterwards. Views and exports keep the memory."""
         self._native = self._bytes = None
 
-    def __enter__(self) -> Buffer:
+    def __enter__(self: _Self) -> _Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -154,7 +126,7 @@ class Buffer(Exportable):
         return self._native is not None
 
     def __eq__(self, other: object) -> bool:
-        if isinstance(other, Buffer) and self and other:
+        if isinstance(other, BufferBase) and self and other:
             return self.c_handle == other.c_handle
         return self is other
 
@@ -172,11 +144,14 @@ class Buffer(Exportable):
             raise StateError("this buffer was released; keep a view of it to use its memory for longer")
         return native
 
+    def _find_device(self) -> Device:
+        raise NotImplementedError
+
     def _whole(self) -> View:
         if (whole := self._bytes) is None:
             native = self._live()
             space: Side = "host" if self.memory == "pinned" else "device"
-            region = Region(device_of(native.device()), space, native.ordered_memory(), native)
+            region = Region(self._find_device(), space, native.ordered_memory(), native)
             self._bytes = whole = View(region, native.address(), (native.nbytes(),), BYTE)
         return whole
 

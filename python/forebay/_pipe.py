@@ -11,10 +11,9 @@ from typing import Any, SupportsIndex
 
 from . import _callbacks, _core
 from ._arguments import require, unsigned
-from ._device import Device, Stream, stream_or_default
+from ._device import Device, Pool, Stream, stream_or_default
 from ._dtype import BYTE, DType, dtype_in, dtype_of, require_plain
 from ._errors import ArgumentError
-from ._pool import Pool
 from ._region import Kind, Region, ordered
 from ._view import View
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from . import _core
 from ._arguments import unsigned
-from ._buffer import Buffer
-from ._device import Stream
+from ._device import Buffer, Stream
 
 
 def _address(block: Buffer | int) -> int:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from types import ModuleType
 
 from . import _plugin_core, _plugins, _torch_shims
+from ._device import Pool
 from ._errors import StateError
-from ._pool import Pool
 
 
 def install(torch: ModuleType, pool: Pool | None) -> None:

@@ -10,8 +10,8 @@ from pathlib import Path
 from types import ModuleType
 
 from . import _plugin_core, _plugins, _torch_shims
+from ._device import Pool
 from ._errors import StateError, UnsupportedError
-from ._pool import Pool
 
 _LIBRARIES = ("libc10.so", "libc10_cuda.so", "libtorch_cpu.so")
 # The shim tests which names these have, so that it needs no table of versions.

@@ -10,10 +10,9 @@ from dataclasses import dataclass
 
 from . import _callbacks, _core
 from ._arguments import Size, choice, format_size, parse_size, require, unsigned
-from ._device import Device, Stream
+from ._device import Device, Pool, Stream, native_pool
 from ._dtype import BYTE
 from ._errors import ArgumentError, StateError
-from ._pool import Pool, native_pool
 from ._region import Kind, Region, ordered
 from ._view import Side, View
 

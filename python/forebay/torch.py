@@ -7,8 +7,8 @@ import warnings
 
 from . import _plugins, _torch_cpu, _torch_cuda
 from ._arguments import require
+from ._device import Pool
 from ._errors import ArgumentError, UnavailableError
-from ._pool import Pool
 
 __all__ = ["install"]
 

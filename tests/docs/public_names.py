@@ -56,7 +56,9 @@ def python_names() -> set[str]:
         for name in ast.literal_eval(node.value)
     }
     classes = [node for body in modules.values() for node in body if isinstance(node, ast.ClassDef)]
-    members = [member for each in classes if each.name in exported for member in each.body]
+    members = [
+        member for each in classes if each.name.removesuffix("Base") in exported for member in each.body
+    ]
     return exported | {
         each.name for each in members if isinstance(each, ast.FunctionDef) and each.name[0] != "_"
     }

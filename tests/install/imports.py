@@ -5,8 +5,6 @@ import graphlib
 from collections.abc import Iterator
 from pathlib import Path
 
-# A pool is made from a device, and a device hands out its default pools.
-UPWARD_ASSIGNMENTS = {("_pool", "Device._wrap_pool")}
 FOREIGN_FUNCTIONS = {"ctypes", "cffi"}
 
 
@@ -41,7 +39,7 @@ def broken_python_rules(package: Path) -> Iterator[str]:
         for node in running_nodes(tree):
             if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
                 target = ast.unparse(node)
-                if target.split(".")[0] in dict(ours) and (module, target) not in UPWARD_ASSIGNMENTS:
+                if target.split(".")[0] in dict(ours):
                     yield f"{module} assigns to {target}, which belongs to a module that it imports"
     try:
         graphlib.TopologicalSorter(graph).prepare()

@@ -43,7 +43,7 @@ def test_everything_public_has_a_docstring():
     things = {name: getattr(module, name) for module in (forebay, forebay.sim) for name in module.__all__}
     for name, kind in list(things.items()):
         if inspect.isclass(kind):
-            members = {member: getattr(kind, member) for member in public_names(kind)}
+            members = {member: getattr(kind, member) for member in dir(kind) if member[0] != "_"}
             things |= {
                 f"{name}.{key}": value
                 for key, value in members.items()
