@@ -118,10 +118,20 @@ def _command_on_path(program: list[str]) -> list[str] | None:
     """Such as accelerate or torchrun. Its own Python finds the plug-ins as any child does."""
     name, *arguments = program[1:] if program[0] == "--" else program
     if name.startswith("-") or os.sep in name or os.path.isfile(name):
-        return None
+        return [name, *arguments] if _is_another_kind_of_program(name) else None
     # Python would run a folder that has a __main__.py, and a project often has one of its command's name.
     found = None if os.path.isfile(os.path.join(name, "__main__.py")) else shutil.which(name)
     return [found, *arguments] if found else None
+
+
+def _is_another_kind_of_program(path: str) -> bool:
+    """Such as ./train.sh or venv/bin/python, which Python would take for source code."""
+    if not (os.path.isfile(path) and os.access(path, os.R_OK | os.X_OK)):
+        return False
+    with open(path, "rb") as file:
+        first = file.readline(256)
+    is_script = first.startswith(b"#!") and b"python" not in first and not path.endswith(".py")
+    return is_script or first.startswith(b"\x7fELF")
 
 
 def _missing(program: list[str]) -> str | None:

@@ -107,6 +107,8 @@ def test_a_command_on_the_path_runs_with_the_plug_ins_and_a_local_script_comes_f
 
     assert start("tool", "--limit", "a b").stdout == "True ['--limit', 'a b']\n"
     assert start("--", "wrapper", "once").stdout == "True ['once', 'twice']\n"
+    assert start("bin/wrapper", "path").stdout == "True ['path', 'twice']\n"
+    assert start(sys.executable, "bin/tool").stdout == "True []\n"
     assert "cannot run" in start("broken").stderr
     write(tmp_path, "print('local')", "wrapper")
     assert start("wrapper").stdout == "local\n"
@@ -350,7 +352,7 @@ def test_each_child_has_the_plug_ins_and_a_file_of_its_own(tmp_path, method):
     assert result.stderr.count("NumPy on host") == 1
 
 
-def test_an_installed_package_serves_children_that_ignore_pythonpath(tmp_path):
+def test_an_installed_package_serves_children_that_ignore_or_replace_pythonpath(tmp_path):
     venv.create(tmp_path / "venv", symlinks=True)
     [packages] = tmp_path.glob("venv/lib/*/site-packages")
     package = Path(forebay.__file__).parent
@@ -359,8 +361,9 @@ def test_an_installed_package_serves_children_that_ignore_pythonpath(tmp_path):
     write(packages, str(Path(numpy.__file__).parents[1]), "libraries.pth")
     write(tmp_path, "import numpy; numpy.ones(7001, 'u1'); numpy.empty(1 << 30, 'u1')", "child.py")
     program = """
-        import subprocess, sys
-        for flag in ("-E", "-I"):
+        import os, subprocess, sys
+        for flag in ("-E", "-I", "-B"):
+            os.environ["PYTHONPATH"] = "elsewhere"
             assert b"MemoryError" in subprocess.run([sys.executable, flag, "child.py"], stderr=-1).stderr
     """
     command = [tmp_path / "venv/bin/python", "-Im", "forebay", "--limit=64MiB", "--trace=run.csv"]
@@ -373,7 +376,7 @@ def test_an_installed_package_serves_children_that_ignore_pythonpath(tmp_path):
         check=False,
     )
     assert passed(result).stderr.count("no plug-in was used") == 1
-    assert [7001 in sizes(each) for each in tmp_path.glob("run.pid*.csv")] == [True, True]
+    assert [7001 in sizes(each) for each in tmp_path.glob("run.pid*.csv")] == [True] * 3
 
 
 def test_a_spawned_worker_can_be_given_os_exit_while_recording(tmp_path):
