@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 from . import _core
-from ._arguments import Size, parse_size, require, unsigned
+from ._arguments import Size, parse_size, require
 from ._device import Device, Stream
 from ._errors import ArgumentError
 from ._operands import operand
@@ -36,7 +37,7 @@ def copy(to: Any, source: Any, size: Size | None = None, *, stream: Stream | Non
 
 def fill(to: Any, value: int, size: Size | None = None, *, stream: Stream | None = None) -> None:
     """Queues setting each byte of `to`, or the first `size`, to `value`. Otherwise as `copy`."""
-    if unsigned(value, "a byte") > 255:
+    if not 0 <= operator.index(value) <= 255:
         raise ArgumentError(f"a byte is from 0 to 255, not {value}")
     native = _native_of(stream)
     target = operand(to, "overwrite" if size is None else "write", Device("host"))
