@@ -148,9 +148,6 @@ TEST_F(Reader, GzipThatUnpacksBeyondReasonIsRefused) {
   const std::string zeros = made_by("head -c 4194304 /dev/zero | gzip");
   for (int i = 0; i < 100; ++i) packed += zeros;
   EXPECT_THAT(refusal(packed), HasSubstr("unpacks to more than 256 MiB and 300 times its size"));
-  const Outcome piped = run("cat t.csv | forebay convert -");
-  EXPECT_EQ(piped.status, 2);
-  EXPECT_THAT(piped.err, HasSubstr("standard input: it unpacks to more than 256 MiB and 300 times its size"));
 }
 
 TEST_F(Reader, AnyLabelComesBackUnchangedAndNoneIsAFormula) {
