@@ -153,12 +153,14 @@ def _take_pool(context: Any, user: Context) -> _ContextPool:
     for each in _pools:
         if each.user is not None and each.user.close_if_idle(each.pool):
             each.user = None
-    vacant = (each for each in _pools if each.user is None and each.hardware == hardware)
-    chosen = next((each for each in vacant if each.native.move_to(context.int_ptr)), None)
+    vacant = [each for each in _pools if each.user is None and each.hardware == hardware]
+    # No other pool can move to a context that one of them still keeps.
+    vacant.sort(key=lambda each: each.context != context.int_ptr)
+    chosen = next((each for each in vacant if each.move_to(context.int_ptr)), None)
     if chosen is None:
         _pools.append(chosen := _ContextPool(context.int_ptr, hardware))
     chosen.user = user
-    chosen.take_idle_memory()
+    chosen.take_idle_memory(0)
     return chosen
 
 
@@ -166,7 +168,7 @@ class _ContextPool:
     """Serves one context at a time. The pools on one piece of hardware share its memory and its limit."""
 
     def __init__(self, context: int, hardware: int) -> None:
-        self.hardware = hardware
+        self.context, self.hardware = context, hardware
         self.user: Context | None = None
         # Programs treat an array's memory as a whole buffer. On PoCL 3.1 a sub-buffer cannot back an image,
         # and a rectangular copy of one crashes.
@@ -178,29 +180,44 @@ class _ContextPool:
             self.pool.c_handle, cl.MemoryObject.from_int_ptr, _raise_out_of_memory, self._markers
         )
 
+    def move_to(self, context: int) -> bool:
+        """Forgets its last user's frees. Returns whether it can serve `context`."""
+        if self.native.move_to(context):
+            self.context = context
+        return self.context == context
+
     def _markers(self) -> list[Any] | None:
         return self.user.markers() if self.user else None
 
-    def _make_room(self, _size: int) -> bool:
+    def _make_room(self, size: int) -> bool:
         """As PyOpenCL does, it collects garbage: arrays in reference cycles may hold the memory."""
         before = self.pool.stats().in_use_bytes
         gc.collect()
         with _plugins.installing:
-            return self.take_idle_memory() or self.pool.stats().in_use_bytes < before
+            released = self.take_idle_memory(size)
+            in_use = self.pool.stats().in_use_bytes
+            # Another thread may have enlarged this pool's share since the request failed.
+            return released or in_use < before or in_use + size <= (self.pool.limit or 0)
 
-    def take_idle_memory(self) -> bool:
-        """Leaves the other pools only what they use. Returns whether this one gained any memory."""
-        others = [each.pool for each in _pools if each is not self and each.hardware == self.hardware]
-        before, share = _reserved_by(others), self.pool.limit or 0
-        for each in others:
-            each.collect()
-            if self._limit:
+    def take_idle_memory(self, size: int) -> bool:
+        """Makes room for `size` more bytes, if it can. Returns whether other pools released memory."""
+        others = [each for each in _pools if each is not self and each.hardware == self.hardware]
+        pools = [each.pool for each in others]
+        before = _reserved_by(pools)
+        for pool in pools:
+            pool.collect()
+        if self._limit:
+            # Busy pools keep a part of what is spare, or threads would take it from one another for ever.
+            # Rounding it down leaves this pool enough for the request's padding.
+            spare = max(self._limit - _reserved_by([self.pool, *pools]) - size, 0) // (len(others) + 1)
+            spare -= spare % (64 << 10)
+            for each in others:
+                kept = each.pool.stats().reserved_bytes + (spare if each.user else 0)
                 # Another thread may have made it grow since, and then it keeps its share.
                 with contextlib.suppress(Error):
-                    _limit_to(each, 0)
-        if self._limit:
-            _limit_to(self.pool, self._limit - sum(each.limit or 0 for each in others))
-        return _reserved_by(others) < before or (self.pool.limit or 0) > share
+                    _limit_to(each.pool, min(kept, each.pool.limit or 0))
+            _limit_to(self.pool, self._limit - sum(pool.limit or 0 for pool in pools))
+        return _reserved_by(pools) < before
 
 
 def _reserved_by(pools: list[Pool]) -> int:

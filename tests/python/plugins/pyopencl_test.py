@@ -266,6 +266,50 @@ def test_a_dead_context_is_released_and_its_pool_serves_the_next(options, tmp_pa
     assert sizes(tmp_path / "run.csv") == set(range(1000, 1080))
 
 
+def test_contexts_that_take_turns_need_no_more_pools_than_were_busy_at_once(tmp_path):
+    body = """
+        a, b, c = (cl.Context([device]) for _ in range(3))
+        for turn, busy in enumerate([(a, b), (c,), (b, a), (c,)] * 3):
+            arrays = [filled(cl.CommandQueue(each), 1000, turn) for each in busy]
+            assert [(each.data.context, each.get().min()) for each in arrays] == [(on, turn) for on in busy]
+            del arrays
+    """
+    assert launch(tmp_path, program(body)).stderr.count("PyOpenCL on opencl:") == 2
+
+
+def test_a_request_succeeds_if_another_thread_has_just_won_its_context_a_share_of_the_limit(tmp_path):
+    body = """
+        import concurrent.futures, gc
+        first = cla.empty(queue, 8, np.uint8)
+        other = cla.empty(cl.Context([device]), 8, np.uint8)
+        collect = gc.collect
+
+        def overtake():
+            gc.collect = collect
+            with concurrent.futures.ThreadPoolExecutor() as threads:
+                first.kept = threads.submit(cla.empty, queue, 40 * MIB, np.uint8).result()
+
+        cla.empty(other.context, 63 * MIB, np.uint8)
+        gc.collect = overtake
+        cla.empty(queue, 10 * MIB, np.uint8)
+        assert first.kept.nbytes == 40 * MIB
+    """
+    launch(tmp_path, program(body), "--limit=64MiB", "--without=numpy")
+
+
+def test_contexts_that_grow_side_by_side_do_not_take_the_limit_from_each_other(tmp_path):
+    body = """
+        import gc
+        shortages = []
+        gc.collect = lambda: shortages.append(1)
+        contexts = context, cl.Context([device])
+        arrays = [cla.empty(each, MIB, np.uint8) for _ in range(10) for each in contexts]
+        assert not shortages
+        arrays.append(cla.empty(context, 44 * MIB - 1, np.uint8))
+    """
+    launch(tmp_path, program(body), "--limit=64MiB", "--without=numpy")
+
+
 def test_a_context_keeps_its_pool_while_anything_of_it_is_left(tmp_path):
     body = """
         by_array, by_allocator, by_stream = (cl.Context([device]) for _ in range(3))
