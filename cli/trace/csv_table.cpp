@@ -103,7 +103,10 @@ bool CsvTable::is_decoration() const {
 }
 
 bool CsvTable::is_header() const {
-  std::size_t same = 0;
+  // Each of several files that were joined may have a byte-order mark.
+  const std::string_view first = rows_[0];
+  if (!is_word(first.substr(first.starts_with("\xEF\xBB\xBF") ? 3 : 0), header_[0])) return false;
+  std::size_t same = 1;
   while (same < header_.size() && is_word(rows_[same], header_[same])) ++same;
   return same == header_.size();
 }
@@ -112,7 +115,13 @@ bool CsvTable::next_row() {
   for (std::size_t passed = 0; read_row(); ++passed) {
     if (passed > limits::empty_rows)
       input_.refuse("over two million rows in a row are empty; is this a trace?");
-    if (is_decoration()) continue;
+    if (is_decoration()) {
+      // The rows up to the next quote would be lost with it.
+      if (input_.line() != rows_.first_line() && !is_empty_from(1))
+        input_.refuse_line(rows_.first_line(),
+                           "a quote in this comment is not closed on its line; remove it");
+      continue;
+    }
     if (is_header()) {
       joins_.push_back(input_.line());
       continue;

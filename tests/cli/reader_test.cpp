@@ -79,6 +79,11 @@ TEST_F(Reader, ACommentMayHaveSeparatorsAndNameTheColumns) {
   EXPECT_EQ(spell(parse("id,op,size\n# one, two\n# 1,alloc,5\n")), "+5@0 ");
 }
 
+TEST_F(Reader, JoinedFilesMayEachHaveAByteOrderMark) {
+  const std::string start = "\xEF\xBB\xBFop,id,size\r\n";
+  EXPECT_EQ(spell(parse(start + "alloc,1,5\r\n" + start + "alloc,2,6\r\n")), "+5@0 +6@0 ");
+}
+
 TEST_F(Reader, SpreadingFreesEachBlockOnItsOwnStream) {
   const Trace trace =
       spread_over_streams(parse("op,id,size\nalloc,a,1\nalloc,b,2\nalloc,c,3\nfree,b,2\n"), 2);
@@ -102,6 +107,7 @@ TEST_F(Reader, ABadRowIsRefusedWithItsLineAndCause) {
            {"alloc,2,18446744073709551615,0", "the live sizes add up to more than 64 bits"},
            {"alloc,2\n", "the row ends before its 'size' field"},
            {"alloc,\"2,8,0\nfree,1,8,0", "a quote is never closed"},
+           {"# a, \"b\nalloc,2,8,0\n# c\"\n", "a quote in this comment is not closed"},
        }) {
     EXPECT_THAT(refusal(header + "alloc,1,8,0\r\n" + row), HasSubstr(std::string{"t.csv:3: "} + cause));
   }
