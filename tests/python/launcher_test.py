@@ -379,6 +379,15 @@ def test_an_installed_package_serves_children_that_ignore_or_replace_pythonpath(
     assert [7001 in sizes(each) for each in tmp_path.glob("run.pid*.csv")] == [True] * 3
 
 
+def test_a_python_without_forebay_says_so_if_it_is_the_program_but_not_if_it_is_a_tool(tmp_path):
+    passed(python(tmp_path, "-m", "venv", "--without-pip", "bare"))
+    script = '#!/bin/sh\nPYTHONPATH="${PYTHONPATH%%:*}" exec bare/bin/python -c pass'
+    write(tmp_path, script, "job.sh").chmod(0o755)
+    said = passed(python(tmp_path, "-m", "forebay", "--limit=1GiB", "./job.sh")).stderr
+    assert "runs without the plug-ins: No module named 'forebay'" in said
+    assert not launch(tmp_path, "import subprocess; subprocess.check_call('./job.sh')", "-q").stderr
+
+
 def test_a_spawned_worker_can_be_given_os_exit_while_recording(tmp_path):
     program = """
         import multiprocessing, os

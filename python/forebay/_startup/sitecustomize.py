@@ -7,8 +7,10 @@ import sys
 
 
 def _start_forebay() -> None:
-    # A program may start tools that have an interpreter of their own, with no Forebay.
-    if "FOREBAY_LAUNCHER" not in os.environ or importlib.util.find_spec("forebay") is None:
+    if "FOREBAY_LAUNCHER" not in os.environ:
+        return
+    # A Python program may start tools that have an interpreter of their own, with no Forebay.
+    if "FOREBAY_LAUNCHER_RANK" in os.environ and importlib.util.find_spec("forebay") is None:
         return
     try:
         launched = importlib.import_module("forebay._launched")
