@@ -25,7 +25,7 @@ constexpr const char* main_footer = R"(Examples:
   forebay run --hip -- ./my_hip_tests
 
 'forebay SUBCOMMAND --help' says more. The exit status is 0 for success, 1 where the work failed
-(out of memory, a wrong byte) and 2 for bad input.)";
+(as when memory runs out) and 2 for bad input.)";
 
 constexpr const char* info_footer = R"(Examples:
   forebay info --json
@@ -45,7 +45,7 @@ Examples:
   forebay replay trace.csv --device sim:0 --streams 16 --verify)";
 
 constexpr const char* report_footer =
-    R"(It reads Forebay's traces and state dumps, a PyTorch memory snapshot or profiler trace, a log of RMM,
+    R"(It reads Forebay's traces and saved pool states, a PyTorch memory snapshot or profiler trace, a log of RMM,
 Umpire or Kokkos Tools, or a table of buffer lifetimes, plain or gzipped.
 
 Examples:
@@ -55,17 +55,17 @@ Examples:
   forebay report rmm_log.csv --limit 16GiB --json)";
 
 constexpr const char* compare_footer =
-    R"(It reads what report does. Blocks are matched by role, module and function, so shifted lines do not matter.
+    R"(It reads the same formats as report. Blocks are matched by role, module and function, so shifted lines do not matter.
 
 Examples:
   forebay compare main.csv branch.csv
   forebay compare main.csv branch.csv --max-growth 2% --markdown >comment.md
   forebay compare before.pickle after.pickle -o change.html
 
-With --max-growth the exit status is 1 if the peak grew by more, and 2 if the files cannot tell.)";
+With --max-growth the exit status is 1 if the peak grew by more, and 2 if the traces are inconclusive.)";
 
 constexpr const char* convert_footer =
-    R"(It reads what replay and report do: a PyTorch memory snapshot or profiler trace, a log of RMM,
+    R"(It reads the same formats as report: a PyTorch memory snapshot or profiler trace, a log of RMM,
 Umpire or Kokkos Tools, or a table of buffer lifetimes, plain or gzipped.
 
 Examples:
@@ -88,7 +88,7 @@ Examples:
   forebay run --dry-gpu A100-80GB --steps 3 --search 1..512 -- python train.py --batch-size {}
 
 The exit status is the program's own, or 2 if it cannot be started. That of a dry run is 0 if the
-program fits, 1 if it does not, and 3 if that cannot be told.)";
+program fits, 1 if it does not, and 3 if the run cannot tell.)";
 
 /// The options that `replay` and `bench` share.
 template <class Request>
@@ -101,7 +101,7 @@ void add_pool_options(CLI::App& command, Request& request, const std::string& de
       ->type_name("PAIRS");
   command
       .add_option("--peers", request.peer_folder,
-                  "Load tcmalloc, jemalloc and mimalloc from this folder alone")
+                  "Load tcmalloc, jemalloc and mimalloc only from this folder")
       ->type_name("FOLDER")
       ->check(CLI::Validator{CLI::ExistingDirectory}.description(""));
 }
@@ -110,7 +110,7 @@ void add_source_option(CLI::App& command, ReadOptions& options) {
   command
       .add_option(
           "--source", options.source,
-          "The trace's devices or allocators to take, or all; by default the one that failed, or the busiest")
+          "Select devices or allocators, or all; by default the one that ran out of memory, or the busiest")
       ->type_name("NAMES");
 }
 
@@ -118,9 +118,11 @@ CLI::App* add_convert(CLI::App& app, ConvertRequest& request) {
   CLI::App* command = app.add_subcommand("convert", "Write another tool's trace in Forebay's format");
   command->footer(convert_footer);
   command->add_option("FILE", request.file, "The trace; - is standard input")->type_name("")->required();
-  command->add_option("-o,--output", request.output, "By default standard output; a name in .gz is gzipped")
+  command
+      ->add_option("-o,--output", request.output,
+                   "Write here instead of standard output; a name that ends in .gz is gzipped")
       ->type_name("FILE");
-  command->add_flag("--force", request.force, "Let -o replace a file that exists, unless it is the input");
+  command->add_flag("--force", request.force, "Let -o overwrite an existing file, unless it is the input");
   add_source_option(*command, request.reading);
   return command;
 }
@@ -130,10 +132,10 @@ void add_page_options(CLI::App& command, Request& request) {
   command
       .add_option_function<std::string>(
           "-o,--output", [&request](const std::string& path) { request.page = path; },
-          "Also write an HTML page; with -, only that, on standard output")
+          "Also write an HTML page; - prints only the page, on standard output")
       ->type_name("FILE");
   command.add_flag("--force", request.force,
-                   "Let -o replace any file but an input, not only an earlier page");
+                   "Let -o overwrite a file that is not an earlier page, unless it is an input");
 }
 
 CLI::App* add_report(CLI::App& app, ReportRequest& request) {
@@ -144,10 +146,10 @@ CLI::App* add_report(CLI::App& app, ReportRequest& request) {
   add_source_option(*command, request.reading);
   command
       ->add_option("--limit", request.limit,
-                   "The memory that the program has: does it fit, or why did it fail?")
+                   "The memory available to the program; the report says whether it fits")
       ->type_name("SIZE");
   command->add_flag("--no-fit", request.skip_fit,
-                    "Save the time of finding the smallest memory that Forebay needs");
+                    "Skip the search for the smallest limit that works with Forebay");
   return command;
 }
 
@@ -159,7 +161,7 @@ CLI::App* add_compare(CLI::App& app, CompareRequest& request) {
   command
       ->add_option_function<std::string>(
           "--max-growth", [&request](const std::string& most) { request.max_growth = most; },
-          "Fail if the peak grew by more than this, as 2% or 100MiB")
+          "Fail if the peak grew by more than this, such as 2% or 100MiB")
       ->type_name("AMOUNT");
   command->add_flag("--markdown", request.markdown, "Print Markdown, for a pull request");
   add_page_options(*command, request);
@@ -194,7 +196,7 @@ CLI::App* add_bench(CLI::App& app, BenchRequest& request) {
   command->add_option("FILE", request.files, "Traces to use in place of the recorded ones")->type_name("");
   add_source_option(*command, request.reading);
   add_pool_options(*command, request, request.device);
-  command->add_option("--rows", request.rows, "Run these rows alone; commas separate, and * matches anything")
+  command->add_option("--rows", request.rows, "Run only these rows, separated by commas; * matches anything")
       ->type_name("NAMES")
       ->delimiter(',')
       ->allow_extra_args(false);
@@ -218,20 +220,20 @@ void add_dry_run(CLI::App& command, DryRunRequest& request) {
         ->type_name(type)
         ->check(CLI::Range(1, 1'000'000).description(""));
   };
-  CLI::Option* gpu = add_text("--dry-gpu", request.gpu, "SIZE|CARD",
-                              "Say, with no GPU, whether a PyTorch program fits on this one");
+  CLI::Option* gpu = add_text("--dry-gpu", request.gpu, "SIZE|MODEL",
+                              "Estimate whether a PyTorch program fits on this GPU, without having one");
   gpu->excludes("--hip", "--pipes", "--kokkos", "--trace");
   for (CLI::Option* option : {
-           add_count("--steps", request.steps, "N", "Stop after so many steps of the optimizer"),
+           add_count("--steps", request.steps, "N", "Stop after N optimizer steps"),
            add_text("--search", request.search, "LOW..HIGH",
                     "Find the largest value of {} in the command that fits"),
            add_text("--margin", request.margin, "SIZE",
-                    "Kept for the context and workspaces; by default 768MiB and 3% of the card"),
+                    "Memory set aside for the CUDA context and workspaces; by default 768MiB plus 3%"),
            add_count("--timeout", request.timeout_seconds, "SECONDS",
-                     "The most for each run of the program; by default 600"),
+                     "The time limit for each run of the program; by default 600"),
            add_text("-o,--output", request.page, "FILE", "Also write the report's HTML page"),
-           command.add_flag("--force", request.force, "Let -o replace any file, not only an earlier page"),
-           command.add_flag("--json", request.json, "Print one JSON object in place of the text"),
+           command.add_flag("--force", request.force, "Let -o overwrite a file that is not an earlier page"),
+           command.add_flag("--json", request.json, "Print one JSON object instead of text"),
            command.add_flag("--no-sandbox", request.no_sandbox,
                             "Let the program write its meaningless results to your files and the network"),
        }) {
@@ -241,7 +243,7 @@ void add_dry_run(CLI::App& command, DryRunRequest& request) {
 
 CLI::App* add_run(CLI::App& app, RunRequest& request) {
   CLI::App* command = app.add_subcommand(
-      "run", "Run a program on Forebay's libraries, record a Kokkos program, or see if one fits a GPU");
+      "run", "Run a program on Forebay's libraries, record a Kokkos program, or do a dry run");
   command->footer(run_footer);
   command->add_flag("--hip", request.hip, "Replace libamdhip64: HIP's memory and streams, with no GPU");
   command->add_flag("--pipes", request.pipes, "Give OpenCL pipes to the devices that lack them");
@@ -297,7 +299,7 @@ Arguments parse_arguments(int count, const char* const* words) {
   CLI::App* bench_command = add_bench(app, bench);
   bench_command->add_flag("--list", list, "Name the rows without running them");
   for (CLI::App* command : {info_command, report_command, compare_command, replay_command, bench_command}) {
-    command->add_flag("--json", json, "Print one JSON object in place of the text");
+    command->add_flag("--json", json, "Print one JSON object instead of text");
   }
   CLI::App* run_command = add_run(app, run);
   CLI::App* peer_command = app.add_subcommand(peer_subcommand)->group("");

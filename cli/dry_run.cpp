@@ -67,7 +67,7 @@ Card card_named(const std::string& text) {
   try {
     return {"", parse_size(text), usual_capability};
   } catch (const Error&) {
-    throw BadInput{text_of("--dry-gpu: {} is neither a size, such as 24GiB, nor one of these cards: {}",
+    throw BadInput{text_of("--dry-gpu: {} is neither a size, such as 24GiB, nor one of these GPU models: {}",
                            in_quotes(text), names)};
   }
 }
@@ -153,9 +153,10 @@ std::vector<std::string> dry_run_command(const DryRunRequest& request,
 
   std::error_code missing;
   if (!std::filesystem::exists(folder + "/libcuda.so.1", missing)) {
-    throw BadInput{text_of(
-        "the CUDA stand-in is not in {}; build with -DFOREBAY_CUDA=ON and the headers of CUDA 12.5 or later",
-        folder)};
+    throw BadInput{
+        text_of("the mock CUDA driver is not in {}; build with -DFOREBAY_CUDA=ON and the headers of CUDA "
+                "12.5 or later",
+                folder)};
   }
   return words;
 }

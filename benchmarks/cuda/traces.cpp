@@ -159,7 +159,7 @@ int run(std::vector<std::string> paths) {
     if (named || 3 * trace.peak_live_bytes <= device.memory_info().total_bytes) {
       results.push_back(measure(trace, device));
     } else {
-      std::printf("%s is left out: the card cannot hold it three times.\n", trace.name.c_str());
+      std::printf("%s is left out: the GPU cannot hold it three times.\n", trace.name.c_str());
     }
   }
   print(results);

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Shows what the driver's virtual-memory calls cost, which of them wait for a kernel, and what they allow.
 
-PyTorch provides the context and the kernels. It takes up to 4 GiB of the card.
+PyTorch provides the context and the kernels. It takes up to 4 GiB of the GPU.
 """
 
 from __future__ import annotations

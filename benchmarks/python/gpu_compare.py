@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Compares Forebay with both modes of PyTorch's own CUDA allocator, on a card or on the stand-in.
+"""Compares Forebay with both modes of PyTorch's own CUDA allocator, on a GPU or on the mock driver.
 
 Each allocator has a process of its own, and they take turns. On the stand-in, kernels and driver calls take
 almost no time, so a time is the host's alone.
@@ -142,7 +142,7 @@ def compare_memory(workers: dict[str, Worker], traces: list[Path]) -> None:
 def those_that_fit(worker: Worker, traces: list[Path], copies: int) -> list[Path]:
     kept = [each for each in traces if worker.call("fits", str(each), copies)]
     for each in sorted(set(traces) - set(kept)):
-        print(f"{name_of(each)} is left out: the card is too small")
+        print(f"{name_of(each)} is left out: the GPU is too small")
     return kept
 
 
@@ -175,7 +175,7 @@ def main() -> None:
     measures = options.measures or [MODELS[0]]
     if unknown := set(measures) - {"memory", "time", "pinned", *MODELS}:
         parser.error(f"there is no measure {', '.join(sorted(unknown))}")
-    print("On the CUDA stand-in" if ON_STAND_IN else "On a card", flush=True)
+    print("On the mock CUDA driver" if ON_STAND_IN else "On a GPU", flush=True)
     if models := [each for each in measures if each in MODELS]:
         compare_models(models)
     if "pinned" in measures:

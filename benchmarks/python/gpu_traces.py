@@ -86,7 +86,7 @@ def memory_ratios(path: str) -> tuple[float, float]:
     peak = trace_at(path).peak
     unlimited = in_fresh_process(reserved_under, path, None)
     if unlimited is None:
-        sys.exit(f"{path} does not fit the card")
+        sys.exit(f"{path} does not fit the GPU")
     too_few, enough = (peak - 1) // PAGE, -(-unlimited // PAGE)
     while enough - too_few > 1:
         pages = (too_few + enough) // 2

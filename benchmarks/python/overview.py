@@ -67,7 +67,7 @@ def main() -> None:
         columns = [*rivals, ours]
 
     print(
-        "Real programs' allocations, on a simulated card of 80 GiB: Forebay against PyTorch's CUDA allocator,"
+        "Real programs' allocations, on a simulated GPU of 80 GiB: Forebay against PyTorch's CUDA allocator,"
     )
     print("by default and with expandable segments. Less is better.")
     mark = "" if options.measure else "*"
@@ -76,9 +76,9 @@ def main() -> None:
         rows = {name: [column[name][index] for column in columns] for name in ours}
         print_pairs(table, [*(each + mark for each in modes), "Forebay"], rows)
     if options.measure:
-        print("\nAll were measured in this run: PyTorch on the stand-in for CUDA, and Forebay on sim:0.")
+        print("\nAll were measured in this run: PyTorch on the mock CUDA driver, and Forebay on sim:0.")
     else:
-        print("\n* Not measured in this run: stored figures of PyTorch 2.11 on the stand-in for CUDA. Once")
+        print("\n* Not measured in this run: stored figures of PyTorch 2.11 on the mock CUDA driver. Once")
         print("  scripts/test-torch has installed PyTorch, they are measured. Forebay's are from this run.")
 
 

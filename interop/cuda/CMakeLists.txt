@@ -1,7 +1,7 @@
 # The stand-in for the CUDA driver and runtime. It has the driver's name, so it gets a folder of its own.
 file(STRINGS ${FOREBAY_CUDA_INCLUDE_DIR}/cudaTypedefs.h found REGEX "PFN_cuCtxRecordEvent_v12050" LIMIT_COUNT 1)
 if(NOT found)
-  message(STATUS "The CUDA headers are older than 12.5: leaving out the stand-in, dry runs, and the tests that run on it")
+  message(STATUS "The CUDA headers are older than 12.5: leaving out the mock driver, dry runs, and the tests that run on it")
   return()
 endif()
 

@@ -57,12 +57,15 @@ def _parser() -> argparse.ArgumentParser:
         prog="python -m forebay",
         usage="%(prog)s [options] (script.py | command | -m module | -c code) [arguments]",
         description=__doc__,
-        epilog="The program's output and exit status are its own. Its Python children are served too.",
+        epilog="The program's output and exit status are its own. Its Python children get the plug-ins too.",
         allow_abbrev=False,
     )
     add = parser.add_argument
     add(
-        "--limit", type=_size, metavar="SIZE", help="the most memory for each device in each process, as 8GiB"
+        "--limit",
+        type=_size,
+        metavar="SIZE",
+        help="the maximum memory on each device in each process, such as 8GiB",
     )
     add(
         "--spill",
@@ -76,9 +79,13 @@ def _parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help="record allocations, for forebay report and forebay replay",
     )
-    add("--force", action="store_true", help="let the recording replace a file that is no earlier recording")
+    add("--force", action="store_true", help="let the recording overwrite a file that is not a recording")
     add(
-        "--options", action="append", default=[], metavar="PAIRS", help="more of FOREBAY_OPTIONS, as check=on"
+        "--options",
+        action="append",
+        default=[],
+        metavar="PAIRS",
+        help="add to FOREBAY_OPTIONS, such as check=on",
     )
     add(
         "--without",

@@ -61,7 +61,7 @@ def shared_library(
     from any library that has no versions.
     """
     if machine not in _MACHINES:
-        raise OSError(f"the CUDA stand-in runs on x86-64 and Arm64, not on {machine}")
+        raise OSError(f"the mock CUDA driver runs on x86-64 and Arm64, not on {machine}")
     stubs = stubs or {}
     rest, strings = bytearray(), bytearray(b"\0")
 

@@ -288,7 +288,7 @@ def _look_ahead(run: Run, verdict: Verdict, card: Card) -> None:
     if (growth := _growth(run.steps)) * _STEPS_OF_A_LONG_JOB > max(room, 0):
         raise _CannotTellError(
             f"{len(run.steps)} steps fit, but each keeps {format_size(growth)} more, which at that rate "
-            f"fills the card by step {len(run.steps) + room // growth + 1:,}"
+            f"fills the GPU by step {len(run.steps) + room // growth + 1:,}"
         )
     totals = [after.total_bytes - before.total_bytes for before, after in itertools.pairwise(run.steps)]
     if max(totals) > 1.01 * min(totals):

@@ -54,7 +54,7 @@ def to_text(answer: dict[str, Any]) -> str:
             f"{margin}, which leaves {format_size(answer['card_bytes'] - answer['margin_bytes'])}. It is for "
             "what is not counted: the CUDA context, kernels' code, and libraries' own workspaces.",
         ),
-        ("Estimate", "No real card has checked a dry run yet."),
+        ("Estimate", "Dry runs have not yet been checked against a real GPU."),
     ]
     wrap = textwrap.TextWrapper(
         110, subsequent_indent=" " * 14, break_long_words=False, break_on_hyphens=False

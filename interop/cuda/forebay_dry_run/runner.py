@@ -70,7 +70,9 @@ def collect(folder: Path, plan: Plan, complaint: str) -> Run:
     unseen = [user for user in (folder / "users").iterdir() if not (folder / f"{user.name}.record").exists()]
     # Even if the program goes on: it may have caught the error, and left out its work.
     if (misses := _missing_functions(folder)) and run.ending not in ("unknowable", "out_of_memory"):
-        run.error = f"it calls {misses[0]}, which the stand-in lacks" + f"; {run.error}" * bool(run.error)
+        run.error = f"it calls {misses[0]}, which the mock CUDA driver lacks" + f"; {run.error}" * bool(
+            run.error
+        )
         run.ending = "failed"
     if run.completed and (complaint or unseen):
         run.ending = "failed"

@@ -30,7 +30,7 @@ def _overwrite(address: int, code: bytes) -> None:
     start = address - address % mmap.PAGESIZE
     pages = ctypes.c_void_p(start), ctypes.c_size_t(address + len(code) - start)
     if protect(*pages, mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC) != 0:
-        raise OSError(ctypes.get_errno(), "the CUDA stand-in cannot redirect a module's runtime")
+        raise OSError(ctypes.get_errno(), "the mock CUDA driver cannot redirect a module's runtime")
     ctypes.memmove(address, code, len(code))
     protect(*pages, mmap.PROT_READ | mmap.PROT_EXEC)
 
@@ -56,7 +56,7 @@ def _redirect_loaded(runtimes: dict[str, dict[str, int]]) -> None:
         except OSError:
             continue
         if os.uname().machine != "x86_64":
-            raise ImportError(f"the CUDA stand-in can run {path} only on x86-64")
+            raise ImportError(f"the mock CUDA driver can run {path} only on x86-64")
         # glibc's handle points to a link_map, which starts with the load address.
         base = ctypes.c_size_t.from_address(library._handle).value
         for name, offset in runtimes.pop(path, {}).items():
