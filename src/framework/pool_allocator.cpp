@@ -31,6 +31,8 @@ PoolAllocator::~PoolAllocator() {
 }
 
 void* PoolAllocator::allocate(std::size_t bytes, Home& home, const Call& call) {
+  if (pool_.early_barriers.load(std::memory_order_relaxed) > 0) [[unlikely]]
+    record_early_barrier(home);
   const bool plain = plain_.load(std::memory_order_acquire) && !pools_->is_busy() && call.origin == nullptr &&
                      !call.may_be_captured && call.address == nullptr && !home.mortal &&
                      !pool_.device().capturing() && this_thread().group == nullptr &&
@@ -51,6 +53,21 @@ void* PoolAllocator::allocate(std::size_t bytes, Home& home, const Call& call) {
     if (block != nullptr) free_on(pool_, block, stream_of(home));
     throw;
   }
+}
+
+// The stream that the program has just left has made its frees, so that is the time to put a barrier after
+// them.
+void PoolAllocator::record_early_barrier(const Home& home) {
+  Timeline* const now = state_of(home.stream).plain_timeline();
+  if (now == nullptr || last_timeline_.load() == now || in_stream_callback() || pool_.device().lost_in_fork())
+    return;
+  Timeline* const last = last_timeline_.exchange(now);
+  --pool_.early_barriers;
+  succeeds([&] {
+    // A barrier would invalidate a capture that nobody has announced.
+    if (last != nullptr && last->affine() && home.capture_status().state == CaptureStatus::State::none)
+      static_cast<void>(last->event_after(last->open(), pool_.storage().driver_calls));
+  });
 }
 
 void* PoolAllocator::allocate_slow(std::size_t bytes, Home& home, const Call& call) {

@@ -83,6 +83,7 @@ class PoolAllocator final : public Allocator {
   [[nodiscard]] StreamState& stream_of(const Home& home) const noexcept {
     return host_stream_ != nullptr ? *host_stream_ : state_of(home.stream);
   }
+  void record_early_barrier(const Home& home);
   void* allocate_slow(std::size_t bytes, Home& home, const Call& call);
   void* take(std::size_t bytes, Home& home, const Destination& destination, void* address);
   /// For a request that has just failed, whose error it throws again if nothing helps.
@@ -124,6 +125,8 @@ class PoolAllocator final : public Allocator {
   Ledger ledger_{pool_};
   /// Enables the fast path: it has allocated before, and has neither a limit nor a miss handler.
   std::atomic<bool> plain_{};
+  /// Of the latest allocation, while early barriers are wanted.
+  std::atomic<Timeline*> last_timeline_{};
   std::atomic<void (*)()> on_miss_{};
   std::atomic<bool> has_allocated_{};
   Mutex limit_mutex_;

@@ -59,6 +59,8 @@ class Arena {
   /// Removes a region that is one free block or one hole.
   void remove_region(Block* whole) noexcept;
 
+  /// Makes a stream take its own pending block even where a ready one fits better.
+  void spare_ready(bool spares) noexcept { spares_ready_ = spares; }
   /// The common case: no further alignment, and neither of the `Rules`. Null if no single block fits.
   [[nodiscard]] Block* take_best_fit(std::size_t bytes, StreamListId stream_list);
   /// Returns null if no run of adjacent usable blocks is large enough, within the need's search depth.
@@ -153,6 +155,7 @@ class Arena {
   Block* coalesce_into(FreeLists& lists, Block* block, Block* before, Block* after) noexcept;
 
   const Rules rules_;
+  bool spares_ready_{};
   BlockStore store_;
   std::vector<std::unique_ptr<FreeLists>> stream_lists_;
   FreeLists ready_;
@@ -166,7 +169,7 @@ class Arena {
   Block* const ready = ready_.count() != 0 ? ready_.best_fit(bytes, depth) : nullptr;
   if (lists == nullptr) return ready;
   Block* const own = lists->best_fit(bytes, depth);
-  return own != nullptr && (ready == nullptr || own->bytes <= ready->bytes) ? own : ready;
+  return own != nullptr && (ready == nullptr || own->bytes <= ready->bytes || spares_ready_) ? own : ready;
 }
 
 [[gnu::always_inline]] inline Block* Arena::split_front(Block* block, std::size_t bytes) noexcept {

@@ -203,6 +203,8 @@ class PoolState final : public forebay_pool,
   /// Time that allocations have spent making room.
   std::atomic<std::uint64_t> stall_nanoseconds{};
   std::atomic<std::uint64_t> stalls{};
+  /// How many more of a framework's changes of stream should record a barrier; see `Recovery::note_backlog`.
+  std::atomic<int> early_barriers{};
   /// Asks a framework to free the blocks that it keeps until memory is short. Called with no lock held.
   std::atomic<void (*)()> frameworks_miss_handler{};
   /// The host memory that its groups hold as backups for sleeping.

@@ -29,6 +29,8 @@ constexpr std::size_t pending_share_of_peak = 8;
 // has a time-out, since the stream may be waiting for what the calling thread does next.
 constexpr std::size_t pending_process_bytes = 4 * mib;
 constexpr std::chrono::milliseconds host_wait_timeout{500};
+// Enough to reach the next shortage of a pool that is still growing. Then a warm loop calls no driver again.
+constexpr int early_barriers_after_growth = 256;
 // A driver reports on a thread of its own that a graph has been destroyed, and cannot be asked.
 constexpr std::chrono::milliseconds graph_end_timeout{100};
 
@@ -128,6 +130,7 @@ void* Recovery::take_cheaply() {
   if (in_stream_callback()) return take_in_callback();
   if (void* block = take_finished_frees()) return block;
   if (void* block = take_if_too_much_is_pending()) return block;
+  if (stream_.affine() && !request_.shortage.small) note_backlog();
   // Pages do not move during a capture. Nor do they in checked mode, where quarantined blocks would look like
   // fragmentation.
   if (!is_outside_captures() || pool_.checking() != nullptr) return grow(Moves::none);
@@ -162,6 +165,19 @@ void* Recovery::take_finished_frees() {
     if (!storage_.poll(marks)) return storage_.take(request_, true);
     if (void* block = storage_.take(request_)) return block;
   }
+}
+
+// When the host runs far ahead of several affine streams, the pool grows for want of memory that is stuck on
+// the others. Two things then reduce that. A stream spares ready memory, which it would keep from the rest.
+// And barriers are recorded ahead of need, since one that is recorded at a shortage completes too late for
+// it.
+void Recovery::note_backlog() {
+  const Locked guard{storage_.lock};
+  const std::size_t allowed = storage_.caches.usage().peak_bytes / pending_share_of_peak;
+  const bool is_large = request_.heap->pending_frees.waiting_bytes(request_.shortage, true) >
+                        std::max(allowed, pending_large_bytes);
+  request_.heap->blocks.spare_ready(is_large);
+  if (is_large) pool_.early_barriers = early_barriers_after_growth;
 }
 
 // A program may use an idle affine stream's new block on any other stream, which a wait on the affine stream

@@ -47,6 +47,7 @@ class Recovery {
   void* take_in_callback();
   void* take_cheaply();
   void* take_finished_frees();
+  void note_backlog();
   void* take_if_too_much_is_pending();
   void* wait_while_too_much_is_pending(Deadline deadline);
   void* grow(Moves moves);

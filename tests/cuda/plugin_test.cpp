@@ -40,6 +40,40 @@ TEST_F(CudaPlugin, AFreedBlockIsItsStreamsAtOnceAndOthersOnlyAfterEveryStreamsKe
   EXPECT_TRUE(is_handed_out(block, side));
 }
 
+/// A pool that has grown because no barrier could pass one stream's large free on to the other.
+class Backlog : public CudaPlugin {
+ public:
+  static constexpr std::size_t large = 160 * mib;
+
+  void SetUp() override {
+    const driver::Kernel running{new_native_stream()};
+    take_turns();
+  }
+  void take_turns() const {
+    for (CUstream stream : {side, other}) drop_tensor(new_tensor(stream, large));
+  }
+};
+
+TEST_F(Backlog, AFreeThatEndedBeforeAShortageServesItThoughTheDeviceIsBusyAgain) {
+  take_turns();
+  EXPECT_CU(cuCtxSynchronize());
+  const std::size_t reserved = current(framework::reserved_bytes);
+  const driver::Kernel running{new_native_stream()};
+  new_tensor(new_native_stream(), large);
+  EXPECT_EQ(current(framework::reserved_bytes), reserved);
+}
+
+TEST_F(Backlog, EarlyBarriersSpareAnUndeclaredCaptureAndEndOnceThePoolStopsGrowing) {
+  take_turns();
+  Graph graph{side};
+  drop_tensor(new_tensor(side));
+  graph.end();
+  for (int round = 0; round < 200; ++round) take_turns();
+  driver::take_calls();
+  for (int round = 0; round < 200; ++round) take_turns();
+  EXPECT_EQ(driver::take_calls(), driver::Calls{});
+}
+
 TEST_F(CudaPlugin, RecordStreamCoversWorkThatIsQueuedAfterIt) {
   void* const block = new_tensor(nullptr);
   record_stream(offset(block, 100), side);

@@ -41,6 +41,16 @@ class ArenaTest : public testing::Test {
   Arena arena{Arena::Rules{}};
 };
 
+TEST_F(ArenaTest, AStreamThatSparesReadyMemoryTakesItsOwnLargerGapFirst) {
+  const auto blocks = fill_with({4 * mib, mib, 2 * mib, mib});
+  arena.release(blocks[0], {first, 1});
+  arena.release(blocks[2], {});
+  EXPECT_EQ(take(mib, first)->address, origin + 5 * mib);
+  arena.spare_ready(true);
+  EXPECT_EQ(take(mib, first)->address, origin);
+  EXPECT_EQ(take(mib, second)->address, origin + 6 * mib);
+}
+
 TEST_F(ArenaTest, TakesTheSmallestGapThatFits) {
   const auto blocks = fill_with({4 * mib, mib, 2 * mib, mib, 3 * mib, mib});
   for (const std::size_t index : {0, 2, 4}) arena.release(blocks[index], {});
